@@ -1,0 +1,3 @@
+from crewpost.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,142 @@
+"""The contract between the supervisor and a backend."""
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple, Protocol
+
+from crewpost.errors import BadInput
+from crewpost.protocol.envelope import Message
+from crewpost.protocol.task import Task
+from crewpost.system.processes import Process
+from crewpost.team.policy import Action
+from crewpost.team.requests import Ending
+
+TOOL_SERVER = "crewpost"
+
+
+class Settings(NamedTuple):
+    """What the team file says about a member's program."""
+
+    folder: str
+    command: Sequence[str] | None = None
+    function: str | None = None
+    prompt: str | None = None
+    model: str | None = None
+
+
+class ToolAccess(NamedTuple):
+    url: str
+    token: str
+
+
+class Launch(NamedTuple):
+    settings: Settings
+    environment: Mapping[str, str]
+    role: str
+    """Standing instructions for a model."""
+    tools: ToolAccess | None
+    session: str | None
+    """The conversation to resume."""
+
+
+class Turn(NamedTuple):
+    task: Task | None
+    inputs: Mapping[str, str | None]
+    mail: Sequence[Message]
+    reminder: bool = False
+    """The last turn ended without the task being declared done or failed."""
+
+
+class Usage(NamedTuple):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """None if the program does not say."""
+
+
+class Host(Protocol):
+    """What a backend may ask of, and must tell, its supervisor."""
+
+    @property
+    def mark(self) -> str:
+        """What `processes.end` finds this member's processes by."""
+
+    def process_started(self, process: Process) -> None: ...
+    def process_ended(self, process: Process) -> None: ...
+    def session_started(self, session: str) -> None: ...
+    def log(self, data: bytes) -> None:
+        """Diagnostic output, for the member's log file."""
+
+    def report(self, event: str, **details: object) -> None: ...
+    def used(self, usage: Usage) -> None: ...
+    def spoke_unprompted(self, text: str) -> None: ...
+    def crashed(self, reason: str) -> None:
+        """A long-lived program ended though no one stopped it."""
+
+    def forbids(self, action: Action) -> str | None:
+        """Why the policy denies this, if it does. For actions that the program would not ask."""
+
+    async def ask(self, action: Action) -> Ending:
+        """Cancel it to withdraw the request."""
+
+
+class TurnFailed(Exception):
+    """The turn failed, and the program can take another."""
+
+
+class Crashed(TurnFailed):
+    """The program ended or broke its protocol. It has to be started again."""
+
+
+class RateLimited(Exception):
+    """The vendor wants us to wait. Nothing is wrong with the task."""
+
+
+class LoginMissing(Exception):
+    """No turn can succeed until a person acts. The message says how."""
+
+
+class Backend(ABC):
+    is_model: ClassVar[bool] = False
+    """A model gets the team tools, asks for permission and declares how its task ended."""
+
+    accepts: ClassVar[frozenset[str]]
+    """The fields of `Settings` that a team file may set."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    @classmethod
+    @abstractmethod
+    def check(cls, settings: Settings) -> None:
+        """Raise BadInput if the program could not start."""
+
+    @abstractmethod
+    async def start(self, launch: Launch) -> None:
+        """Return once a turn can be taken."""
+
+    @abstractmethod
+    async def turn(self, turn: Turn) -> str:
+        """Returns the final text. After it is cancelled, `stop` is called."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """End the program and all that it started. `start` may follow."""
+
+
+def locate(command: Sequence[str], folder: str, remedy: str) -> list[str]:
+    """The command with its program's full path. A relative path starts from the folder."""
+    if not command or not command[0]:
+        raise BadInput("The command is empty.", 'Write it like command = ["python3", "work.py"].')
+    if any("\0" in word for word in command):
+        raise BadInput("The command holds a NUL character.", "Remove it.")
+    program = os.path.expanduser(command[0])
+    if os.sep in program:
+        program = os.path.join(folder, program)
+    if found := shutil.which(program):
+        return [os.path.abspath(found), *command[1:]]
+    if os.sep in program and os.path.isfile(program):
+        raise BadInput(f"{command[0]!r} is not executable.", f"Run `chmod +x {program}`.")
+    raise BadInput(f"The program {command[0]!r} was not found.", remedy)

@@ -1,0 +1,99 @@
+"""A process that we start, and that takes its descendants with it when it ends."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Mapping, Sequence
+
+from crewpost.backends.base import Crashed, Host
+from crewpost.system import posix, processes
+from crewpost.system.processes import Process
+
+_TAIL_BYTES = 2_000
+_DRAIN_SECONDS = 0.5
+
+
+class Child(asyncio.SubprocessProtocol):
+    def __init__(self, host: Host, on_output: Callable[[bytes], None]) -> None:
+        self._host = host
+        self._on_output = on_output
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._process: Process | None = None
+        self._errors = b""
+        self._exited = asyncio.Event()
+        self._drained = asyncio.Event()
+
+    async def start(
+        self, command: Sequence[str], folder: str, environment: Mapping[str, str]
+    ) -> None:
+        try:
+            # Its own session: Ctrl-C reaches only us, and it cannot read the person's terminal.
+            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self, *command, cwd=folder, env=environment, start_new_session=True
+            )
+        except OSError as error:
+            raise Crashed(f"{command[0]} could not start: {error.strerror}.") from error
+        self._process = processes.find(self._transport.get_pid())
+        if self._process:
+            self._host.process_started(self._process)
+
+    def write(self, data: bytes, *, last: bool = False) -> None:
+        pipe = self._transport.get_pipe_transport(0) if self._transport else None
+        if isinstance(pipe, asyncio.WriteTransport) and not pipe.is_closing():
+            pipe.write(data)
+            if last:
+                pipe.close()
+
+    async def wait(self) -> int:
+        """Until it has exited and its output has been read."""
+        assert self._transport
+        await self._exited.wait()
+        had_company = posix.signal_group(self._transport.get_pid(), posix.SIGKILL)
+        if not self._drained.is_set():
+            try:
+                async with asyncio.timeout(_DRAIN_SECONDS):
+                    await self._drained.wait()
+            except TimeoutError:
+                had_company = True  # something that left its group holds its output open
+        if had_company:
+            await self._end_tree()
+        self._close()
+        return self._transport.get_returncode() or 0
+
+    async def end(self) -> None:
+        if self._transport:
+            await self._end_tree()
+            await self._exited.wait()
+            self._close()
+
+    def obituary(self, status: int) -> str:
+        """How it ended, and its last words."""
+        if status >= 0:
+            how = f"exited with status {status}"
+        else:
+            how = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        words = self._errors.decode(errors="replace").strip()
+        return f"{how}: {words}" if words else f"{how}."
+
+    def pipe_data_received(self, fd: int, data: bytes | bytearray) -> None:
+        if fd == 1:
+            self._on_output(bytes(data))
+        else:
+            self._errors = (self._errors + data)[-_TAIL_BYTES:]
+            self._host.log(bytes(data))
+
+    def process_exited(self) -> None:
+        self._exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._drained.set()
+
+    async def _end_tree(self) -> None:
+        roots = [self._process] if self._process else []
+        await asyncio.to_thread(processes.end, roots, self._host.mark)
+
+    def _close(self) -> None:
+        if self._transport:
+            self._transport.close()
+        if self._process:
+            self._host.process_ended(self._process)
+            self._process = None

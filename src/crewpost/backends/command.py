@@ -1,0 +1,54 @@
+"""Any program as a member: it runs once a turn, with the task as JSON on standard input."""
+
+from crewpost.backends import oneshot
+from crewpost.backends.base import Backend, Crashed, Launch, Settings, Turn, TurnFailed, locate
+from crewpost.errors import BadInput
+from crewpost.protocol import jsontext
+
+
+class CommandBackend(Backend):
+    accepts = frozenset({"command", "prompt"})
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        cls.command_of(settings)
+
+    @classmethod
+    def command_of(cls, settings: Settings) -> list[str]:
+        if settings.command is None:
+            raise BadInput("It has no command.", 'Add one, like command = ["python3", "work.py"].')
+        remedy = "Install it, or give its path. Each argument is its own item of the list."
+        return locate(settings.command, settings.folder, remedy)
+
+    async def start(self, launch: Launch) -> None:
+        self._launch = launch
+        try:
+            self._command = self.command_of(launch.settings)
+        except BadInput as error:
+            raise Crashed(str(error)) from error
+
+    async def turn(self, turn: Turn) -> str:
+        task, settings = turn.task, self._launch.settings
+        given = {
+            "id": task and task.id,
+            "key": task and task.key,
+            "subject": task and task.subject,
+            "description": task and task.description,
+            "inputs": turn.inputs,
+            "mail": [message.to_json() for message in turn.mail],
+            "attempt": task and task.attempts + 1,
+            "error": task and task.error,
+            "prompt": settings.prompt,
+        }
+        line = jsontext.encode(given) + b"\n"
+        try:
+            return await oneshot.run(
+                self.host, self._command, settings.folder, self._launch.environment, line
+            )
+        except Crashed:
+            raise
+        except TurnFailed as failure:
+            raise TurnFailed(f"The program {failure}") from None
+
+    async def stop(self) -> None:
+        """Nothing outlives a turn."""

@@ -1,0 +1,1 @@
+"""The `crewpost` command: parse, call one operation, render."""

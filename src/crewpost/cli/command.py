@@ -1,0 +1,97 @@
+"""What the commands have in common."""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import Any
+
+from crewpost.team.member import Member
+from crewpost.team.team import Team
+
+FAILED = 1
+NOTHING_CAME = 3
+
+Options = argparse.Namespace
+Argument = tuple[tuple[str, ...], dict[str, Any]]
+Action = Callable[[Options], int | None]
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=_formatter, allow_abbrev=False, **settings)
+
+
+class Command:
+    """An action with its arguments, or a group of such under one word."""
+
+    def __init__(
+        self,
+        action: Action,
+        *arguments: Argument,
+        summary: str = "",
+        example: str = "",
+        under: "dict[str, Command] | None" = None,
+    ) -> None:
+        self.action = action
+        self.arguments = arguments
+        self.summary = summary
+        self.example = example
+        self.under = under or {}
+
+    def attach(self, parser: argparse.ArgumentParser) -> None:
+        parser.set_defaults(run=self.action, usage_error=parser.error)
+        if self.example:
+            parser.epilog = f"example:\n  crewpost {self.example}"
+        for flags, settings in self.arguments:
+            parser.add_argument(*flags, **settings)
+        if self.under:
+            words = parser.add_subparsers(metavar="ACTION", prog=parser.prog)
+            for word, command in self.under.items():
+                inner = words.add_parser(word, help=command.summary, description=command.summary)
+                # The options may stand before the action too, so absence here must not undo them.
+                common_options(inner, default=argparse.SUPPRESS)
+                command.attach(inner)
+
+
+def argument(*flags: str, **settings: Any) -> Argument:
+    return flags, settings
+
+
+def switch(flag: str, help: str) -> Argument:
+    return argument(flag, action="store_true", help=help)
+
+
+def common_options(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    parser.add_argument("--team", default=default, help="default: $CREWPOST_TEAM, or the only one")
+    parser.add_argument(
+        "--as",
+        dest="identity",
+        metavar="MEMBER",
+        default=default,
+        help="who you are; default: $CREWPOST_MEMBER, or human",
+    )
+    parser.add_argument("--json", action="store_true", default=default, help="print JSON")
+
+
+def seconds(text: str) -> float:
+    value = float(text)
+    if not value >= 0:
+        raise ValueError(text)
+    return value
+
+
+def team_of(options: Options) -> Team:
+    return Team.open(options.team)
+
+
+def member_of(options: Options) -> Member:
+    return team_of(options).member(options.identity)
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # Left to find the width itself, argparse imports shutil for every command.
+    try:
+        width = os.get_terminal_size().columns or 100
+    except OSError:
+        width = 100
+    return argparse.RawDescriptionHelpFormatter(prog, width=min(width, 100) - 2)

@@ -1,0 +1,66 @@
+"""The members and the board, redrawn in place under a run's scrolling lines."""
+
+import time
+from typing import TextIO
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from crewpost.cli import output, status
+from crewpost.team.team import Team
+
+_REDRAW_SECONDS = 0.5
+_COLOURS = {"busy": "green", "waiting": "yellow", "resting": "yellow", "failed": "red"}
+
+
+class LiveBoard:
+    def __init__(self, team: Team, stream: TextIO) -> None:
+        self._team = team
+        self._console = Console(file=stream)
+        self._live: Live | None = None
+        self._redraw_at = 0.0
+
+    @property
+    def visible(self) -> bool:
+        return self._live is not None
+
+    def refresh(self) -> None:
+        began = time.monotonic()
+        if began < self._redraw_at:
+            return
+        if self._live is None:
+            self._live = Live(
+                console=self._console,
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+        self._live.update(self._picture(), refresh=True)
+        self._redraw_at = began + max(_REDRAW_SECONDS, 20 * (time.monotonic() - began))
+
+    def hide(self) -> None:
+        if self._live:
+            self._live.stop()
+        self._live, self._redraw_at = None, 0.0
+
+    def print_above(self, text: str) -> None:
+        self._console.print(Text(output.safe(text.removesuffix("\n"))), soft_wrap=True)
+
+    def _picture(self) -> Group:
+        facts = self._team.status()
+        tasks = self._team.tasks.snapshot(max_age=60)
+        rows = Table.grid(padding=(0, 2))
+        for member in facts["members"]:
+            cells = status.member_row(member, facts, tasks)
+            style = _COLOURS.get(member["state"], "dim")
+            rows.add_row(*(Text(output.safe(cell), no_wrap=True) for cell in cells), style=style)
+        counts = facts["tasks"]
+        bar = ProgressBar(total=sum(counts.values()) or 1, completed=counts["completed"], width=30)
+        head = Table.grid(padding=(0, 2))
+        head.add_row(Text(facts["team"], "bold"), bar, Text(status.progress(facts)))
+        return Group(Text(), head, rows)

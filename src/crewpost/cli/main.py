@@ -1,0 +1,93 @@
+"""Finds the command and turns errors into exit statuses.
+
+Agents and hooks run commands constantly, so only the one that is asked for is imported.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import crewpost
+from crewpost.cli import output
+from crewpost.cli.command import FAILED, Command, Parser, common_options
+from crewpost.errors import CrewpostError
+
+# Each command's module and summary, by heading.
+COMMANDS = {
+    "Run a team": {
+        "run": ("run", "run a team file's tasks to completion"),
+        "status": ("status", "who is doing what, and who waits"),
+        "requests": ("requests", "list the requests that wait for an answer"),
+        "approve": ("requests", "allow a request"),
+        "deny": ("requests", "refuse a request"),
+    },
+    "Mail": {
+        "send": ("mail", "send a message to one member"),
+        "broadcast": ("mail", "send a message to all the others"),
+        "read": ("mail", "read your unread mail"),
+    },
+    "Board and roster": {
+        "tasks": ("tasks", "add, list, claim and finish tasks"),
+        "teams": ("teams", "create, list and delete teams"),
+        "join": ("teams", "add a member to a team"),
+    },
+    "History": {
+        "log": ("history", "show or search the team's events"),
+        "why": ("history", "what became of a message, request or task"),
+    },
+}
+_BY_NAME = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or words[0] not in _BY_NAME:
+        overview().parse_args(words or ["--help"])
+    options = parser_for(words[0]).parse_args(words[1:])
+    try:
+        status: int = options.run(options) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (CrewpostError, OSError) as error:
+        output.fail(error, as_json=options.json)
+        return FAILED
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def parser_for(name: str) -> Parser:
+    module, summary = _BY_NAME[name]
+    parser = Parser(prog=f"crewpost {name}", description=f"{summary[0].upper()}{summary[1:]}.")
+    common_options(parser)
+    command: Command = importlib.import_module(f"crewpost.cli.{module}").COMMANDS[name]
+    command.attach(parser)
+    return parser
+
+
+def overview() -> Parser:
+    sections = [
+        f"{heading}:\n" + "\n".join(f"  {name:<11} {entry[1]}" for name, entry in group.items())
+        for heading, group in COMMANDS.items()
+    ]
+    parser = Parser(
+        prog="crewpost",
+        usage="crewpost COMMAND [--team TEAM] [--as MEMBER] [--json] ...",
+        description=f"{crewpost.__doc__}\n\n" + "\n\n".join(sections),
+        epilog="See `crewpost COMMAND --help` for a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"crewpost {crewpost.__version__}")
+    parser.add_argument("command", type=_refuse_command, help=argparse.SUPPRESS)
+    return parser
+
+
+def _refuse_command(word: str) -> str:
+    if word in _BY_NAME:
+        raise argparse.ArgumentTypeError(f"options go after {word!r}, not before it")
+    remedy = crewpost.errors.choices(word, _BY_NAME, "commands")
+    raise argparse.ArgumentTypeError(f"there is no command {word!r}. {remedy}")

@@ -1,0 +1,54 @@
+"""Events as sentences."""
+
+from crewpost.protocol import jsontext
+from crewpost.protocol.jsontext import Record
+
+# The parts after the first are left out when their field is empty.
+_SENTENCES = {
+    "message": ("{from} -> {to}: {text}",),
+    "message_unsent": ("{from} -> {to}, not sent because the inbox could not be written: {text}",),
+    "mail_taken": ("{actor} was handed {count}",),
+    "mail_handled": ("{actor} handled {count}",),
+    "mail_collected": ("{count} left the inbox of {actor}, taken by another reader",),
+    "payload_refused": ("A {kind} from {actor} to {to} was ignored: {reason}",),
+    "task_added": ("{actor} added #{id} {subject}",),
+    "task_edited": ("{actor} edited #{id} {subject}",),
+    "task_assigned": ("{actor} assigned #{id} {subject} to {owner}",),
+    "task_claimed": ("{actor} started #{id} {subject}",),
+    "task_renewed": ("{actor} renewed its claim on #{id} {subject}",),
+    "task_released": ("#{id} {subject} is back on the board", ": {reason}"),
+    "task_completed": ("{actor} completed #{id} {subject}", ": {result}"),
+    "task_attempt_failed": ("{actor} failed attempt {attempts} at #{id} {subject}: {reason}",),
+    "task_failed": ("{actor} failed #{id} {subject}: {reason}",),
+    "task_retried": ("{actor} reopened #{id} {subject}",),
+    "task_deleted": ("{actor} deleted #{id} {subject}",),
+    "result_discarded": ("{actor} finished #{id} too late. {reason}", " Its result: {result}"),
+    "request_opened": ("{actor} asks ({id}) {subject}",),
+    "request_ended": ("The request of {asker} ({id}): {outcome}, by {actor}", ". {reason}"),
+    "policy_ruled": ("{actor}: {outcome} by the rule {rule}: {tool} {on}",),
+    "member_joined": ("{actor} joined",),
+    "member_left": ("{actor} left",),
+    "member_state": ("{actor}: {state}", ". {detail}"),
+    "member_said": ("{actor}: {text}",),
+    "member_retrying": ("{actor} is retrying its model: {reason}",),
+    "tool_called": ("{actor} calls {tool}", " {on}"),
+    "turn_failed": ("{actor} failed on its mail: {reason}",),
+    "usage": ("{actor} used {input_tokens} tokens in and {output_tokens} out",),
+    "file_salvaged": ("{file} was damaged. Its bytes are kept in {copy}",),
+    "team_created": ("The team {team} was created",),
+    "team_deleted": ("The team was deleted",),
+    "run_started": ("Running {team} from {file}",),
+    "run_ended": ("The run ended", ". {reason}"),
+    "notice": ("{text}",),
+}
+
+
+def tell(event: Record) -> str:
+    if event["type"] not in _SENTENCES:
+        details = {k: v for k, v in event.items() if k not in ("seq", "time", "type", "actor")}
+        return f"{event['actor']}: {event['type']} {jsontext.encode_text(details)}"
+    count = len(event.get("ids", ()))
+    fields = event | {"count": f"{count} message{'' if count == 1 else 's'}"}
+    sentence, *optional = _SENTENCES[event["type"]]
+    parts = [part for part in optional if fields.get(part.partition("{")[2].partition("}")[0])]
+    return "".join(part.format_map(fields) for part in (sentence, *parts))

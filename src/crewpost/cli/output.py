@@ -1,0 +1,90 @@
+"""Printing. Whatever an agent wrote is shown as text and can do nothing to the terminal."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from crewpost.protocol import jsontext, stamps
+
+# Control characters, and the marks that reorder text, by which a command could look harmless.
+_ESCAPES = {
+    code: f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
+    for span in (
+        range(0x09),
+        range(0x0B, 0x20),
+        range(0x7F, 0xA0),
+        range(0x2028, 0x202F),
+        range(0x2066, 0x206A),
+    )
+    for code in span
+}
+
+
+def safe(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def brief(text: str, width: int = 100) -> str:
+    """On one line, cut to the width."""
+    flat = " ".join(text[: 4 * width].split())
+    return flat if len(flat) <= width and len(text) <= 4 * width else f"{flat[: width - 3]}..."
+
+
+def indented(text: str, margin: str = "  ") -> str:
+    """No line of the text can pass for one of ours."""
+    return margin + text.replace("\n", f"\n{margin}")
+
+
+def write(text: str, stream: TextIO) -> None:
+    stream.write(safe(text).encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+
+
+def show(text: str) -> None:
+    write(f"{text}\n", sys.stdout)
+
+
+def show_json(value: object) -> None:
+    sys.stdout.buffer.write(jsontext.encode(value) + b"\n")
+
+
+def result(as_json: bool | None, value: object, text: str) -> None:
+    if as_json:
+        show_json(value)
+    elif text:
+        show(text)
+
+
+def warn(text: str) -> None:
+    write(f"crewpost: {text}\n", sys.stderr)
+
+
+def fail(error: Exception, *, as_json: bool) -> None:
+    warn(str(error))
+    if as_json:
+        show_json({"error": getattr(error, "code", "os_error"), "message": str(error)})
+
+
+def table(rows: Iterable[Sequence[str]]) -> str:
+    cells = list(rows)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    )
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.0f} h" if seconds < 172_800 else f"{seconds / 86_400:.0f} days"
+
+
+def age(timestamp: str) -> str:
+    return duration(max(time.time() - (stamps.seconds(timestamp) or time.time()), 0))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,47 @@
+"""`requests`, `approve` and `deny`."""
+
+from crewpost.cli import output
+from crewpost.cli.command import Command, Options, argument, team_of
+from crewpost.protocol.jsontext import Record
+from crewpost.team.requests import Request
+from crewpost.team.team import identity
+
+
+def list_requests(options: Options) -> None:
+    requests = [request.to_json() for request in team_of(options).requests.open()]
+    text = "\n\n".join(map(render, requests)) or "No request is waiting."
+    output.result(options.json, requests, text)
+
+
+def approve(options: Options) -> None:
+    request = team_of(options).requests.approve(options.id, by=identity(options.identity))
+    _report(request, "Allowed", options)
+
+
+def deny(options: Options) -> None:
+    by = identity(options.identity)
+    _report(team_of(options).requests.deny(options.id, options.reason, by=by), "Denied", options)
+
+
+def render(request: Record) -> str:
+    head = f"{request['id']}: {request['from']} has waited {output.age(request['since'])}"
+    return f"{output.brief(head, 200)}\n{output.indented(request['subject'])}"
+
+
+def _report(request: Request, verb: str, options: Options) -> None:
+    text = f"{verb} for {request.asker}: {output.brief(request.subject)}"
+    output.result(options.json, request.to_json(), text)
+
+
+_ID = argument("id", metavar="ID")
+
+COMMANDS = {
+    "requests": Command(list_requests, example="requests --team release"),
+    "approve": Command(approve, _ID, example="approve perm-1798788703938-3fa91c0"),
+    "deny": Command(
+        deny,
+        _ID,
+        argument("--reason", default="", metavar="TEXT", help="what the agent is told"),
+        example='deny perm-1798788703938-3fa91c0 --reason "Use the staging database."',
+    ),
+}

@@ -1,0 +1,83 @@
+"""`status`."""
+
+from crewpost.cli import output, requests
+from crewpost.cli.command import Command, Options, team_of
+from crewpost.protocol.graph import Tasks
+from crewpost.protocol.jsontext import Record
+
+_MOST_LISTED = 10
+
+
+def status(options: Options) -> None:
+    team = team_of(options)
+    facts = team.status()
+    if options.json:
+        output.show_json(facts)
+    else:
+        output.show(_render(facts, team.tasks.snapshot(max_age=60)))
+
+
+def progress(facts: Record) -> str:
+    counts = facts["tasks"]
+    parts = {
+        "running": counts["in_progress"],
+        "ready": len(facts["ready"]),
+        "blocked": len(facts["blocked"]),
+        "failed": len(facts["failed"]),
+    }
+    rest = "".join(f", {count} {word}" for word, count in parts.items() if count)
+    return (
+        f"{counts['completed']} of {output.counted(sum(counts.values()), 'task')} completed{rest}"
+    )
+
+
+def member_row(member: Record, facts: Record, tasks: Tasks) -> list[str]:
+    doing = [tasks[task_id].label for task_id in member["tasks"] if task_id in tasks]
+    unread = facts["unread"].get(member["name"])
+    return [
+        output.brief(member["name"], 40),
+        member["state"] + (f" {output.age(member['since'])}" if member["since"] else ""),
+        f"{unread} unread" if unread else "",
+        output.brief(member["detail"] or ", ".join(doing), 70),
+    ]
+
+
+def _render(facts: Record, tasks: Tasks) -> str:
+    def holder(task_id: str) -> str:
+        task = tasks[task_id]
+        return f"#{task_id}" + (
+            f" ({'failed' if task.failed else task.owner})" if task.owner else ""
+        )
+
+    def label(task_id: str) -> str:
+        return output.brief(tasks[task_id].label, 70)
+
+    members = {member["name"] for member in facts["members"]}
+    running = [t for t in tasks.values() if t.status == "in_progress" and not t.hidden]
+    sections = {
+        "Waiting for an answer": [requests.render(request) for request in facts["requests"]],
+        "Ready": [label(task_id) for task_id in facts["ready"]],
+        "Blocked": [
+            f"{label(task_id)} waits for {output.brief(', '.join(map(holder, blockers)))}"
+            for task_id, blockers in facts["blocked"].items()
+        ],
+        "Failed": [f"{label(i)}: {output.brief(tasks[i].error or '')}" for i in facts["failed"]],
+        "Unreadable": [label(task_id) for task_id in facts["unreadable"]],
+        "Held by others": [f"{label(t.id)} ({t.owner})" for t in running if t.owner not in members],
+        "Unread by others": [
+            f"{name}: {count}"
+            for name, count in facts["unread"].items()
+            if count and name not in members
+        ],
+    }
+    head = f"{facts['team']}{' (running)' if facts['running'] else ''}: {progress(facts)}"
+    rows = output.table(member_row(member, facts, tasks) for member in facts["members"])
+    blocks = [head, output.indented(rows)]
+    for title, lines in sections.items():
+        more = [f"and {len(lines) - _MOST_LISTED:,} more"] * (len(lines) > _MOST_LISTED)
+        if lines:
+            blocks.append(f"{title}:\n" + output.indented("\n".join(lines[:_MOST_LISTED] + more)))
+    return "\n\n".join(blocks)
+
+
+COMMANDS = {"status": Command(status, example="status --team release")}

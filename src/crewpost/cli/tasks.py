@@ -1,0 +1,215 @@
+"""`tasks`."""
+
+from crewpost.cli import output
+from crewpost.cli.command import (
+    NOTHING_CAME,
+    Command,
+    Options,
+    argument,
+    member_of,
+    seconds,
+    switch,
+    team_of,
+)
+from crewpost.protocol import graph
+from crewpost.protocol.task import Task
+from crewpost.team.team import Team
+
+
+def add(options: Options) -> None:
+    me = member_of(options)
+    task = me.team.tasks.add(
+        options.subject, options.description, after=options.after, group=options.group, by=me.name
+    )
+    _report(task, "Added", options)
+
+
+def edit(options: Options) -> None:
+    me = member_of(options)
+    fields = {name: getattr(options, name) for name in ("subject", "description")}
+    fields = {name: value for name, value in fields.items() if value is not None}
+    if options.after or options.not_after:
+        current = me.team.tasks.get(options.id).blocked_by
+        fields["after"] = [b for b in (*current, *options.after) if b not in options.not_after]
+    if not fields:
+        options.usage_error("say what to change")
+    _report(me.team.tasks.edit(options.id, by=me.name, **fields), "Edited", options)
+
+
+def list_tasks(options: Options) -> None:
+    team = team_of(options)
+    _list(
+        team, team.tasks.ready() if getattr(options, "ready", False) else team.tasks.all(), options
+    )
+
+
+def critical_path(options: Options) -> None:
+    team = team_of(options)
+    _list(team, team.tasks.critical_path(), options)
+
+
+def draw(options: Options) -> None:
+    drawing = team_of(options).tasks.draw(options.format)
+    output.result(options.json, {"format": options.format, "graph": drawing}, drawing)
+
+
+def show(options: Options) -> None:
+    team = team_of(options)
+    task = team.tasks.get(options.id)
+    inputs = team.tasks.inputs(task)
+    facts = {
+        "State": graph.state(task, team.store.tasks.get),
+        "Owner": None if task.failed else task.owner,
+        "For": task.group,
+        "After": ", ".join(task.blocked_by),
+        "Attempts": task.attempts,
+    }
+    texts = {"Description": task.description, "Result": task.result, "Error": task.error}
+    texts |= {f"Input from {key}": text for key, text in inputs.items()}
+    lines = [output.brief(task.label, 500)]
+    lines += [f"{name}: {value}" for name, value in facts.items() if value]
+    lines += [f"{name}:\n{output.indented(text)}" for name, text in texts.items() if text]
+    output.result(options.json, task.to_json() | {"inputs": inputs}, "\n".join(lines))
+
+
+def assign(options: Options) -> None:
+    me = member_of(options)
+    _report(me.team.tasks.assign(options.id, options.member, by=me.name), "Assigned", options)
+
+
+def claim(options: Options) -> int:
+    me = member_of(options)
+    task = me.claim(options.id, ttl=options.ttl)
+    if task is None:
+        output.result(options.json, None, "No task is ready.")
+        return NOTHING_CAME
+    claimed = task.to_json() | {"inputs": me.team.tasks.inputs(task)}
+    output.result(options.json, claimed, f"Claimed {output.brief(task.label)} (fence {task.fence})")
+    return 0
+
+
+def renew(options: Options) -> None:
+    task = member_of(options).renew(options.id, options.ttl, fence=options.fence)
+    _report(task, "Renewed", options)
+
+
+def release(options: Options) -> None:
+    _report(member_of(options).release(options.id, fence=options.fence), "Released", options)
+
+
+def done(options: Options) -> None:
+    task = member_of(options).complete(options.id, options.result, fence=options.fence)
+    _report(task, "Completed", options)
+
+
+def fail(options: Options) -> None:
+    task = member_of(options).fail(options.id, options.reason, fence=options.fence)
+    _report(task, "Failed", options)
+
+
+def retry(options: Options) -> None:
+    me = member_of(options)
+    _report(me.team.tasks.retry(options.id, by=me.name), "Reopened", options)
+
+
+def delete(options: Options) -> None:
+    me = member_of(options)
+    _report(me.team.tasks.delete(options.id, by=me.name), "Deleted", options)
+
+
+def _report(task: Task, verb: str, options: Options) -> None:
+    output.result(options.json, task.to_json(), f"{verb} {output.brief(task.label)}")
+
+
+def _list(team: Team, tasks: list[Task], options: Options) -> None:
+    if options.json:
+        output.show_json([task.to_json() for task in tasks])
+        return
+    lookup = team.tasks.snapshot(max_age=60).get
+    rows = [
+        (
+            f"#{task.id}",
+            graph.state(task, lookup),
+            "" if task.failed else task.owner or "",
+            output.brief(task.subject, 70) + _after(graph.open_blockers(task, lookup)),
+        )
+        for task in tasks
+    ]
+    output.show(output.table(rows) or "No tasks.")
+
+
+def _after(blockers: list[str]) -> str:
+    return f" (after {output.brief(', '.join(f'#{b}' for b in blockers), 40)})" if blockers else ""
+
+
+_ID = argument("id", metavar="ID")
+_FENCE = argument("--fence", type=int, help="refuse unless this claim is still the latest")
+_AFTER = argument("--after", action="append", default=[], metavar="ID", help="a blocker; repeats")
+_TTL = {"type": seconds, "metavar": "SECONDS", "help": "let others take over after this long"}
+
+COMMANDS = {
+    "tasks": Command(
+        list_tasks,
+        example='tasks add "Write the API" --after 1',
+        under={
+            "add": Command(
+                add,
+                argument("subject", metavar="SUBJECT"),
+                argument("--description", default=""),
+                _AFTER,
+                argument("--for", dest="group", metavar="NAME", help="a member or role"),
+                summary="add a task",
+            ),
+            "list": Command(
+                list_tasks, switch("--ready", "only what can be claimed"), summary="list tasks"
+            ),
+            "show": Command(show, _ID, summary="show a task with its inputs and result"),
+            "graph": Command(
+                draw,
+                argument("--format", choices=["text", "mermaid", "dot"], default="text"),
+                summary="draw the dependencies",
+            ),
+            "critical-path": Command(critical_path, summary="the longest chain of open tasks"),
+            "edit": Command(
+                edit,
+                _ID,
+                argument("--subject"),
+                argument("--description"),
+                _AFTER,
+                argument(
+                    "--not-after", action="append", default=[], metavar="ID", help="drop a blocker"
+                ),
+                summary="change a task's words or blockers",
+            ),
+            "assign": Command(
+                assign, _ID, argument("member", metavar="MEMBER"), summary="give a member a task"
+            ),
+            "claim": Command(
+                claim,
+                argument("id", metavar="ID", nargs="?"),
+                argument("--ttl", **_TTL),
+                summary="take a task, or the next ready one",
+            ),
+            "renew": Command(
+                renew,
+                _ID,
+                argument("--ttl", required=True, **_TTL),
+                _FENCE,
+                summary="extend a claim",
+            ),
+            "release": Command(release, _ID, _FENCE, summary="put a task back"),
+            "done": Command(
+                done, _ID, argument("--result", metavar="TEXT"), _FENCE, summary="complete a task"
+            ),
+            "fail": Command(
+                fail,
+                _ID,
+                argument("--reason", metavar="TEXT", default=""),
+                _FENCE,
+                summary="mark a task as failed",
+            ),
+            "retry": Command(retry, _ID, summary="reopen a failed task"),
+            "delete": Command(delete, _ID, summary="remove a task"),
+        },
+    )
+}

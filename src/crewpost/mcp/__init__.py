@@ -1,0 +1,1 @@
+"""The team tools, over the Model Context Protocol."""

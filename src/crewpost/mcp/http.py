@@ -1,0 +1,73 @@
+"""One loopback endpoint for all members. The bearer token says who is calling."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import mcp.types
+import uvicorn
+from mcp.server import Server, ServerRequestContext
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import Receive, Scope, Send
+
+from crewpost.backends.base import TOOL_SERVER
+from crewpost.mcp import tools
+from crewpost.protocol import limits
+from crewpost.runtime.toolbox import Toolbox
+
+# A message of the largest size, each character of it written as a JSON escape.
+_BODY_BYTES = 7 * limits.MESSAGE_BYTES
+
+
+@asynccontextmanager
+async def serve(toolboxes: Mapping[str, Toolbox]) -> AsyncIterator[str]:
+    """Yields the endpoint's URL."""
+    listed = mcp.types.ListToolsResult(tools=tools.describe())
+
+    async def list_tools(*_: object) -> mcp.types.ListToolsResult:
+        return listed
+
+    async def call_tool(
+        context: ServerRequestContext[Any, Any], call: mcp.types.CallToolRequestParams
+    ) -> mcp.types.CallToolResult:
+        assert context.request
+        return tools.call(context.request.scope["toolbox"], call.name, call.arguments or {})
+
+    protocol = Server(TOOL_SERVER, on_list_tools=list_tools, on_call_tool=call_tool)
+    application = protocol.streamable_http_app(
+        stateless_http=True, json_response=True, max_request_body_size=_BODY_BYTES
+    )
+
+    async def authenticate(scope: Scope, receive: Receive, send: Send) -> None:
+        token = Headers(scope=scope).get("authorization", "").removeprefix("Bearer ")
+        if token not in toolboxes:
+            await PlainTextResponse("This token is unknown.", 401)(scope, receive, send)
+        elif scope["method"] != "POST":
+            # We push nothing, and an event stream left open would hold up the end of the run.
+            await PlainTextResponse("", 405, {"Allow": "POST"})(scope, receive, send)
+        else:
+            await application({**scope, "toolbox": toolboxes[token]}, receive, send)
+
+    config = uvicorn.Config(
+        authenticate, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=1
+    )
+    server = _Server(config)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        async with protocol.session_manager.run():
+            serving = asyncio.create_task(server.serve([listener]))
+            try:
+                yield url
+            finally:
+                server.should_exit = True
+                await serving
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # Ctrl-C is the run's to handle

@@ -1,0 +1,171 @@
+"""Bringing the store in line with a team file, whatever an earlier run left behind."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from crewpost.errors import Conflict
+from crewpost.protocol import names
+from crewpost.protocol.events import Event
+from crewpost.protocol.task import COMPLETED, DELETED, Task
+from crewpost.runtime.teamfile import TeamFile
+from crewpost.store import site_from_environment
+from crewpost.store.contract import Site
+from crewpost.system import processes
+from crewpost.team import presence, roster
+from crewpost.team.board import NewTask
+from crewpost.team.team import Team
+
+
+class Run(NamedTuple):
+    id: str
+    file: TeamFile
+    site: Site
+    team: Team
+    first_seq: int
+    """The run's events are those after this one."""
+
+
+@contextmanager
+def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Iterator[Run]:
+    site = site_from_environment()
+    seat = site.seats(file.name).take(presence.RUN_SEAT)
+    store = site.open(file.name)
+    team = Team(store) if store else None
+    if seat is None:
+        pid = ((team and team.presence.last_run()) or {}).get("process", ["unknown"])[0]
+        raise Conflict(
+            f"The team {file.name!r} is already running, in process {pid}.",
+            f"Watch it with `crewpost status --team {file.name}`, stop that run, "
+            "or give this team another name.",
+        )
+    with seat:
+        if team:
+            _refuse_stranger(team, file, fresh)
+            _end_leftovers(team)
+        if team and fresh:
+            team.discard()
+            team.close()
+        if team is None or fresh:
+            team = Team.create(file.name, file.description, site=site)
+        run = Run(os.urandom(8).hex(), file, site, team, team.history.last_seq())
+        _take_over(run, retry)
+        yield run
+
+
+def tell(team: Team, text: str) -> None:
+    """Say something to whoever is watching the run."""
+    team.history.record("notice", names.SYSTEM, text=text)
+
+
+def _refuse_stranger(team: Team, file: TeamFile, fresh: bool) -> None:
+    if team.roster.made_by_claude_code:
+        raise Conflict(
+            f"The team {team.name!r} belongs to a Claude Code session.",
+            f"Choose another name in {file.path}.",
+        )
+    folder = (team.presence.last_run() or {}).get("folder", file.folder)
+    if folder != file.folder and not fresh:
+        raise Conflict(
+            f"The team {team.name!r} did its work in another folder, {folder}.",
+            "Give this team another name, or use --fresh to replace that one.",
+        )
+
+
+def _end_leftovers(team: Team) -> None:
+    """The last run's reaper should have ended these, but may have been killed along with it."""
+    last = team.presence.last_run()
+    if last and not last.get("ended"):
+        recorded = [activity.process for activity in team.presence.activities().values()]
+        processes.end(filter(None, recorded), presence.run_mark(last["id"]))
+
+
+def _take_over(run: Run, retry: bool) -> None:
+    team, file = run.team, run.file
+    last = team.presence.last_run()
+    wanted = [member.name for member in file.members]
+    former = [name for name in (last or {}).get("members", ()) if name not in wanted]
+    team.requests.end_lapsed()
+    if last:
+        tasks = team.tasks.all()
+        done = sum(task.status == COMPLETED for task in tasks)
+        tell(team, f"Carrying on: {done} of {len(tasks)} tasks are completed. --fresh starts over.")
+        for task in tasks:
+            if task.leased and task.supervised:
+                team.claims.hand_back(task, "the last run was cut short")
+            elif task.failed and retry:
+                team.tasks.retry(task, by=names.SYSTEM)
+    for name in former:
+        roster.leave(team.store, name)
+        tell(team, f"{name} is no longer in the team file, and has left the team.")
+    facts = {"id": run.id, "process": processes.current(), "folder": file.folder, "members": wanted}
+    started = Event("run_started", names.SYSTEM, None, {"team": team.name, "file": file.path})
+    team.presence.record_run(facts, started)
+    joiners = [roster.Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members]
+    roster.enrol(team.store, joiners)
+    _sync_tasks(team, file.tasks)
+
+
+def keyed_tasks(team: Team) -> dict[str, Task]:
+    """The team file's tasks by key, with completed ones that Claude Code has since wiped."""
+    board = team.tasks.snapshot()
+    wiped = [task for task in team.tasks.wiped() if task.status == COMPLETED]
+    return {t.key: t for t in (*wiped, *board.values()) if t.key and t.status != DELETED}
+
+
+def _sync_tasks(team: Team, wanted: list[NewTask]) -> None:
+    existing = keyed_tasks(team)
+    board = team.tasks.snapshot(max_age=60)
+    ids = {key: task.id for key, task in existing.items() if task.id in board}
+    new = [
+        spec._replace(
+            after=[ids[key] for key in spec.after_keys if key in ids],
+            after_keys=[key for key in spec.after_keys if key not in existing],
+        )
+        for spec in wanted
+        if spec.key not in existing
+    ]
+    if new:
+        added = team.tasks.add_many(new, by=names.SYSTEM)
+        ids |= {str(task.key): task.id for task in added}
+        if existing:
+            tell(team, f"New in the team file: {_listed([str(task.key) for task in added])}.")
+    renewed = {spec.key for spec in new}
+    changed = [
+        (existing[spec.key], spec)
+        for spec in wanted
+        if spec.key in existing
+        and (spec.definition != existing[spec.key].definition or renewed & set(spec.after_keys))
+    ]
+    _apply_changes(team, changed, ids)
+    keys = {spec.key for spec in wanted}
+    dropped = [t for t in existing.values() if t.key not in keys and t.status != COMPLETED]
+    for task in dropped:
+        team.tasks.delete(task, by=names.SYSTEM)
+    if dropped:
+        tell(
+            team, f"Gone from the team file, so deleted: {_listed([str(t.key) for t in dropped])}."
+        )
+
+
+def _apply_changes(team: Team, changed: list[tuple[Task, NewTask]], ids: dict[str, str]) -> None:
+    if kept := [str(task.key) for task, _ in changed if task.status == COMPLETED]:
+        tell(team, f"Changed in the team file but completed, so not run again: {_listed(kept)}.")
+    unfinished = [(task, spec) for task, spec in changed if task.status != COMPLETED]
+    # Old dependencies go first, or reversing one would look like a cycle.
+    for task, _ in unfinished:
+        team.tasks.edit(task, after=[], definition=None, by=names.SYSTEM)
+    for task, spec in unfinished:
+        if task.failed:
+            team.tasks.retry(task, by=names.SYSTEM)
+        fields = spec._asdict() | {"after": [ids[key] for key in spec.after_keys if key in ids]}
+        del fields["after_keys"]
+        team.tasks.edit(task, by=names.SYSTEM, **fields)
+    if unfinished:
+        keys = _listed([str(task.key) for task, _ in unfinished])
+        tell(team, f"Changed in the team file, so updated: {keys}.")
+
+
+def _listed(keys: list[str]) -> str:
+    return ", ".join(keys[:10]) + (f" and {len(keys) - 10} more" if len(keys) > 10 else "")

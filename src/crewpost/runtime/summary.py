@@ -1,0 +1,64 @@
+"""What a run achieved."""
+
+from typing import NamedTuple
+
+from crewpost.protocol import graph
+from crewpost.protocol.graph import Tasks
+from crewpost.protocol.jsontext import Record
+from crewpost.protocol.task import COMPLETED, Task
+from crewpost.runtime.opening import Run
+
+
+class Summary(NamedTuple):
+    team: str
+    ok: bool
+    tasks: list[Record]
+    members: list[Record]
+    unread: dict[str, int]
+    stopped: str | None
+    """Why the run ended before its board did."""
+    seconds: float
+
+    def to_json(self) -> Record:
+        return self._asdict()
+
+
+def of(run: Run, stopped: str | None, seconds: float) -> Summary:
+    team = run.team
+    board = team.tasks.snapshot()
+    keys = {spec.key for spec in run.file.tasks}
+    wiped = [task for task in team.tasks.wiped() if task.key in keys and task.status == COMPLETED]
+    listed = sorted((*wiped, *board.values()), key=lambda task: int(task.id))
+    tasks = [_outcome(task, board, stopped) for task in listed if not task.hidden]
+    activities = team.presence.activities()
+    members = [
+        {"name": name, "state": activity.state, "detail": activity.detail, "usage": activity.usage}
+        for name in (member.name for member in run.file.members)
+        if (activity := activities.get(name))
+    ]
+    inboxes = team.store.inboxes
+    unread = {name: count for name in inboxes.names() if (count := len(inboxes.peek(name)))}
+    ok = all(task["outcome"] == "completed" for task in tasks)
+    return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3))
+
+
+def _outcome(task: Task, board: Tasks, stopped: str | None) -> Record:
+    outcome, reason = "blocked", None
+    if task.status == COMPLETED:
+        outcome = "completed"
+    elif task.failed:
+        outcome, reason = "failed", task.error
+    elif blockers := graph.open_blockers(task, board.get):
+        reason = f"It waits for {', '.join(board[b].key or f'#{b}' for b in blockers)}."
+    else:
+        reason = "The run stopped first." if stopped else "No running member could take it."
+    return {
+        "id": task.id,
+        "key": task.key,
+        "subject": task.subject,
+        "outcome": outcome,
+        "result": task.result,
+        "attempts": task.attempts,
+        "member": task.holder,
+        "reason": reason,
+    }

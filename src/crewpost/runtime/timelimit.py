@@ -1,0 +1,43 @@
+"""A time limit that stands still while a member waits for a person."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+
+class TimeLimit:
+    def __init__(self) -> None:
+        self._timeout: asyncio.Timeout | None = None
+        self._left = 0.0
+        self._pauses = 0
+
+    @asynccontextmanager
+    async def of(self, seconds: float) -> AsyncIterator[None]:
+        """Raises TimeoutError."""
+        self._left = seconds
+        try:
+            async with asyncio.timeout(None if self._pauses else seconds) as self._timeout:
+                yield
+        finally:
+            self._timeout = None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        now = asyncio.get_running_loop().time
+        self._pauses += 1
+        if self._timeout and (deadline := self._timeout.when()) is not None:
+            self._left = deadline - now()
+            self._move(None)
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self._move(now() + self._left)
+
+    def expire(self) -> None:
+        self._move(0)
+
+    def _move(self, deadline: float | None) -> None:
+        if self._timeout and not self._timeout.expired():
+            self._timeout.reschedule(deadline)

@@ -1,0 +1,134 @@
+"""What a store must do. `tests/store/test_contract.py` holds each store to it.
+
+A store is a ledger, whose SQL every store shares, and three shelves for the records that
+members see: roster, inboxes and tasks. Each verb is atomic. A verb that changes a record takes
+the change as a function and runs it under the record's lock, so the rules stay in `team`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from crewpost.protocol.envelope import Letter, Message
+from crewpost.protocol.events import Event
+from crewpost.protocol.roster import Roster
+from crewpost.protocol.task import Task
+from crewpost.store.ledger import Ledger
+
+
+class Change(NamedTuple):
+    """A task's next state, with the events and mail that are committed along with it."""
+
+    task: Task
+    events: Sequence[Event] = ()
+    letters: Sequence[Letter] = ()
+
+
+class Delivery(NamedTuple):
+    """Mail that was taken and is not yet acknowledged."""
+
+    messages: list[Message]
+    rows: list[int]
+
+
+class RosterShelf(Protocol):
+    def read(self) -> Roster:
+        """Raises NotFound once the team is deleted, even if its name is in use again."""
+
+    def update(self, change: Callable[[Roster], tuple[Roster, list[Event]]]) -> Roster: ...
+
+
+class InboxShelf(Protocol):
+    def place(self, name: str, withdraw: Sequence[str] = ()) -> None:
+        """Put into the inbox whatever `Ledger.post` holds for it.
+
+        If that fails, the messages whose ids are in `withdraw` will never be delivered.
+        """
+
+    def names(self) -> list[str]:
+        """Whose inboxes exist, members or not."""
+
+    def peek(self, name: str, *, handled_too: bool = False) -> list[Message]:
+        """Unread mail, in order. Changes nothing."""
+
+    def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
+        """Hand out unread mail. It stays unread, and is marked as a repeat from now on."""
+
+    def acknowledge(self, name: str, delivery: Delivery, *, prune: bool) -> None:
+        """Mark taken mail as handled. With `prune`, old handled mail may leave the inbox."""
+
+    def watch(self, notify: Callable[[str], None]) -> AbstractContextManager[object]:
+        """Call `notify`, from any thread, with an inbox that may have changed. Only a hint."""
+
+
+class TaskShelf(Protocol):
+    def all(self, max_age: float = 0) -> dict[str, Task]:
+        """By id, in numeric order. Others' changes of the last `max_age` seconds may be missing."""
+
+    def get(self, task_id: str) -> Task | None: ...
+
+    def count(self) -> int: ...
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Keep other crewpost writers off the board, to make several steps one. Reentrant."""
+
+    def create(self, build: Callable[[int], Sequence[Change]]) -> list[Task]:
+        """Store, in the order given, tasks that `build` numbers from the first free id."""
+
+    def update(self, task_id: str, change: Callable[[Task], Change]) -> Task | None:
+        """None if there is no such task. The status `deleted` removes it."""
+
+
+class Store(Protocol):
+    """One incarnation of a team."""
+
+    @property
+    def ledger(self) -> Ledger: ...
+    @property
+    def roster(self) -> RosterShelf: ...
+    @property
+    def inboxes(self) -> InboxShelf: ...
+    @property
+    def tasks(self) -> TaskShelf: ...
+    @property
+    def seats(self) -> "Seats": ...
+    @property
+    def log_folder(self) -> str:
+        """A private folder on this machine for the output of members' programs."""
+
+    def delete(self) -> None:
+        """Remove the team. Its history, unread mail included, stays in the ledger."""
+
+    def close(self) -> None: ...
+
+
+class Seats(Protocol):
+    """Roles that one live holder has at a time. A seat is freed when its holder dies."""
+
+    def take(self, seat: str) -> AbstractContextManager[object] | None:
+        """None if it is taken. Leave the returned context to free it."""
+
+    def is_taken(self, seat: str) -> bool: ...
+
+
+class Site(Protocol):
+    """The place that holds teams."""
+
+    def names(self) -> Iterable[str]: ...
+
+    def create(self, roster: Roster, event: Event) -> Store:
+        """Raises Conflict if the name, or another spelling of it, is in use."""
+
+    def open(self, name: str) -> Store | None: ...
+
+    def past_ledger(self, name: str) -> Ledger | None:
+        """The ledger of the last team that had this name."""
+
+    def seats(self, name: str) -> Seats:
+        """They belong to the name, so one can be held while its team is replaced."""
+
+    def environment(self) -> dict[str, str]:
+        """Variables that lead a child process to this site from any folder."""
+
+    def folders(self) -> Sequence[str]:
+        """Local folders that the site writes."""

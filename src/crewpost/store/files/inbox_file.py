@@ -1,0 +1,129 @@
+"""One inbox as bytes: a JSON array that grows in place and is valid after every write."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from crewpost.protocol import envelope, jsontext
+from crewpost.store.files import disk
+from crewpost.store.files.disk import PAGE, Disk, Snapshot
+from crewpost.store.files.locks import NativeLock
+
+_CLOSE = b"\n]"
+_ROOMY_FROM = 16 * PAGE
+
+
+class Tail(NamedTuple):
+    """Where an inbox that is known to be valid ends. It holds while the file is unchanged."""
+
+    inode: int
+    size: int
+    changed: int
+    end: int
+    """The offset after the last entry, or after `[`."""
+    bracket: int
+    """The offset of `]`. Between the two there is only white space."""
+    empty: int
+
+    def encode(self) -> bytes:
+        return b"%d %d %d %d %d %d" % self
+
+    @classmethod
+    def decode(cls, note: bytes) -> "Tail | None":
+        fields = note.split()
+        whole = len(fields) == len(cls._fields) and b"".join(fields).isdigit()
+        return cls(*map(int, fields)) if whole else None
+
+
+class Contents(NamedTuple):
+    entries: list[object]
+    snapshot: Snapshot | None
+
+    @property
+    def intact(self) -> bool:
+        return self.snapshot is not None and self.snapshot.value is not None
+
+
+class InboxFile:
+    def __init__(self, path: str, writer: Disk) -> None:
+        self.path = path
+        self._disk = writer
+        self._last: Snapshot | None = None
+
+    def read(self) -> Contents:
+        """Of a damaged file, the entries that are whole."""
+        self._last = snapshot = disk.load(self.path, list, self._last)
+        if snapshot is None:
+            return Contents([], None)
+        if snapshot.value is None:
+            return Contents(list(jsontext.salvage(snapshot.data, envelope.is_entry)), snapshot)
+        return Contents(snapshot.value, snapshot)
+
+    def unchanged_since(self, tail: Tail) -> bool:
+        try:
+            return disk.signature(os.stat(self.path)) == tail[:3]
+        except FileNotFoundError:
+            return False
+
+    def tail_of(self, contents: Contents) -> Tail | None:
+        """None if the file must be rewritten before it can grow."""
+        if not contents.intact or contents.snapshot is None:
+            return None
+        data = contents.snapshot.data
+        if b"\0" in data[:4]:  # UTF-16, which Claude Code cannot read
+            return None
+        if data.startswith(b"\xef\xbb\xbf"):  # nor a byte-order mark
+            return None
+        bracket = data.rindex(b"]")
+        end = len(data[:bracket].rstrip())
+        return Tail(*contents.snapshot.signature, end, bracket, not contents.entries)
+
+    def rewrite(self, entries: Iterable[bytes], lock: NativeLock) -> Tail:
+        return self._replace(b"[" + _joined(entries, first=True), lock, room=0)
+
+    def append(self, tail: Tail, entries: list[bytes], lock: NativeLock) -> Tail:
+        """Call `sync` afterwards, once the lock is released."""
+        addition = _joined(entries, first=bool(tail.empty))
+        descriptor = os.open(self.path, os.O_RDWR)
+        try:
+            if spot := _spot_for(len(addition), tail):
+                offset, closing = spot
+                end = offset + len(addition)
+                if closing:
+                    # Blanks cover what is left of the old ending.
+                    addition = (addition + _CLOSE).ljust(tail.bracket + 1 - offset)
+                self._disk.patch(descriptor, offset, addition, lock)
+                bracket = end + 1 if closing else tail.bracket
+                return Tail(*disk.signature(os.fstat(descriptor)), end, bracket, False)
+            body = os.pread(descriptor, tail.end, 0) + addition
+        finally:
+            os.close(descriptor)
+        # Copying is slow once a backlog is large, so leave room for the entries to come.
+        return self._replace(body, lock, room=len(body) // 8 if len(body) > _ROOMY_FROM else 0)
+
+    def sync(self) -> None:
+        if self._disk.sync:
+            with open(self.path, "rb", buffering=0) as file:
+                self._disk.sync_file(file.fileno())
+
+    def _replace(self, body: bytes, lock: NativeLock, room: int) -> Tail:
+        data = b"".join((body, b" " * room, _CLOSE))
+        self._disk.replace(self.path, data, lock)
+        return Tail(*disk.signature(os.stat(self.path)), len(body), len(data) - 1, body == b"[")
+
+
+def _joined(entries: Iterable[bytes], *, first: bool) -> bytes:
+    joined = b"".join(b",\n  " + entry for entry in entries)
+    return joined[1:] if first else joined
+
+
+def _spot_for(size: int, tail: Tail) -> tuple[int, bool] | None:
+    """Where `size` bytes go in a write of one page, and whether that write closes the array."""
+    page_end = (tail.end // PAGE + 1) * PAGE
+    if tail.end + size <= min(page_end, tail.bracket):
+        return tail.end, False
+    if size <= PAGE and page_end + size <= tail.bracket:
+        return page_end, False
+    if tail.end + size + len(_CLOSE) <= page_end and tail.bracket < page_end:
+        return tail.end, True
+    return None

@@ -1,0 +1,217 @@
+"""Keeps each inbox file and the ledger's queue in step.
+
+The file is the truth about what is unread, because Claude Code consumes it without telling us.
+The queue knows what was never placed in the file and what was handed out before, and it restores
+what a damaged or missing file has lost.
+"""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+
+from crewpost.errors import CrewpostError
+from crewpost.protocol import envelope, jsontext, names
+from crewpost.protocol.envelope import Letter, Message
+from crewpost.protocol.events import Event
+from crewpost.protocol.jsontext import Record
+from crewpost.store.contract import Delivery
+from crewpost.store.files import disk, entries
+from crewpost.store.files.disk import Disk, Salvage
+from crewpost.store.files.inbox_file import Contents, InboxFile, Tail
+from crewpost.store.files.locks import Guard, NativeLock
+from crewpost.store.files.watch import FolderWatch
+from crewpost.store.ledger import PLACED, ROW, Ledger, Queue
+
+
+class FileInboxes:
+    def __init__(
+        self, folder: str, guards: str, ledger: Ledger, writer: Disk, salvage: Salvage
+    ) -> None:
+        self._folder = folder
+        self._guards = guards
+        self._ledger = ledger
+        self._disk = writer
+        self._salvage = salvage
+        self._files: dict[str, InboxFile] = {}
+        self._watch = FolderWatch(folder)
+
+    def names(self) -> list[str]:
+        files = {name[:-5] for name in disk.list_folder(self._folder) if name.endswith(".json")}
+        return sorted(files | set(map(names.file_stem, self._ledger.recipients_owed())))
+
+    def watch(self, notify: Callable[[str], None]) -> AbstractContextManager[object]:
+        return self._watch.subscribe(notify)
+
+    def close(self) -> None:
+        self._watch.close()
+
+    def place(self, name: str, withdraw: Sequence[str] = ()) -> None:
+        try:
+            with self._guard(name) as guard:
+                try:
+                    self._place(name, guard)
+                except (CrewpostError, OSError):
+                    # Under the guard, so that no other process is placing them meanwhile.
+                    self._withdraw(name, withdraw)
+                    raise
+        except CrewpostError:
+            self._withdraw(name, withdraw)
+            raise
+
+    def peek(self, name: str, *, handled_too: bool = False) -> list[Message]:
+        contents = self._file(name).read()
+        if handled_too:
+            return entries.every_message(contents.entries)
+        owed = [json.loads(entry) for entry in self._owed(name, contents)[1]]
+        unread = envelope.unread(contents.entries) + owed
+        queue = self._ledger.queued(name)
+        return entries.messages(unread, self._ids(name, unread, queue), queue)
+
+    def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
+        with self._guard(name) as guard:
+            contents = self._file(name).read()
+            if self._place(name, guard, repair=not contents.intact):
+                contents = self._file(name).read()
+            unread, ids, queue = self._reconcile(name, contents)
+            messages = entries.messages(unread, ids, queue)
+            if wanted:
+                chosen = [pair for pair in zip(ids, messages, strict=True) if wanted(pair[1])]
+                ids, messages = [pair[0] for pair in chosen], [pair[1] for pair in chosen]
+            rows = self._mark_taken(name, ids, messages, queue) if messages else []
+            return Delivery(messages, rows)
+
+    def acknowledge(self, name: str, delivery: Delivery, *, prune: bool) -> None:
+        if not delivery.messages:
+            return
+        file = self._file(name)
+        with self._guard(name) as guard:
+            if not file.read().intact:
+                self._place(name, guard, repair=True)
+            with guard.native(file.path) as lock:
+                contents = file.read()
+                self._set_aside_if_damaged(file, contents)
+                kept, dropped = entries.after_handling(contents.entries, delivery.messages, prune)
+                self._archive(name, dropped)
+                tail = file.rewrite(map(jsontext.encode, kept), lock)
+            with self._ledger.transaction(durable=False):
+                self._ledger.settle(name, delivery.rows)
+                self._ledger.record(_receipt("mail_handled", name, delivery.messages))
+            # A sender may have died between its append and its mark: let the next one look.
+            in_step = contents.intact and not self._ledger.unplaced(name)
+            guard.leave_note(tail.encode() if in_step else b"")
+
+    def archive(self, name: str) -> None:
+        """Copy the whole inbox to the ledger."""
+        with self._ledger.transaction():
+            self._archive(name, self._file(name).read().entries)
+
+    def _place(self, name: str, guard: Guard, *, repair: bool = False) -> bool:
+        """Returns whether the file was written."""
+        file = self._file(name)
+        unplaced = self._ledger.unplaced(name)
+        if not unplaced and not (repair and (file.read().snapshot or self._ledger.queued(name))):
+            return False
+        tail = Tail.decode(guard.note)
+        if not (tail and file.unchanged_since(tail)):
+            self._make_folder()
+            # Parsed before the lock is taken, since Claude Code 2.1.37 does not wait for it.
+            self._reconcile(name, file.read())
+        rows = [row for row, _, _ in unplaced]
+        with guard.native(file.path) as lock:
+            if tail and file.unchanged_since(tail) and not repair:
+                tail = file.append(tail, [entry.encode() for _, _, entry in unplaced], lock)
+            else:
+                rows, tail = self._place_after_others(name, lock)
+        # From here the mail is delivered, so a failure must not be reported as a failed send.
+        # The rows then stay unplaced and the note stays erased, and the next writer catches up.
+        with suppress(CrewpostError, OSError):
+            file.sync()
+            self._ledger.mark_placed(name, rows)
+            guard.leave_note(tail.encode())
+        return True
+
+    def _place_after_others(self, name: str, lock: NativeLock) -> tuple[list[int], Tail]:
+        """Place mail in a file that we did not write last, and so cannot trust unread."""
+        file = self._file(name)
+        contents = file.read()
+        rows, owed = self._owed(name, contents)
+        additions = [entry.encode() for entry in owed]
+        if tail := file.tail_of(contents):
+            return rows, file.append(tail, additions, lock) if additions else tail
+        self._set_aside_if_damaged(file, contents)
+        return rows, file.rewrite([*map(jsontext.encode, contents.entries), *additions], lock)
+
+    def _owed(self, name: str, contents: Contents) -> tuple[list[int], list[str]]:
+        """The rows that the file should hold, and the entries among them that it lacks."""
+        rows = self._ledger.unplaced(name, placed_too=not contents.intact)
+        return [row for row, _, _ in rows], entries.lacking(contents.entries, rows)
+
+    def _ids(self, name: str, unread: list[Record], queue: Queue) -> list[str]:
+        return entries.ledger_ids(unread, queue, lambda key: self._ledger.knows(name, key))
+
+    def _reconcile(self, name: str, contents: Contents) -> tuple[list[Record], list[str], Queue]:
+        """Close the rows of placed mail that is no longer unread: another reader had it."""
+        unread = envelope.unread(contents.entries)
+        queue = self._ledger.queued(name)
+        ids = self._ids(name, unread, queue)
+        gone = sorted(key for key in queue.keys() - ids if queue[key][PLACED])
+        if gone and contents.intact:
+            with self._ledger.transaction(durable=False):
+                self._ledger.settle(name, sorted(queue[key][ROW] for key in gone))
+                self._ledger.record(Event("mail_collected", name, None, {"ids": gone}))
+        return unread, ids, queue
+
+    def _mark_taken(
+        self, name: str, ids: list[str], messages: list[Message], queue: Queue
+    ) -> list[int]:
+        with self._ledger.transaction():
+            if strangers := [
+                Letter(key, _printable(message.sender), name, message.entry)
+                for key, message in zip(ids, messages, strict=True)
+                if key not in queue
+            ]:
+                self._ledger.post(strangers, placed=True)
+                queue = self._ledger.queued(name)
+            rows = [queue[key][ROW] for key in ids]
+            self._ledger.mark_taken(name, rows)
+            self._ledger.record(_receipt("mail_taken", name, messages))
+        return rows
+
+    def _archive(self, name: str, old: Sequence[object]) -> None:
+        messages = entries.every_message(old)
+        if new := [m for m in messages if not self._ledger.knows(name, m.id)]:
+            with self._ledger.transaction():
+                self._ledger.archive(Letter(m.id, _printable(m.sender), name, m.entry) for m in new)
+
+    def _withdraw(self, name: str, message_ids: Sequence[str]) -> None:
+        if message_ids:
+            with suppress(CrewpostError):
+                self._ledger.withdraw(name, message_ids)
+
+    def _set_aside_if_damaged(self, file: InboxFile, contents: Contents) -> None:
+        if contents.snapshot and not contents.intact:
+            self._salvage.set_aside(file.path, contents.snapshot.data)
+
+    def _make_folder(self) -> None:
+        # Not its parents: a team that Claude Code has just deleted must stay deleted.
+        with suppress(FileExistsError):
+            os.mkdir(self._folder)
+            self._disk.sync_folder(os.path.dirname(self._folder))
+
+    def _file(self, name: str) -> InboxFile:
+        if name not in self._files:
+            path = f"{self._folder}/{names.file_stem(name)}.json"
+            self._files[name] = InboxFile(path, self._disk)
+        return self._files[name]
+
+    def _guard(self, name: str) -> Guard:
+        return Guard(f"{self._guards}/inbox-{names.file_stem(name)}.guard")
+
+
+def _receipt(kind: str, name: str, messages: list[Message]) -> Event:
+    return Event(kind, name, None, {"ids": [message.id for message in messages]})
+
+
+def _printable(sender: str) -> str:
+    return sender if sender.isprintable() else ascii(sender)

@@ -1,0 +1,105 @@
+"""A team's `config.json`."""
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from crewpost.errors import NotFound
+from crewpost.protocol import jsontext
+from crewpost.protocol.events import Event
+from crewpost.protocol.jsontext import Record
+from crewpost.protocol.roster import Roster
+from crewpost.store.files import disk
+from crewpost.store.files.disk import Disk, Salvage, Signature, Snapshot
+from crewpost.store.files.locks import Guard
+from crewpost.store.ledger import Ledger
+
+FILE = "config.json"
+
+
+def read_folder(folder: str, snapshot: Snapshot | None) -> Roster | None:
+    """The roster that a team's folder shows, whatever state its config is in."""
+    name = os.path.basename(folder)
+    if snapshot is None:
+        # Claude Code leaves inboxes without a config when mail is sent outside any team.
+        inboxes = [file for file in disk.list_folder(f"{folder}/inboxes") if file.endswith(".json")]
+        members = [{"name": file.removesuffix(".json")} for file in sorted(inboxes)]
+        return Roster({"name": name, "members": members}, name) if members else None
+    return Roster(snapshot.value if snapshot.value is not None else _salvage(snapshot.data), name)
+
+
+class FileRoster:
+    def __init__(
+        self,
+        folder: str,
+        created_at: int,
+        guards: str,
+        ledger: Ledger,
+        writer: Disk,
+        salvage: Salvage,
+    ) -> None:
+        self._folder = folder
+        self._path = f"{folder}/{FILE}"
+        self._created_at = created_at
+        self._guard_path = f"{guards}/roster.guard"
+        self._ledger = ledger
+        self._disk = writer
+        self._salvage = salvage
+        self._cached: tuple[Signature | None, Snapshot | None, Roster] | None = None
+
+    def read(self) -> Roster:
+        if cached := self._cached:
+            with suppress(FileNotFoundError):
+                if cached[0] == disk.signature(os.stat(self._path)):
+                    return cached[2]
+        return self._load()[1]
+
+    def update(self, change: Callable[[Roster], tuple[Roster, list[Event]]]) -> Roster:
+        self.read()
+        with Guard(self._guard_path) as guard, guard.native(self._path) as lock:
+            snapshot, current = self._load()
+            roster, events = change(current)
+            if snapshot and snapshot.value is None:
+                self._salvage.set_aside(self._path, snapshot.data)
+            self.remember(roster, *events)
+            self._disk.replace(self._path, jsontext.encode_indented(roster.record), lock)
+        return roster
+
+    def remember(self, roster: Roster, *events: Event) -> None:
+        with self._ledger.transaction():
+            self._ledger.set_fact("roster", "", roster.record)
+            self._ledger.record(*events)
+
+    def _load(self) -> tuple[Snapshot | None, Roster]:
+        cached = self._cached
+        snapshot = disk.load(self._path, dict, cached[1] if cached else None)
+        if snapshot and cached and snapshot.value is cached[2].record:
+            roster: Roster | None = cached[2]
+        else:
+            roster = read_folder(self._folder, snapshot)
+        if roster and snapshot and snapshot.value is None:
+            roster = self._mended(roster)
+        if roster is None or roster.created_at != self._created_at:
+            raise NotFound(
+                f"The team {os.path.basename(self._folder)!r} was deleted or replaced.",
+                "See `crewpost teams list`.",
+            )
+        self._cached = snapshot and disk.settled(snapshot.signature), snapshot, roster
+        return snapshot, roster
+
+    def _mended(self, salvaged: Roster) -> Roster:
+        """What is left of a damaged config, laid over the last one that we wrote."""
+        last = Roster(self._ledger.fact("roster") or {}, salvaged.team)
+        members = list((last.members | salvaged.members).values())
+        record = last.record | salvaged.record | {"members": members}
+        return Roster({"name": last.team, "createdAt": self._created_at} | record, last.team)
+
+
+def _salvage(data: bytes) -> Record:
+    head, _, rest = data.partition(b'"members"')
+    record: Record = {}
+    for field in re.findall(rb'"\w+"\s*:\s*(?:"[^"\\]*"|\d+(?=\s*,))', head[:65536]):
+        with suppress(ValueError):
+            record = jsontext.decode(b"{%s}" % field) | record
+    return record | {"members": jsontext.salvage(rest, lambda row: "name" in row)}

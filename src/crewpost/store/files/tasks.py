@@ -1,0 +1,199 @@
+"""A team's task files. The ledger is written first, so a file never runs ahead of its result."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from crewpost.errors import StoreError
+from crewpost.protocol import jsontext
+from crewpost.protocol import task as tasks
+from crewpost.protocol.task import DELETED, UNREADABLE, Task
+from crewpost.store.contract import Change
+from crewpost.store.files import disk
+from crewpost.store.files.disk import PAGE, Disk, Salvage, Signature, Snapshot
+from crewpost.store.files.locks import Guard, NativeLock
+from crewpost.store.ledger import Ledger
+
+# Blanks after a record, so that a new owner or status fits in place.
+_ROOM = 96
+
+
+class FileTasks:
+    def __init__(
+        self, folder: str, guards: str, ledger: Ledger, writer: Disk, salvage: Salvage
+    ) -> None:
+        self._folder = folder
+        self._guard_path = f"{guards}/tasks.guard"
+        self._ledger = ledger
+        self._disk = writer
+        self._salvage = salvage
+        self._mutex = threading.RLock()
+        self._guard: Guard | None = None
+        self._tasks: dict[str, Task] = {}
+        self._signatures: dict[str, Signature | None] = {}
+        self._scanned_at = -float("inf")
+        # The files' count and highest id, good while no one else has changed the folder.
+        self._census: tuple[int, int] | None = None
+        self._folder_as_left = 0
+
+    def all(self, max_age: float = 0) -> dict[str, Task]:
+        with self._mutex:
+            if time.monotonic() - self._scanned_at >= max_age:  # also true of inf and inf
+                self._scan()
+            return self._tasks.copy()
+
+    def get(self, task_id: str) -> Task | None:
+        return self._load(task_id)[0] if tasks.is_id(task_id) else None
+
+    def count(self) -> int:
+        with self.exclusive():
+            return self._take_census()[0]
+
+    @contextmanager
+    def exclusive(self) -> Iterator[Guard]:
+        with self._mutex:
+            if self._guard:
+                yield self._guard
+                return
+            with Guard(self._guard_path) as guard:
+                if self._folder_changed_at() != self._folder_as_left:
+                    self._census = None
+                self._guard, self._folder_as_left = guard, 0
+                try:
+                    yield guard
+                    self._folder_as_left = self._folder_changed_at()
+                finally:
+                    self._guard = None
+
+    def create(self, build: Callable[[int], Sequence[Change]]) -> list[Task]:
+        with self.exclusive() as guard:
+            count, highest = self._take_census()
+            if not count:
+                self._disk.make_folder(self._folder)
+                open(f"{self._folder}/.lock", "ab").close()  # Claude Code locks this file
+            with guard.native(f"{self._folder}/.lock") as lock:
+                first = max(highest, self._high_water(), self._ledger.last_task_id()) + 1
+                while os.path.exists(self._path(str(first))):
+                    first += 1
+                created = self._commit(build(first))
+                for task in created:
+                    self._disk.stage(self._path(task.id), _encode(task) + b" " * _ROOM, lock)
+            self._disk.sync_folder(self._folder)
+            self._census = count + len(created), first + len(created) - 1
+            created.sort(key=lambda task: int(task.id))
+            self._tasks.update((task.id, task) for task in created)
+            return created
+
+    def update(self, task_id: str, change: Callable[[Task], Change]) -> Task | None:
+        path = self._path(task_id)
+        if not tasks.is_id(task_id) or not os.path.exists(path):
+            return None
+        with self.exclusive() as guard:
+            with guard.native(path) as lock:
+                current, snapshot = self._load(task_id)
+                if current is None or snapshot is None:
+                    return None
+                changed = change(current)
+                if changed.task.status == UNREADABLE:
+                    raise StoreError(f"{path} is not valid JSON.", "Mend it, or delete the task.")
+                if snapshot.value is None:
+                    self._salvage.set_aside(path, snapshot.data)
+                [task] = self._commit([changed])
+                if task.status == DELETED:
+                    self._remove(task_id, lock)
+                    return task
+                self._write(task, snapshot, lock)
+            if task_id in self._tasks:
+                self._tasks[task_id] = task
+            self._signatures.pop(task_id, None)
+            return task
+
+    def _commit(self, changes: Sequence[Change]) -> list[Task]:
+        saved = [change.task._replace(record=change.task.to_record()) for change in changes]
+        with self._ledger.transaction():
+            self._ledger.save_tasks(saved)
+            self._ledger.record(*(event for change in changes for event in change.events))
+            if letters := [letter for change in changes for letter in change.letters]:
+                self._ledger.post(letters)
+        return saved
+
+    def _write(self, task: Task, old: Snapshot, lock: NativeLock) -> None:
+        data = _encode(task)
+        if not len(data) <= len(old.data) <= PAGE:
+            self._disk.replace(self._path(task.id), data + b" " * _ROOM, lock)
+            return
+        descriptor = os.open(self._path(task.id), os.O_RDWR)
+        try:
+            self._disk.patch(descriptor, 0, data.ljust(len(old.data)), lock)
+            self._disk.sync_file(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _remove(self, task_id: str, lock: NativeLock) -> None:
+        # The mark keeps Claude Code from giving the id to another task.
+        if int(task_id) > self._high_water():
+            self._disk.replace(f"{self._folder}/.highwatermark", b"%d" % int(task_id), lock)
+        os.unlink(self._path(task_id))
+        self._disk.sync_folder(self._folder)
+        self._tasks.pop(task_id, None)
+        self._signatures.pop(task_id, None)
+        self._census = None
+
+    def _scan(self) -> None:
+        began = time.monotonic()
+        found: dict[str, Task] = {}
+        signatures: dict[str, Signature | None] = {}
+        for task_id in sorted(self._ids(), key=int):
+            if known := self._signatures.get(task_id):
+                with suppress(FileNotFoundError):
+                    status = os.stat(f"{self._folder}/{task_id}.json")
+                    if known == (status.st_ino, status.st_size, status.st_ctime_ns):
+                        found[task_id], signatures[task_id] = self._tasks[task_id], known
+                        continue
+            task, snapshot = self._load(task_id)
+            if task and snapshot:
+                found[task_id], signatures[task_id] = task, disk.settled(snapshot.signature)
+        self._tasks, self._signatures, self._scanned_at = found, signatures, began
+
+    def _load(self, task_id: str) -> tuple[Task | None, Snapshot | None]:
+        snapshot = disk.load(self._path(task_id), dict)
+        if snapshot is None:
+            return None, None
+        if snapshot.value is not None:
+            return tasks.read(task_id, snapshot.value, self._ledger.task_fields(task_id)), snapshot
+        # A damaged task must go on blocking those that wait for it.
+        stand_in = {"subject": f"({task_id}.json is not valid JSON)", "status": UNREADABLE}
+        return self._ledger.recall_task(task_id) or tasks.read(task_id, stand_in, {}), snapshot
+
+    def _take_census(self) -> tuple[int, int]:
+        if self._census is None:
+            ids = self._ids()
+            self._census = len(ids), max(map(int, ids), default=0)
+        return self._census
+
+    def _ids(self) -> list[str]:
+        stems = (name[:-5] for name in disk.list_folder(self._folder) if name.endswith(".json"))
+        return list(filter(tasks.is_id, stems))
+
+    def _high_water(self) -> int:
+        try:
+            with open(f"{self._folder}/.highwatermark", "rb") as file:
+                mark = file.read(32).decode("utf-8-sig").strip()
+        except (FileNotFoundError, ValueError):
+            return 0
+        return int(mark) if tasks.is_id(mark) else 0
+
+    def _folder_changed_at(self) -> int:
+        try:
+            return os.stat(self._folder).st_ctime_ns
+        except FileNotFoundError:
+            return -1
+
+    def _path(self, task_id: str) -> str:
+        return f"{self._folder}/{task_id}.json"
+
+
+def _encode(task: Task) -> bytes:
+    return jsontext.encode_indented(task.record)

@@ -1,0 +1,239 @@
+"""A team's memory: every SQL query, written once for every database."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Final, NamedTuple, Protocol
+
+from crewpost.protocol import task as tasks
+from crewpost.protocol.envelope import Letter
+from crewpost.protocol.events import MESSAGE, UNSENT, Event
+from crewpost.protocol.jsontext import Record, encode_text
+from crewpost.protocol.task import Task
+
+Queue = dict[str, tuple[str, int, int, int]]
+"""Open mail by id. Plain tuples, since a backlog has very many."""
+ROW: Final = 1
+PLACED: Final = 2
+TAKEN: Final = 3
+
+_PAGE = 1_000
+_EVENT = "SELECT type, actor, ref, data, target, seq, at FROM events"
+_REQUEST = "SELECT id, asker, payload, opened, deadline, ending FROM requests"
+
+
+class Database(Protocol):
+    """What the queries need of a driver. Parameters are written `?`."""
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]: ...
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+    def transaction(self, *, durable: bool = True) -> AbstractContextManager[object]:
+        """One writer at a time. Nests. Without `durable`, a power cut may undo it."""
+
+    def now(self) -> float:
+        """The clock that every user of this database shares."""
+
+    def close(self) -> None: ...
+
+
+class RequestRow(NamedTuple):
+    id: str
+    asker: str
+    payload: str
+    opened: float
+    deadline: float | None
+    ending: Record | None
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self.transaction = database.transaction
+        self.now = database.now
+        self.close = database.close
+
+    # Events
+
+    def record(self, *events: Event) -> None:
+        now = self.now()
+        with self.transaction(durable=False):
+            self._db.execute_many(
+                "INSERT INTO events (at, type, actor, ref, target, data) VALUES (?, ?, ?, ?, ?, ?)",
+                [(now, e.type, e.actor, e.ref, e.target, encode_text(e.data)) for e in events],
+            )
+
+    def last_seq(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(seq), 0) FROM events")[0][0])
+
+    def events(self, after: int = 0, words: Sequence[str] = ()) -> Iterator[Event]:
+        """In order. Events that lack one of the words may be left out, to save decoding them."""
+        haystack = "(type || ' ' || actor || ' ' || coalesce(ref, '') || coalesce(target, ''))"
+        condition = f" AND (data LIKE ? OR {haystack} LIKE ?)" * len(words)
+        patterns = [_loose_pattern(word) for word in words for _ in range(2)]
+        sql = f"{_EVENT} WHERE seq > ?{condition} ORDER BY seq LIMIT {_PAGE}"
+        while rows := self._db.execute(sql, (after, *patterns)):
+            yield from map(_event, rows)
+            after = rows[-1][5]
+
+    def events_about(self, ref: str) -> list[Event]:
+        rows = self._db.execute(
+            f"{_EVENT} WHERE ref = ? AND target IS NULL"
+            f" UNION ALL {_EVENT} WHERE ref = ? AND target IS NOT NULL ORDER BY seq",
+            (ref, ref),
+        )
+        return [_event(row) for row in rows]
+
+    # Mail
+
+    def post(self, letters: Sequence[Letter], *, placed: bool = False) -> None:
+        """Commit mail. It is owed to its recipients from here on."""
+        with self.transaction():
+            self.archive(letters)
+            self._db.execute_many(
+                "INSERT INTO queue SELECT target, seq, ref, ?, 0 FROM events"
+                " WHERE ref = ? AND target = ?",
+                [(int(placed), letter.id, letter.recipient) for letter in letters],
+            )
+
+    def archive(self, letters: Iterable[Letter]) -> None:
+        """Keep mail in the history, unless it is there."""
+        now = self.now()
+        self._db.execute_many(
+            "INSERT INTO events (at, type, actor, ref, target, data)"
+            f" VALUES (?, '{MESSAGE}', ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            [(now, m.sender, m.id, m.recipient, encode_text(m.entry)) for m in letters],
+        )
+
+    def knows(self, recipient: str, message_id: str) -> bool:
+        sql = "SELECT 1 FROM events WHERE ref = ? AND target = ?"
+        return bool(self._db.execute(sql, (message_id, recipient)))
+
+    def queued(self, recipient: str) -> Queue:
+        sql = "SELECT id, seq, placed, taken FROM queue WHERE recipient = ?"
+        return {row[0]: row for row in self._db.execute(sql, (recipient,))}
+
+    def unplaced(self, recipient: str, *, placed_too: bool = False) -> list[tuple[int, str, str]]:
+        """(row, id, entry as JSON), in order."""
+        # The subquery keeps the planner on the small index of unplaced rows.
+        rows = f"SELECT seq FROM queue WHERE recipient = ?{'' if placed_too else ' AND placed = 0'}"
+        sql = f"SELECT seq, ref, data FROM events WHERE seq IN ({rows}) ORDER BY seq"
+        return self._db.execute(sql, (recipient,))
+
+    def recipients_owed(self) -> list[str]:
+        sql = "SELECT DISTINCT recipient FROM queue WHERE placed = 0"
+        return [row[0] for row in self._db.execute(sql)]
+
+    def mark_placed(self, recipient: str, rows: Iterable[int]) -> None:
+        self._each_span("UPDATE queue SET placed = 1", recipient, rows)
+
+    def mark_taken(self, recipient: str, rows: Iterable[int]) -> None:
+        self._each_span("UPDATE queue SET taken = 1", recipient, rows)
+
+    def settle(self, recipient: str, rows: Iterable[int]) -> None:
+        self._each_span("DELETE FROM queue", recipient, rows)
+
+    def withdraw(self, recipient: str, message_ids: Iterable[str]) -> None:
+        """Take back those of the messages that never reached the inbox."""
+        wanted = set(message_ids)
+        with self.transaction():
+            rows = [row for row, name, _ in self.unplaced(recipient) if name in wanted]
+            self.settle(recipient, rows)
+            sql = f"UPDATE events SET type = '{UNSENT}' WHERE seq = ?"
+            self._db.execute_many(sql, [(row,) for row in rows])
+
+    def _each_span(self, statement: str, recipient: str, rows: Iterable[int]) -> None:
+        # Mail mostly comes in runs of consecutive rows, and one statement serves a whole run.
+        spans: list[list[Any]] = []
+        last = -2
+        for row in rows:
+            if row == last + 1:
+                spans[-1][2] = row
+            else:
+                spans.append([recipient, row, row])
+            last = row
+        with self.transaction(durable=False):
+            self._db.execute_many(f"{statement} WHERE recipient = ? AND seq BETWEEN ? AND ?", spans)
+
+    # Tasks
+
+    def save_tasks(self, saved: Iterable[Task]) -> None:
+        self._db.execute_many(
+            "INSERT INTO tasks VALUES (?, ?, ?) ON CONFLICT (id)"
+            " DO UPDATE SET record = excluded.record, fields = excluded.fields",
+            [(int(t.id), encode_text(t.record), encode_text(t.ledger_fields())) for t in saved],
+        )
+
+    def task_fields(self, task_id: str) -> Record:
+        rows = self._db.execute("SELECT fields FROM tasks WHERE id = ?", (int(task_id),))
+        return json.loads(rows[0][0]) if rows else {}
+
+    def recall_task(self, task_id: str) -> Task | None:
+        """The task as crewpost last wrote it, whatever has become of it since."""
+        rows = self._db.execute("SELECT * FROM tasks WHERE id = ?", (int(task_id),))
+        return _task(rows[0]) if rows else None
+
+    def task_ids(self) -> list[str]:
+        return [str(row[0]) for row in self._db.execute("SELECT id FROM tasks ORDER BY id")]
+
+    def last_task_id(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(id), 0) FROM tasks")[0][0])
+
+    # Requests
+
+    def add_request(self, row: RequestRow) -> bool:
+        """False if the id is known."""
+        sql = (
+            "INSERT INTO requests VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING RETURNING id"
+        )
+        return bool(self._db.execute(sql, row[:5]))
+
+    def end_request(self, request_id: str, ending: Record) -> bool:
+        """False if it has ended already: the first ending stands."""
+        sql = "UPDATE requests SET ending = ? WHERE id = ? AND ending IS NULL RETURNING id"
+        return bool(self._db.execute(sql, (encode_text(ending), request_id)))
+
+    def request(self, request_id: str) -> RequestRow | None:
+        rows = self._db.execute(f"{_REQUEST} WHERE id = ?", (request_id,))
+        return _request(rows[0]) if rows else None
+
+    def open_requests(self) -> list[RequestRow]:
+        sql = f"{_REQUEST} WHERE ending IS NULL ORDER BY opened"
+        return [_request(row) for row in self._db.execute(sql)]
+
+    # Facts
+
+    def fact(self, kind: str, name: str = "") -> Record | None:
+        rows = self._db.execute("SELECT data FROM facts WHERE kind = ? AND name = ?", (kind, name))
+        return json.loads(rows[0][0]) if rows else None
+
+    def facts(self, kind: str) -> dict[str, Record]:
+        rows = self._db.execute("SELECT name, data FROM facts WHERE kind = ?", (kind,))
+        return {name: json.loads(data) for name, data in rows}
+
+    def set_fact(self, kind: str, name: str, data: Record) -> None:
+        with self.transaction(durable=False):
+            self._db.execute(
+                "INSERT INTO facts VALUES (?, ?, ?)"
+                " ON CONFLICT (kind, name) DO UPDATE SET data = excluded.data",
+                (kind, name, encode_text(data)),
+            )
+
+
+def _loose_pattern(word: str) -> str:
+    # LIKE folds only ASCII, and JSON escapes some characters, so anything else is a wildcard.
+    return "%" + re.sub(r"[^A-Za-z0-9_.,:/@#-]+", "%", word[:200]) + "%"
+
+
+def _event(row: Any) -> Event:
+    return Event(row[0], row[1], row[2], json.loads(row[3]), row[4], row[5], row[6])
+
+
+def _task(row: Any) -> Task:
+    return tasks.read(str(row[0]), json.loads(row[1]), json.loads(row[2]))
+
+
+def _request(row: Any) -> RequestRow:
+    return RequestRow(row[0], row[1], row[2], row[3], row[4], row[5] and json.loads(row[5]))

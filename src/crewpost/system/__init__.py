@@ -1,0 +1,1 @@
+"""What crewpost needs of the operating system. It knows nothing of teams."""

@@ -1,0 +1,148 @@
+"""Telling processes apart, and ending them. A process is its pid and its start time."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from crewpost.system import posix
+
+if TYPE_CHECKING:
+    import psutil
+
+MARK = "CREWPOST_RUN"
+"""Set to `RUN/MEMBER/` for a member. Descendants inherit it even if they leave its group."""
+
+GRACE_SECONDS = 2.0
+
+
+class Process(NamedTuple):
+    pid: int
+    started: str
+
+    @property
+    def alive(self) -> bool:
+        return find(self.pid) == self
+
+
+def find(pid: int) -> Process | None:
+    """The running process that has this pid now."""
+    if sys.platform == "linux":
+        # Clock ticks since boot: unlike psutil's start time, they ignore changes to the clock.
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                fields = file.read(4096).rpartition(b")")[2].split()
+        except OSError:
+            return None
+        ended = not fields or fields[0] in b"ZX"
+        return None if ended else Process(pid, f"{_boot_id()}:{fields[19].decode()}")
+    import psutil
+
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return Process(pid, str(process.create_time()))
+    return None
+
+
+def current() -> Process:
+    process = find(os.getpid())
+    assert process is not None
+    return process
+
+
+def from_claude_code(record: object) -> Process | None:
+    """The process in a roster's `leadProcess`, if its pid means anything here."""
+    if not isinstance(record, dict) or type(record.get("pid")) is not int:
+        return None
+    if sys.platform != "linux":
+        return None
+    if record.get("pidSpace") != f"{os.uname().nodename}#{os.readlink('/proc/self/ns/pid')}":
+        return None
+    return Process(record["pid"], f"{_boot_id()}:{record.get('procStart')}")
+
+
+class Ancestor(NamedTuple):
+    process: Process | None
+    mark: str
+    arguments: list[str]
+
+
+def lineage() -> Iterator[Ancestor]:
+    """This process, then its parent, and so on up."""
+    import psutil
+
+    for process in (psutil.Process(), *psutil.Process().parents()):
+        with suppress(psutil.Error):
+            yield Ancestor(find(process.pid), _mark_of(process), process.cmdline())
+
+
+def end(roots: Iterable[Process], mark: str) -> None:
+    """End these processes, those whose mark starts with `mark`, and all their descendants.
+
+    Returns once they are gone: each is asked first, and killed after the grace time.
+    """
+    import psutil
+
+    roots = list(roots)
+    groups = {root.pid for root in roots if root.alive}
+    doomed: set[psutil.Process] = set()
+    kill_at = time.monotonic() + GRACE_SECONDS
+    while True:
+        # Looked for anew each time, since a dying process may still fork.
+        newcomers = _family(roots, mark) - doomed
+        doomed = {process for process in doomed | newcomers if _is_running(process)}
+        if not doomed:
+            break
+        overdue = time.monotonic() - kill_at
+        for process in doomed if overdue > 0 else newcomers:
+            with suppress(psutil.Error):
+                (process.kill if overdue > 0 else process.terminate)()
+        if overdue > GRACE_SECONDS:
+            break  # stuck in the kernel, or not ours to signal
+        time.sleep(0.02)
+    for group in groups:
+        posix.signal_group(group, posix.SIGKILL)
+
+
+def _family(roots: list[Process], mark: str) -> "set[psutil.Process]":
+    import psutil
+
+    root_pids = {root.pid for root in roots if root.alive}
+    children: dict[int, list[psutil.Process]] = {}
+    frontier = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            children.setdefault(process.ppid(), []).append(process)
+            if pid in root_pids or _mark_of(process).startswith(mark):
+                frontier.append(process)
+    family = set()
+    while frontier:
+        process = frontier.pop()
+        if process.pid != os.getpid():
+            family.add(process)
+            frontier += children.pop(process.pid, [])
+    return family
+
+
+def _is_running(process: "psutil.Process") -> bool:
+    return process.is_running() and find(process.pid) is not None
+
+
+def _mark_of(process: "psutil.Process") -> str:
+    import psutil
+
+    try:
+        return process.environ().get(MARK, "")
+    except (psutil.Error, OSError):
+        return ""
+
+
+@cache
+def _boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id", "rb") as file:
+        return file.read(8).decode()

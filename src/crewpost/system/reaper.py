@@ -1,0 +1,58 @@
+"""A small process that outlives its parent just long enough to end the parent's children.
+
+The parent writes a line to a pipe as each child starts and ends. However the parent dies, the
+kernel closes that pipe.
+"""
+
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+from crewpost.system import processes
+from crewpost.system.processes import Process
+
+
+class Reaper:
+    def __init__(self, mark: str) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, mark],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def adopt(self, child: Process) -> None:
+        self._tell(f"{child.pid} {child.started}\n")
+
+    def forget(self, child: Process) -> None:
+        self._tell(f"{child.pid}\n")
+
+    def close(self) -> None:
+        """End whatever is left, and wait until it is gone."""
+        self._process.communicate()
+
+    def _tell(self, line: str) -> None:
+        assert self._process.stdin
+        # If someone killed the reaper, the next run still finds the children in the ledger.
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(line.encode())
+
+
+def _reap(mark: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `pkill -f crewpost` must not disarm it
+    import psutil  # noqa: F401  (loaded now, so that the end is prompt)
+
+    children = {}
+    for line in sys.stdin:
+        pid, *started = line.split()
+        if started:
+            children[pid] = Process(int(pid), started[0])
+        else:
+            children.pop(pid, None)
+    processes.end(children.values(), mark)
+
+
+if __name__ == "__main__":
+    _reap(sys.argv[1])

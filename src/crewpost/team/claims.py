@@ -1,0 +1,249 @@
+"""Who holds a task. Every claim raises the task's fence, so a late holder cannot finish it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from crewpost.errors import BadInput, ClaimLost, Conflict, NotFound
+from crewpost.protocol import graph, limits, names
+from crewpost.protocol.envelope import Letter
+from crewpost.protocol.roster import Roster
+from crewpost.protocol.task import COMPLETED, FAILED_OWNER, IN_PROGRESS, PENDING, Task
+from crewpost.store.contract import Change, Store
+from crewpost.team.board import Board, TaskRef, excerpt, moved, refuse_finished
+from crewpost.team.mail import Mail
+from crewpost.team.presence import Presence
+
+# A claim is checked under the task's lock, so the list that it is picked from may be this old.
+_RECENT_SECONDS = 1.0
+
+
+def fits(task: Task, member: str, roster: Roster) -> bool:
+    if task.owner:
+        return task.owner == member
+    return task.group is None or task.group in (member, roster.role(member))
+
+
+class Claims:
+    def __init__(self, store: Store, board: Board, mail: Mail, presence: Presence) -> None:
+        self._store = store
+        self._board = board
+        self._mail = mail
+        self._presence = presence
+
+    def claim_next(self, member: str, *, ttl: float | None = None) -> Task | None:
+        """The first task that is assigned to the member, or else ready and open to it."""
+        for max_age in (_RECENT_SECONDS, 0):
+            tasks = self._board.snapshot(max_age)
+            if self.free_abandoned(tasks.values()):
+                tasks = self._board.snapshot(_RECENT_SECONDS)
+            for task in self._candidates(member, tasks):
+                with suppress(Conflict, NotFound):
+                    return self.claim(member, task, ttl=ttl)
+        return None
+
+    def claim(
+        self, member: str, task: TaskRef, *, ttl: float | None = None, supervised: bool = False
+    ) -> Task:
+        """Without `ttl`, it lasts until it is finished or released, or its member is dead."""
+
+        def change(current: Task) -> Change:
+            self._refuse_claim(current, member)
+            claimed = current._replace(
+                status=IN_PROGRESS,
+                owner=member,
+                fence=current.fence + 1,
+                holder=member,
+                claimed_at=self._store.ledger.now(),
+                expires=self._expiry(ttl),
+                supervised=supervised,
+                assigned=current.owner == member,
+            )
+            return moved(claimed, "task_claimed", member, fence=claimed.fence)
+
+        try:
+            return self._board.change(task, change)
+        except Conflict:
+            if not self.free_abandoned([self._board.get(task)]):
+                raise
+        return self._board.change(task, change)
+
+    def renew(self, member: str, task: TaskRef, ttl: float, fence: int | None = None) -> Task:
+        def change(current: Task) -> Change:
+            _require_holder(current, member, _fence(task, fence))
+            return moved(current._replace(expires=self._expiry(ttl)), "task_renewed", member)
+
+        return self._board.change(task, change)
+
+    def confirm(self, member: str, task: Task) -> None:
+        """Raises ClaimLost unless the claim that gave `task` still stands."""
+        _require_holder(self._board.get(task), member, task.fence)
+
+    def complete(
+        self,
+        member: str,
+        task: TaskRef,
+        result: str | None = None,
+        fence: int | None = None,
+        letters: Sequence[Letter] = (),
+    ) -> Task:
+        if result is not None and len(result) > limits.LINE_BYTES:
+            raise BadInput("The result is over the limit of 64 MiB.", "Give a file's path instead.")
+
+        def change(current: Task) -> Change:
+            self._require_finisher(current, member, _fence(task, fence))
+            done = current._replace(
+                status=COMPLETED,
+                owner=member,
+                result=result,
+                error=None,
+                attempts=current.attempts + 1,
+            )
+            shown = result and excerpt(result, 2_000)
+            return moved(done, "task_completed", member, result=shown)._replace(letters=letters)
+
+        return self._board.change(task, change)
+
+    def fail(
+        self,
+        member: str,
+        task: TaskRef,
+        reason: str,
+        fence: int | None = None,
+        letters: Sequence[Letter] = (),
+        *,
+        final: bool = True,
+    ) -> Task:
+        """Unless `final`, a task that has attempts left goes back on the board."""
+
+        def change(current: Task) -> Change:
+            self._require_finisher(current, member, _fence(task, fence))
+            tried = _handed_back(current)._replace(attempts=current.attempts + 1, error=reason)
+            event = "task_attempt_failed"
+            if final or tried.attempts >= tried.max_attempts:
+                tried, event = tried._replace(owner=FAILED_OWNER), "task_failed"
+            details = {"reason": excerpt(reason, 2_000), "attempts": tried.attempts}
+            return moved(tried, event, member, **details)._replace(letters=letters)
+
+        return self._board.change(task, change)
+
+    def release(self, member: str, task: TaskRef, fence: int | None = None) -> Task:
+        """Give a task up. The lead and the person may also take one from its owner."""
+        leads = self._store.roster.read().leads(member)
+
+        def change(current: Task) -> Change:
+            refuse_finished(current)
+            assignee = current.status == PENDING and current.owner == member
+            if not (leads or assignee):
+                _require_holder(current, member, _fence(task, fence))
+            released = current._replace(status=PENDING, owner=None)
+            return moved(released, "task_released", member, owner=current.owner)
+
+        return self._board.change(task, change)
+
+    def hand_back(self, task: Task, reason: str) -> Task:
+        """Undo a claim whose work was cut short. The attempt is not counted."""
+
+        def change(current: Task) -> Change:
+            _require_holder(current, task.owner or "", task.fence or None)
+            details = {"owner": current.owner, "reason": reason}
+            return moved(_handed_back(current), "task_released", names.SYSTEM, **details)
+
+        return self._board.change(task, change)
+
+    def free_abandoned(self, tasks: Iterable[Task]) -> list[Task]:
+        """Release the tasks whose lease has run out or whose owner is dead, and tell the lead."""
+        freed = []
+        for task in [task for task in tasks if task.status == IN_PROGRESS]:
+            if self._abandonment(task):
+                with suppress(Conflict, NotFound):
+                    freed.append(self._board.change(task, self._free))
+        if freed:
+            self._mail.deliver_owed()
+        return freed
+
+    def _free(self, task: Task) -> Change:
+        reason = self._abandonment(task) if task.status == IN_PROGRESS else None
+        if reason is None:
+            raise Conflict(f"Task {task.id} is not abandoned.")
+        roster = self._store.roster.read()
+        lead = roster.lead if roster.lead in roster.members else names.HUMAN
+        notice = f"Task {excerpt(task.label, 200)} is back on the board: {reason}."
+        freed = task._replace(status=PENDING, owner=None)
+        change = moved(freed, "task_released", names.SYSTEM, owner=task.owner, reason=reason)
+        return change._replace(letters=[self._mail.letter(names.SYSTEM, lead, notice)])
+
+    def _abandonment(self, task: Task) -> str | None:
+        if task.leased and task.expires is not None and task.expires <= self._store.ledger.now():
+            return f"the lease of {task.owner} ran out"
+        if task.owner is None or not self._presence.is_gone(task.owner, self._store.roster.read()):
+            return None
+        # Someone who claims by hand under a stopped member's name is not that dead process.
+        activity = self._presence.activity(task.owner)
+        if activity and task.leased and not task.supervised and task.claimed_at > activity.since:
+            return None
+        return f"its owner {task.owner} is no longer running"
+
+    def _candidates(self, member: str, tasks: dict[str, Task]) -> Iterator[Task]:
+        roster = self._store.roster.read()
+        mine = [task for task in tasks.values() if task.owner == member and task.status == PENDING]
+        yield from (task for task in mine if not graph.open_blockers(task, tasks.get))
+        yield from (t for t in graph.startable(tasks) if not t.owner and fits(t, member, roster))
+
+    def _refuse_claim(self, task: Task, member: str) -> None:
+        refuse_finished(task)
+        if task.owner and (task.owner != member or task.status == IN_PROGRESS):
+            raise Conflict(f"Task {task.id} is owned by {task.owner}.", "Claim another task.")
+        if not fits(task, member, self._store.roster.read()):
+            raise Conflict(
+                f"Task {task.id} is for {task.group}.",
+                f"To change that, run `crewpost tasks assign {task.id} {member}`.",
+            )
+        self._refuse_blocked(task)
+
+    def _refuse_blocked(self, task: Task) -> None:
+        if blockers := graph.open_blockers(task, self._store.tasks.get):
+            raise Conflict(
+                f"Task {task.id} waits for task {', '.join(blockers)}.", "Finish that first."
+            )
+
+    def _require_finisher(self, task: Task, member: str, fence: int | None) -> None:
+        """The holder; or, if no one has begun the task, its assignee, the lead or the person."""
+        if task.status == PENDING and not task.failed and fence is None:
+            leads = self._store.roster.read().leads(member) and task.holder != member
+            if task.owner == member or (task.owner is None and leads):
+                self._refuse_blocked(task)
+                return
+        _require_holder(task, member, fence)
+
+    def _expiry(self, ttl: float | None) -> float | None:
+        if ttl is not None and not 0 <= ttl < 1e9:
+            raise BadInput(f"A lease cannot last {ttl} seconds.", "Leave it out for no limit.")
+        return None if ttl is None else self._store.ledger.now() + ttl
+
+
+def _require_holder(task: Task, member: str, fence: int | None) -> None:
+    look = f"Stop, and see `crewpost tasks show {task.id}`."
+    if task.status == COMPLETED or task.failed:
+        raise ClaimLost(
+            f"Task {task.id} has {'failed' if task.failed else 'been completed'}.", look
+        )
+    if task.status != IN_PROGRESS or task.owner != member:
+        owned = f"{task.owner} does" if task.owner not in (None, member) else "it is not claimed"
+        raise ClaimLost(f"{member} does not hold task {task.id}: {owned}.", look)
+    if fence is not None and fence != task.fence:
+        raise ClaimLost(f"Task {task.id} was claimed anew after claim number {fence}.", look)
+    if fence is None and task.leased and task.supervised:
+        raise ClaimLost(
+            f"A run holds task {task.id} for {member}, and will check and finish it.",
+            "A program finishes its task by exiting, and a model with its `finish_task` tool.",
+        )
+
+
+def _fence(task: TaskRef, stated: int | None) -> int | None:
+    if stated is None and isinstance(task, Task) and task.leased:
+        return task.fence
+    return stated
+
+
+def _handed_back(task: Task) -> Task:
+    return task._replace(status=PENDING, owner=task.owner if task.assigned else None)

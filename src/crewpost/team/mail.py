@@ -1,0 +1,189 @@
+"""Sending and receiving. Delivery is at least once, and a repeat says that it is one."""
+
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from typing import NamedTuple
+
+from crewpost.errors import Conflict, CrewpostError, NotAllowed, StoreError
+from crewpost.protocol import envelope, names, stamps
+from crewpost.protocol.envelope import Letter, Message
+from crewpost.protocol.jsontext import Record
+from crewpost.protocol.payloads import Payload
+from crewpost.store.contract import Delivery, Store
+from crewpost.team import roster as rosters
+from crewpost.team.presence import Presence, inbox_seat
+
+POLL_SECONDS = 1.0
+"""How often a waiting reader looks anyway, in case a notification was missed."""
+
+
+class Draft(NamedTuple):
+    to: str
+    text: str | Payload
+    key: str | None = None
+    """A sender's drafts to one recipient with the same key are stored once."""
+    summary: str | None = None
+
+
+class Receipt(NamedTuple):
+    id: str
+    to: str
+    offline: bool
+    """The recipient is known not to be running. The message waits for it."""
+    duplicate: bool
+    """The key was used before, so this is the earlier message's receipt."""
+
+    def to_json(self) -> Record:
+        return self._asdict()
+
+
+class Mail:
+    def __init__(
+        self, store: Store, presence: Presence, side_effects: Callable[[str, list[Message]], None]
+    ) -> None:
+        """`side_effects` is applied to mail as it is taken, before its reader sees it."""
+        self._store = store
+        self._presence = presence
+        self._side_effects = side_effects
+
+    def send(self, sender: str, drafts: Iterable[Draft | tuple[str, str]]) -> list[Receipt]:
+        """All are checked before any is sent, and all are committed at once."""
+        roster, ledger = self._store.roster.read(), self._store.ledger
+        now = stamps.iso(ledger.now())
+        wanted = [draft if isinstance(draft, Draft) else Draft(*draft) for draft in drafts]
+        letters = [
+            envelope.compose(
+                sender,
+                rosters.resolve(draft.to, roster),
+                draft.text,
+                timestamp=now,
+                key=draft.key,
+                summary=draft.summary,
+            )
+            for draft in wanted
+        ]
+        offline = {
+            name: self._presence.is_gone(name, roster)
+            for name in dict.fromkeys(letter.recipient for letter in letters)
+        }
+        receipts = []
+        new: dict[str, Letter] = {}
+        with ledger.transaction():
+            for draft, letter in zip(wanted, letters, strict=True):
+                to = letter.recipient
+                used = draft.key is not None and (letter.id in new or ledger.knows(to, letter.id))
+                if not used:
+                    new[letter.id] = letter
+                receipts.append(Receipt(letter.id, to, offline[to], used))
+            ledger.post(list(new.values()))
+        # After a failure the caller will send again. Only a key makes that harmless.
+        unkeyed = [m.id for d, m in zip(wanted, letters, strict=True) if d.key is None]
+        self._place(list(offline), withdraw=unkeyed)
+        return receipts
+
+    def broadcast(self, sender: str, text: str, key: str | None = None) -> list[Receipt]:
+        others = [name for name in self._store.roster.read().members if name != sender]
+        return self.send(sender, [Draft(name, text, key) for name in others])
+
+    def letter(self, sender: str, recipient: str, body: str | Payload) -> Letter:
+        """Mail to commit along with another change. Call `deliver_owed` afterwards."""
+        now = stamps.iso(self._store.ledger.now())
+        return envelope.compose(sender, recipient, body, timestamp=now)
+
+    def post(self, letter: Letter) -> None:
+        """Commit a letter. Call `deliver_owed` afterwards."""
+        self._store.ledger.post([letter])
+
+    def deliver_owed(self) -> None:
+        """Place all mail that is committed and not yet in its inbox."""
+        self._place(self._store.ledger.recipients_owed())
+
+    def peek(self, name: str, timeout: float = 0) -> list[Message]:
+        self._store.roster.read()
+        return self._wait(name, timeout, lambda: Delivery(self._store.inboxes.peek(name), []))[0]
+
+    @contextmanager
+    def receive(self, name: str, timeout: float = 0) -> Iterator[list[Message]]:
+        with self.consume(name):
+            delivery = self._wait(name, timeout, lambda: self.take(name))
+            yield list(delivery.messages)
+            self.acknowledge(name, delivery)
+
+    @asynccontextmanager
+    async def receive_async(self, name: str, timeout: float = 0) -> AsyncIterator[list[Message]]:
+        import asyncio
+
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+        deadline = loop.time() + timeout
+        with self.consume(name), self._watch(name, lambda: loop.call_soon_threadsafe(changed.set)):
+            while True:
+                changed.clear()
+                delivery = await asyncio.to_thread(self.take, name)
+                if delivery.messages or (left := deadline - loop.time()) <= 0:
+                    break
+                poll = loop.call_later(min(left, POLL_SECONDS), changed.set)
+                await changed.wait()
+                poll.cancel()
+            yield list(delivery.messages)
+            await asyncio.to_thread(self.acknowledge, name, delivery)
+
+    def consume(self, name: str) -> AbstractContextManager[object]:
+        """Become the inbox's one consumer, which alone may `take` and `acknowledge`."""
+        peek = "You can look without taking, with `crewpost read --peek`."
+        if (caller := self._presence.marked_member()) not in (None, name):
+            raise NotAllowed(f"This process belongs to {caller}, not to {name}.", peek)
+        if self._presence.is_read_by_claude_code(name, self._store.roster.read()):
+            raise Conflict(f"A running Claude Code reads the inbox of {name}.", peek)
+        seat = self._store.seats.take(inbox_seat(name))
+        if seat is None:
+            raise Conflict(f"Another reader, or a run, is taking the mail of {name}.", peek)
+        return seat
+
+    def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
+        self._store.roster.read()
+        delivery = self._store.inboxes.take(name, wanted)
+        self._side_effects(name, delivery.messages)
+        return delivery
+
+    def acknowledge(self, name: str, delivery: Delivery) -> None:
+        native = self._store.roster.read().is_native(name)
+        self._store.inboxes.acknowledge(name, delivery, prune=not native)
+
+    def _place(self, recipients: Sequence[str], withdraw: Sequence[str] = ()) -> None:
+        failures: dict[str, CrewpostError] = {}
+        for name in recipients:
+            try:
+                self._store.inboxes.place(name, withdraw)
+            except CrewpostError as error:
+                failures[name] = error
+        if failures:
+            first = next(iter(failures.values()))
+            others = " The other recipients have theirs." if len(failures) < len(recipients) else ""
+            raise StoreError(
+                f"Mail did not reach {', '.join(failures)}. {first.cause}{others}", first.remedy
+            ) from first
+
+    def _wait(self, name: str, timeout: float, look: Callable[[], Delivery]) -> Delivery:
+        deadline = time.monotonic() + timeout
+        delivery = look()
+        if delivery.messages or timeout <= 0:
+            return delivery
+        changed = threading.Event()
+        with self._watch(name, changed.set):
+            while True:
+                changed.clear()
+                delivery = look()
+                if delivery.messages or (left := deadline - time.monotonic()) <= 0:
+                    return delivery
+                changed.wait(min(left, POLL_SECONDS))
+
+    def _watch(self, name: str, wake: Callable[[], object]) -> AbstractContextManager[object]:
+        stem = names.file_stem(name)
+
+        def notify(changed: str) -> None:
+            if changed == stem:
+                wake()
+
+        return self._store.inboxes.watch(notify)

@@ -1,0 +1,78 @@
+"""Acting as one member of a team."""
+
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import TYPE_CHECKING
+
+from crewpost.protocol.envelope import Message
+from crewpost.protocol.task import Task
+from crewpost.team.mail import Draft, Receipt
+
+if TYPE_CHECKING:
+    from crewpost.team.board import TaskRef
+    from crewpost.team.team import Team
+
+
+class Member:
+    def __init__(self, team: "Team", name: str) -> None:
+        self.team = team
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<Member {self.name}@{self.team.name}>"
+
+    def send(
+        self, to: str, text: str, *, key: str | None = None, summary: str | None = None
+    ) -> Receipt:
+        """Once this returns, the message is safe. With a `key`, sending it again is harmless."""
+        return self.team.mail.send(self.name, [Draft(to, text, key, summary)])[0]
+
+    def send_many(self, drafts: Iterable[Draft | tuple[str, str]]) -> list[Receipt]:
+        """Send `(to, text)` pairs in one commit. If one is refused, none is sent."""
+        return self.team.mail.send(self.name, drafts)
+
+    def broadcast(self, text: str, *, key: str | None = None) -> list[Receipt]:
+        """Send to every other member."""
+        return self.team.mail.broadcast(self.name, text, key)
+
+    def peek(self, timeout: float = 0) -> list[Message]:
+        """Unread mail, which stays unread."""
+        return self.team.mail.peek(self.name, timeout)
+
+    def receive(self, timeout: float = 0) -> AbstractContextManager[list[Message]]:
+        """Unread mail, waiting up to `timeout` seconds for some.
+
+        It is acknowledged when the block ends cleanly, and otherwise offered again.
+        """
+        return self.team.mail.receive(self.name, timeout)
+
+    def receive_async(self, timeout: float = 0) -> AbstractAsyncContextManager[list[Message]]:
+        """`receive` for `async with`."""
+        return self.team.mail.receive_async(self.name, timeout)
+
+    def claim(self, task: "TaskRef | None" = None, *, ttl: float | None = None) -> Task | None:
+        """Take this task, or else the next ready one: None when there is none.
+
+        With `ttl`, others may take it over after that many seconds unless it is renewed.
+        """
+        if task is None:
+            return self.team.claims.claim_next(self.name, ttl=ttl)
+        return self.team.claims.claim(self.name, task, ttl=ttl)
+
+    def renew(self, task: "TaskRef", ttl: float, *, fence: int | None = None) -> Task:
+        """Make the lease last `ttl` seconds from now."""
+        return self.team.claims.renew(self.name, task, ttl, fence)
+
+    def complete(
+        self, task: "TaskRef", result: str | None = None, *, fence: int | None = None
+    ) -> Task:
+        """Pass the task that `claim` returned: it carries the fence. Raises ClaimLost."""
+        return self.team.claims.complete(self.name, task, result, fence)
+
+    def fail(self, task: "TaskRef", reason: str = "", *, fence: int | None = None) -> Task:
+        """The task stays failed, and its dependants blocked, until someone retries it."""
+        return self.team.claims.fail(self.name, task, reason or "No reason was given.", fence)
+
+    def release(self, task: "TaskRef", *, fence: int | None = None) -> Task:
+        """Put the task back for anyone."""
+        return self.team.claims.release(self.name, task, fence)

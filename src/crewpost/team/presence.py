@@ -1,0 +1,149 @@
+"""Who is running, as far as the evidence shows, and on whose behalf this process acts."""
+
+import os
+from itertools import pairwise
+from typing import NamedTuple
+
+from crewpost.protocol import names
+from crewpost.protocol.events import Event
+from crewpost.protocol.jsontext import Record
+from crewpost.protocol.roster import Roster
+from crewpost.store.contract import Store
+from crewpost.system import processes
+from crewpost.system.processes import Process
+
+STARTING = "starting"
+IDLE = "idle"
+BUSY = "busy"
+WAITING = "waiting"
+RESTING = "resting"
+STOPPED = "stopped"
+FAILED = "failed"
+DEAD = "dead"
+UNKNOWN = "unknown"
+
+RUN_SEAT = "run"
+
+
+class Activity(NamedTuple):
+    """A supervisor's account of one of its members."""
+
+    state: str
+    since: float
+    supervisor: Process
+    process: Process | None = None
+    detail: str | None = None
+    session: str | None = None
+    usage: Record | None = None
+
+    @property
+    def abandoned(self) -> bool:
+        """Its supervisor died without saying so, and its own process is gone too."""
+        return not self.supervisor.alive and not (self.process and self.process.alive)
+
+
+def inbox_seat(name: str) -> str:
+    return f"inbox-{names.file_stem(name)}"
+
+
+def run_mark(run_id: str, member: str | None = None) -> str:
+    return f"{run_id}/{member}/" if member else f"{run_id}/"
+
+
+class Presence:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def activity(self, name: str) -> Activity | None:
+        fact = self._store.ledger.fact("member", name)
+        return _activity(fact) if fact else None
+
+    def activities(self) -> dict[str, Activity]:
+        facts = self._store.ledger.facts("member")
+        return {name: _activity(fact) for name, fact in facts.items()}
+
+    def record(self, name: str, activity: Activity, *, announce: bool) -> None:
+        with self._store.ledger.transaction(durable=False):
+            self._store.ledger.set_fact("member", name, activity._asdict())
+            if announce:
+                details = {"state": activity.state, "detail": activity.detail}
+                self._store.ledger.record(Event("member_state", name, None, details))
+
+    def last_run(self) -> Record | None:
+        return self._store.ledger.fact("run")
+
+    def record_run(self, run: Record, event: Event) -> None:
+        with self._store.ledger.transaction():
+            self._store.ledger.set_fact("run", "", run)
+            self._store.ledger.record(event)
+
+    def state(self, name: str, roster: Roster) -> str:
+        if activity := self.activity(name):
+            if activity.state not in (STOPPED, FAILED):
+                return DEAD if activity.abandoned else activity.state
+            return activity.state
+        row = roster.members.get(name, {})
+        host = _claude_code_process(name, roster)
+        if host and not host.alive:
+            return DEAD
+        if isinstance(row.get("isActive"), bool):  # false means between turns, not gone
+            return BUSY if row["isActive"] else IDLE
+        return UNKNOWN
+
+    def is_gone(self, name: str, roster: Roster) -> bool:
+        """Known not to be running. A member with no recorded process is not known to be."""
+        return self.state(name, roster) in (STOPPED, FAILED, DEAD) and not self.is_listening(name)
+
+    def running(self, roster: Roster) -> list[str]:
+        """The members that are known to have a live process."""
+        ours = {name: activity.process for name, activity in self.activities().items()}
+        hosts = {
+            name: ours.get(name) or _claude_code_process(name, roster) for name in roster.members
+        }
+        return [name for name, process in hosts.items() if process and process.alive]
+
+    def is_listening(self, name: str) -> bool:
+        # A supervisor keeps the seat of a member that has failed, but reads nothing for it.
+        activity = self.activity(name)
+        supervised = activity and activity.state == FAILED and activity.supervisor.alive
+        return not supervised and self._store.seats.is_taken(inbox_seat(name))
+
+    def is_read_by_claude_code(self, name: str, roster: Roster) -> bool:
+        host = _claude_code_process(name, roster)
+        return bool(host and host.alive)
+
+    def marked_member(self, mark: str | None = None) -> str | None:
+        """The member of this team's run whose environment this is, or carries `mark`."""
+        if mark is None:
+            mark = os.environ.get(processes.MARK, "")
+        run_id, _, rest = mark.partition("/")
+        ours = run_id and run_id == (self.last_run() or {}).get("id")
+        return rest.rstrip("/") if ours else None
+
+    def teammate_above(self, roster: Roster) -> str | None:
+        """The teammate from whose process this one descends, whatever it calls itself."""
+        recorded = {a.process: name for name, a in self.activities().items() if a.process}
+        for ancestor in processes.lineage():
+            name = recorded.get(ancestor.process) if ancestor.process else None
+            name = name or self.marked_member(ancestor.mark)
+            name = name or _claude_code_teammate(ancestor.arguments, roster)
+            if name and name != roster.lead:
+                return name
+        return None
+
+
+def _claude_code_process(name: str, roster: Roster) -> Process | None:
+    """The lead's process, for the lead and for the teammates that run inside it."""
+    if name == roster.lead or roster.members.get(name, {}).get("backendType") == "in-process":
+        return processes.from_claude_code(roster.record.get("leadProcess"))
+    return None
+
+
+def _claude_code_teammate(arguments: list[str], roster: Roster) -> str | None:
+    flags = dict(pairwise(arguments))
+    return flags.get("--agent-name") if flags.get("--team-name") == roster.team else None
+
+
+def _activity(fact: Record) -> Activity:
+    process = fact["process"] and Process(*fact["process"])
+    return Activity(**fact)._replace(supervisor=Process(*fact["supervisor"]), process=process)

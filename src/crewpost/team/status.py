@@ -1,0 +1,65 @@
+"""A team at a glance. Looking changes no team file."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from crewpost.protocol import graph, stamps
+from crewpost.protocol.jsontext import Record
+from crewpost.protocol.roster import Roster
+from crewpost.protocol.task import COMPLETED, IN_PROGRESS, PENDING, UNREADABLE
+from crewpost.team import presence
+from crewpost.team.requests import Request
+
+if TYPE_CHECKING:
+    from crewpost.team.team import Team
+
+
+def of(team: "Team") -> Record:
+    roster, tasks, requests = team.roster, team.tasks.snapshot(), team.requests.open()
+    shown = [task for task in tasks.values() if not task.hidden]
+    counts = Counter(task.status for task in shown)
+    working: dict[str | None, list[str]] = {}
+    for task in shown:
+        if task.status == IN_PROGRESS:
+            working.setdefault(task.owner, []).append(task.id)
+    inboxes = team.store.inboxes
+    return {
+        "team": roster.team,
+        "members": [
+            _member(team, name, roster, working.get(name, []), requests)
+            for name in sorted(roster.members)
+        ],
+        "unread": {name: len(inboxes.peek(name)) for name in inboxes.names()},
+        "tasks": {status: counts[status] for status in (PENDING, IN_PROGRESS, COMPLETED)},
+        "ready": [task.id for task in graph.ready(tasks)],
+        "blocked": {
+            task.id: blockers
+            for task in shown
+            if task.status == PENDING and (blockers := graph.open_blockers(task, tasks.get))
+        },
+        "failed": [task.id for task in shown if task.failed],
+        "unreadable": [task.id for task in shown if task.status == UNREADABLE],
+        "requests": [request.to_json() for request in requests],
+        "running": team.store.seats.is_taken(presence.RUN_SEAT),
+    }
+
+
+def _member(
+    team: "Team", name: str, roster: Roster, tasks: list[str], requests: list[Request]
+) -> Record:
+    state, activity = team.presence.state(name, roster), team.presence.activity(name)
+    since = activity.since if activity and activity.state == state else None
+    if asked := [request for request in requests if request.asker == name]:
+        state, since = presence.WAITING, asked[0].opened
+    elif state == presence.UNKNOWN and team.presence.is_listening(name):
+        state = presence.IDLE
+    return {
+        "name": name,
+        "state": state,
+        "since": since and stamps.iso(since),
+        "role": roster.role(name),
+        "tasks": tasks,
+        "requests": [request.id for request in asked],
+        "detail": activity and activity.detail,
+        "usage": activity and activity.usage,
+    }

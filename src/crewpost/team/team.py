@@ -1,0 +1,153 @@
+"""A team: the library's front door."""
+
+import os
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from crewpost.errors import BadInput, Conflict, NotFound, choices
+from crewpost.protocol import envelope, names
+from crewpost.protocol.envelope import Message
+from crewpost.protocol.events import Event
+from crewpost.protocol.jsontext import Record
+from crewpost.protocol.roster import Roster
+from crewpost.store import site_from_environment
+from crewpost.store.contract import Site, Store
+from crewpost.team import roster as rosters
+from crewpost.team.history import History
+from crewpost.team.mail import Mail
+from crewpost.team.member import Member
+from crewpost.team.presence import RUN_SEAT, Presence
+
+if TYPE_CHECKING:  # imported on first use: sending mail should not pay for the rest
+    from crewpost.team.board import Board
+    from crewpost.team.claims import Claims
+    from crewpost.team.requests import Requests
+
+
+class Team:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.name = store.roster.read().team
+        self.history = History(store.ledger)
+        self.presence = Presence(store)
+        self.mail = Mail(store, self.presence, self._apply_side_effects)
+
+    @classmethod
+    def create(cls, name: str, description: str = "", *, site: Site | None = None) -> "Team":
+        """A new team, whose one member is `team-lead`."""
+        names.check(name, "team")
+        roster = Roster.new(name, description=description, cwd=os.getcwd(), now=time.time())
+        event = Event("team_created", names.HUMAN, None, {"team": name})
+        return cls((site or site_from_environment()).create(roster, event))
+
+    @classmethod
+    def open(cls, name: str | None = None, *, site: Site | None = None) -> "Team":
+        """The team of that name; or the one that the environment names; or the only one."""
+        site = site or site_from_environment()
+        name = _chosen(name, site)
+        store = site.open(name)
+        if store is None:
+            raise NotFound(f"There is no team {name[:80]!r}.", choices(name, site.names(), "teams"))
+        return cls(store)
+
+    @staticmethod
+    def names(*, site: Site | None = None) -> list[str]:
+        return list((site or site_from_environment()).names())
+
+    @classmethod
+    def history_of(cls, name: str | None = None, *, site: Site | None = None) -> History:
+        """A team's log, which outlives the team."""
+        site = site or site_from_environment()
+        name = _chosen(name, site)
+        if site.open(name) is None and (ledger := site.past_ledger(name)):
+            return History(ledger)
+        return cls.open(name, site=site).history
+
+    def __repr__(self) -> str:
+        return f"<Team {self.name}>"
+
+    @property
+    def roster(self) -> Roster:
+        return self.store.roster.read()
+
+    @cached_property
+    def tasks(self) -> "Board":
+        from crewpost.team.board import Board
+
+        return Board(self.store, self.mail)
+
+    @cached_property
+    def claims(self) -> "Claims":
+        from crewpost.team.claims import Claims
+
+        return Claims(self.store, self.tasks, self.mail, self.presence)
+
+    @cached_property
+    def requests(self) -> "Requests":
+        from crewpost.team.requests import Requests
+
+        return Requests(self.store, self.mail, self.presence)
+
+    def join(self, name: str, *, role: str = rosters.DEFAULT_ROLE) -> Member:
+        rosters.join(self.store, name, role)
+        return Member(self, name)
+
+    def member(self, name: str | None = None) -> Member:
+        """Act as this member; or the one that the environment names; or `human`."""
+        return Member(self, rosters.resolve(identity(name), self.roster))
+
+    def status(self) -> Record:
+        from crewpost.team import status
+
+        return status.of(self)
+
+    def delete(self) -> None:
+        """Remove the team's files. Its log, unread mail included, stays readable."""
+        seat = self.store.seats.take(RUN_SEAT)
+        if seat is None:
+            raise Conflict(f"The team {self.name!r} is running.", "Stop its `crewpost run` first.")
+        with seat:
+            self.discard()
+
+    def discard(self) -> None:
+        """`delete`, for the holder of the team's run seat."""
+        if running := self.presence.running(self.roster):
+            raise Conflict(
+                f"The team {self.name!r} is in use by {', '.join(running)}.", "Stop them first."
+            )
+        self.history.record("team_deleted", names.HUMAN)
+        self.store.delete()
+
+    def close(self) -> None:
+        """Let go of the ledger and of file notifications. Using the team again reopens them."""
+        self.store.close()
+
+    def _apply_side_effects(self, recipient: str, messages: list[Message]) -> None:
+        if control := [message for message in messages if message.kind != envelope.TEXT]:
+            self.requests.apply(recipient, control)
+
+
+def identity(stated: str | None = None) -> str:
+    return stated or _from_environment("CREWPOST_MEMBER", "ATM_IDENTITY") or names.HUMAN
+
+
+def _chosen(stated: str | None, site: Site) -> str:
+    if name := stated or _from_environment("CREWPOST_TEAM", "ATM_TEAM"):
+        return name
+    teams = list(site.names())
+    if not teams:
+        raise NotFound(
+            "There are no teams.",
+            "Start one with `crewpost run FILE` or `crewpost teams create NAME`.",
+        )
+    if len(teams) > 1:
+        raise BadInput(
+            "There is more than one team.",
+            f"Name one with --team or CREWPOST_TEAM. {choices('', teams, 'teams')}",
+        )
+    return teams[0]
+
+
+def _from_environment(*variables: str) -> str | None:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), None)
