@@ -72,7 +72,11 @@ class Child(asyncio.SubprocessProtocol):
         else:
             how = f"was ended by signal {-status} ({signal.strsignal(-status)})"
         words = self._errors.decode(errors="replace").strip()
-        return f"{how}: {words}" if words else f"{how}."
+        earlier, _, last = words.rpartition("\n")
+        # The last line first: it is usually the error, and a summary shows only the beginning.
+        return (f"{how}: {last}" if last else f"{how}.") + (
+            earlier and f"\nBefore that:\n{earlier}"
+        )
 
     def pipe_data_received(self, fd: int, data: bytes | bytearray) -> None:
         if fd == 1:

@@ -1,5 +1,6 @@
 """`send`, `broadcast` and `read`."""
 
+import io
 import sys
 
 from crewpost.cli import output
@@ -72,8 +73,9 @@ def _text(options: Options) -> str:
     if options.stdin == (options.text is not None):
         options.usage_error("give either TEXT or --stdin")
     if options.stdin:
-        # One byte past the limit is enough to be refused.
-        return sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1).decode(errors="surrogateescape")
+        # One character past the limit is enough to be refused.
+        given = io.TextIOWrapper(sys.stdin.buffer, "utf-8", "surrogateescape", newline="")
+        return given.read(limits.MESSAGE_BYTES + 1)
     return str(options.text)
 
 

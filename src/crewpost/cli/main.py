@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if not words or words[0] not in _BY_NAME:
         overview().parse_args(words or ["--help"])
-    options = parser_for(words[0]).parse_args(words[1:])
+    options = _parse(parser_for(words[0]), words[1:])
     try:
         status: int = options.run(options) or 0
         sys.stdout.flush()
@@ -84,6 +84,19 @@ def overview() -> Parser:
     parser.add_argument("--version", action="version", version=f"crewpost {crewpost.__version__}")
     parser.add_argument("command", type=_refuse_command, help=argparse.SUPPRESS)
     return parser
+
+
+def _parse(parser: Parser, words: list[str]) -> argparse.Namespace:
+    options, extra = parser.parse_known_args(words)
+    if extra and "text" in options:
+        # Before Python 3.13, `send ada --team crew TEXT` gives up on TEXT at the option.
+        late = Parser(prog=parser.prog, usage=parser.format_usage().removeprefix("usage: "))
+        late.add_argument("text", nargs="?")
+        if options.text is None:
+            return late.parse_args(extra, options)
+    if extra:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    return options
 
 
 def _refuse_command(word: str) -> str:

@@ -1,9 +1,10 @@
 """The task board: what there is to do, and in which order. `claims` has who does it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from crewpost.errors import BadInput, Conflict, NotFound, choices
+from crewpost.errors import BadInput, Conflict, NotFound, StoreError, choices
 from crewpost.protocol import envelope, graph, limits, names, payloads
 from crewpost.protocol.events import Event
 from crewpost.protocol.task import COMPLETED, DEFAULT_ATTEMPTS, DELETED, IN_PROGRESS, PENDING, Task
@@ -222,10 +223,10 @@ class Board:
         def unlink(other: Task) -> Change:
             return Change(other._replace(blocks=_without(other.blocks, task_id)))
 
-        for blocker in added:
-            self._store.tasks.update(blocker, link)
-        for blocker in removed:
-            self._store.tasks.update(blocker, unlink)
+        for blockers, change in (added, link), (removed, unlink):
+            for blocker in blockers:
+                with suppress(StoreError):  # the task itself is stored, and must be reported so
+                    self._store.tasks.update(blocker, change)
 
 
 def moved(task: Task, event: str, actor: str, **details: object) -> Change:

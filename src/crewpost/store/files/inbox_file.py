@@ -49,6 +49,7 @@ class InboxFile:
         self.path = path
         self._disk = writer
         self._last: Snapshot | None = None
+        self._renamed = False
 
     def read(self) -> Contents:
         """Of a damaged file, the entries that are whole."""
@@ -82,7 +83,6 @@ class InboxFile:
         return self._replace(b"[" + _joined(entries, first=True), lock, room=0)
 
     def append(self, tail: Tail, entries: list[bytes], lock: NativeLock) -> Tail:
-        """Call `sync` afterwards, once the lock is released."""
         addition = _joined(entries, first=bool(tail.empty))
         descriptor = os.open(self.path, os.O_RDWR)
         try:
@@ -102,13 +102,18 @@ class InboxFile:
         return self._replace(body, lock, room=len(body) // 8 if len(body) > _ROOMY_FROM else 0)
 
     def sync(self) -> None:
-        if self._disk.sync:
+        """Call after `append` or `rewrite`, once the lock is released."""
+        if self._renamed:
+            self._disk.sync_folder(os.path.dirname(self.path))
+            self._renamed = False
+        elif self._disk.sync:
             with open(self.path, "rb", buffering=0) as file:
                 self._disk.sync_file(file.fileno())
 
     def _replace(self, body: bytes, lock: NativeLock, room: int) -> Tail:
         data = b"".join((body, b" " * room, _CLOSE))
-        self._disk.replace(self.path, data, lock)
+        self._disk.stage(self.path, data, lock)
+        self._renamed = True
         return Tail(*disk.signature(os.stat(self.path)), len(body), len(data) - 1, body == b"[")
 
 

@@ -94,6 +94,7 @@ class FileInboxes:
                 kept, dropped = entries.after_handling(contents.entries, delivery.messages, prune)
                 self._archive(name, dropped)
                 tail = file.rewrite(map(jsontext.encode, kept), lock)
+            file.sync()
             with self._ledger.transaction(durable=False):
                 self._ledger.settle(name, delivery.rows)
                 self._ledger.record(_receipt("mail_handled", name, delivery.messages))

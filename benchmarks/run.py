@@ -1,0 +1,133 @@
+"""Times crewpost beside its peers and prints a Markdown table.
+
+    python3 benchmarks/run.py [--rounds N] [WORD...]
+
+Each side is installed in its own environment under `.tools/`. The sides take turns, each in a new,
+empty home. With words, only the rows that hold one of them are run.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+ENVIRONMENTS = HERE.parent / ".tools" / "benchmarks"
+PEERS = {"cc-team": "cc-team==0.1.0", "clawteam": "clawteam==0.2.0", "hcom": "hcom==0.7.31"}
+
+
+class Row(NamedTuple):
+    title: str
+    workload: str
+    peer: str
+    goal: float | None
+    """How many times faster than the peer crewpost means to be."""
+    durability: str = "power"
+    tail: bool = False
+
+
+ROWS = [
+    Row("Send", "send 0", "cc-team", 2),
+    Row("Send after 1,000 handled", "send 1000", "cc-team", 10),
+    Row("Send after 10,000 handled", "send 10000", "cc-team", 50),
+    Row("Send onto 10,000 unread", "send_onto_unread 10000", "cc-team", 20),
+    Row("Send, no sync", "send 0", "clawteam", 1, "process"),
+    Row("Send, with sync (the peer has none)", "send 0", "clawteam", None),
+    Row("Send 100, no sync", "send_batch 100", "clawteam", 5, "process"),
+    Row("Send 100, with sync (the peer has none)", "send_batch 100", "clawteam", None),
+    Row("Read 5 after 10,000, no sync", "read_five 10000", "clawteam", 1, "process"),
+    Row("Read 5 after 10,000, with sync (the peer has none)", "read_five 10000", "clawteam", None),
+    Row("Drain 10,000 unread", "drain 10000", "cc-team", 2),
+    Row("Wake a waiting reader", "wake 100", "hcom", 2, tail=True),
+    Row("CPU of a waiting reader, per second", "idle_cpu 5", "hcom", None),
+    Row("CLI send", "command_send", "cc-team", 2),
+    Row("CLI read", "command_read", "cc-team", 2),
+    Row("CLI send, beside Rust", "command_send", "hcom", None),
+    Row("Add, claim and complete among 2,000 tasks", "task_cycle 2000", "cc-team", 5),
+    Row("List the ready among 2,000 tasks", "list_ready 2000", "clawteam", 5),
+    Row("Run 400 commands of 50 ms, 8 at a time", "task_graph 400", "make", 1 / 1.2),
+]
+
+
+def install(side):
+    folder = ENVIRONMENTS / side
+    pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet"]
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        wanted = (
+            [PEERS[side]]
+            if side in PEERS
+            else ["-c", HERE.parent / "requirements.lock", HERE.parent]
+        )
+        subprocess.run([*pip, *wanted], check=True)
+        (folder / "installed").touch()
+    elif side == "crewpost":
+        subprocess.run([*pip, "--no-deps", "--force-reinstall", HERE.parent], check=True)
+
+
+def measure(side, row):
+    python = ENVIRONMENTS / (side if side in PEERS else "crewpost") / "bin" / "python"
+    # Beside the checkout, since a temporary folder may be in memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(dir=ENVIRONMENTS) as home:
+        environment = {
+            "HOME": home,
+            "TMPDIR": home,
+            "PATH": "/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "CREWPOST_DURABILITY": row.durability,
+        }
+        command = [python, HERE / "workloads.py", side, *row.workload.split()]
+        done = subprocess.run(
+            command,
+            cwd=home,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            check=True,
+        )
+    return json.loads(done.stdout)
+
+
+def ninety_ninth(timings):
+    return sorted(timings)[round(0.99 * (len(timings) - 1))]
+
+
+def report(row, rounds):
+    pairs = [(measure("crewpost", row), measure(row.peer, row)) for _ in range(rounds)]
+    ours, theirs = ([t for pair in pairs for t in pair[side]] for side in (0, 1))
+    second = ninety_ninth if row.tail else statistics.mean
+    ratios = [figure(theirs) / figure(ours) for figure in (statistics.median, second)]
+    by_round = [statistics.median(peer) / statistics.median(own) for own, peer in pairs]
+    goal = f"{row.goal:.2g}x, {'met' if min(ratios) >= row.goal else 'MISSED'}" if row.goal else ""
+    cells = [
+        row.title + (" (median / p99)" if row.tail else ""),
+        f"{statistics.median(ours):.4g} / {second(ours):.4g}",
+        f"{row.peer} {statistics.median(theirs):.4g} / {second(theirs):.4g}",
+        f"{ratios[0]:.2f}x / {ratios[1]:.2f}x",
+        f"{min(by_round):.2f} to {max(by_round):.2f}",
+        goal,
+    ]
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    words = [word.lower() for word in options.words] or [""]
+    rows = [row for row in ROWS if any(word in row.title.lower() for word in words)]
+    for side in ["crewpost", *sorted({row.peer for row in rows} & PEERS.keys())]:
+        install(side)
+    print("| Work | crewpost, ms (median / mean) | Peer, ms | Times faster | By round | Goal |")
+    print("|---|---|---|---|---|---|")
+    for row in rows:
+        report(row, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,197 @@
+"""The timed work. Runs in one side's own environment: `workloads.py SIDE WORKLOAD ARGUMENT...`.
+
+Prints a JSON list of timings in milliseconds. Each workload checks that its work was done.
+"""
+
+import importlib
+import json
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+
+def texts(count, label="message"):
+    return [f"{label}-{number} ".ljust(200, "x") for number in range(count)]
+
+
+def clock(timings, call, *arguments):
+    began = time.perf_counter()
+    value = call(*arguments)
+    timings.append((time.perf_counter() - began) * 1e3)
+    return value
+
+
+def _exchange(side, handled):
+    side.fill(texts(handled, "old"), handled=True)
+    sends, reads = [], []
+    for _ in range(12 if handled > 5_000 else 40):
+        for text in texts(5):
+            clock(sends, side.send, text)
+        assert sorted(clock(reads, side.read)) == texts(5)
+    return sends, reads
+
+
+def send(side, handled):
+    return _exchange(side, handled)[0]
+
+
+def read_five(side, handled):
+    return _exchange(side, handled)[1]
+
+
+def send_onto_unread(side, unread):
+    side.fill(texts(unread, "old"), handled=False)
+    timings = []
+    for text in texts(60):
+        clock(timings, side.send, text)
+    assert len(side.read()) == unread + 60
+    return timings
+
+
+def send_batch(side, size):
+    timings = []
+    for _ in range(20):
+        clock(timings, side.send_many, texts(size))
+        assert len(side.read()) == size
+    return timings
+
+
+def drain(side, unread):
+    side.fill(texts(unread), handled=False)
+    timings = []
+    assert len(clock(timings, side.read)) == unread
+    assert not side.read()
+    return timings
+
+
+def _listen(side):
+    return subprocess.Popen(side.listen_command(), stdout=subprocess.PIPE, text=True)
+
+
+def wake(side, count):
+    """From the start of a send until this process has the waiting reader's line."""
+    listener, timings = _listen(side), []
+    time.sleep(1)
+    try:
+        for text in texts(count):
+            time.sleep(random.uniform(0.1, 0.15))
+            sender = threading.Thread(target=side.send, args=[text])
+            began = time.perf_counter()
+            sender.start()
+            while text not in (line := listener.stdout.readline()):
+                assert line, "the listener ended"
+            timings.append((time.perf_counter() - began) * 1e3)
+            sender.join()
+            if getattr(side, "listens_once", False):
+                listener.communicate()
+                listener = _listen(side)
+    finally:
+        listener.kill()
+        listener.communicate()
+    return timings
+
+
+def idle_cpu(side, seconds):
+    """Milliseconds of CPU for each second that a reader waits. Linux only."""
+
+    def used():
+        threads = Path(f"/proc/{listener.pid}/task").iterdir()
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
+
+    listener = _listen(side)
+    try:
+        time.sleep(2)
+        before = used()
+        time.sleep(seconds)
+        return [(used() - before) / 1e6 / seconds]
+    finally:
+        listener.kill()
+        listener.communicate()
+
+
+def _commands(side):
+    def output(command):
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    sends, reads = [], []
+    for text in texts(12):
+        clock(sends, output, side.send_command(text))
+        assert text in clock(reads, output, side.read_command())
+    return sends, reads
+
+
+def command_send(side):
+    return _commands(side)[0]
+
+
+def command_read(side):
+    return _commands(side)[1]
+
+
+def _board(side, size):
+    """The second half of the tasks each wait for one of the first half."""
+    roots = [side.add_task(f"root {number}", []) for number in range(size // 2)]
+    for root in roots:
+        side.add_task(f"after {root}", [root])
+    return roots
+
+
+def task_cycle(side, size):
+    def cycle(root):
+        side.add_task("one more", [root])
+        side.claim(root)
+        side.complete(root)
+
+    timings = []
+    for root in _board(side, size)[:40]:
+        clock(timings, cycle, root)
+    return timings
+
+
+def list_ready(side, size):
+    roots, timings = _board(side, size), []
+    for _ in range(20):
+        assert len(clock(timings, side.ready)) == len(roots)
+    return timings
+
+
+def task_graph(runner, size):
+    """Layers of 16 commands of 50 ms, each waiting for two of the layer before; 8 at a time."""
+    blockers = {
+        n: sorted({n - 16, n // 16 * 16 - 16 + (n + 1) % 16}) if n >= 16 else []
+        for n in range(size)
+    }
+    if runner == "make":
+        names = " ".join(f"t{n}" for n in blockers)
+        rules = [
+            f"t{n}: {' '.join(f't{b}' for b in after)}\n\t@sleep 0.05"
+            for n, after in blockers.items()
+        ]
+        Path("Makefile").write_text("\n".join([f".PHONY: all {names}", f"all: {names}", *rules]))
+        command = ["make", "-j8"]
+    else:
+        head = 'name = "bench"\n[members.w]\nbackend = "command"\ncount = 8\ncommand = ["sleep", "0.05"]'
+        tasks = [
+            f'[[tasks]]\nkey = "t{n}"\nsubject = "Task {n}"\nafter = {json.dumps([f"t{b}" for b in after])}'
+            for n, after in blockers.items()
+        ]
+        Path("team.toml").write_text("\n".join([head, *tasks]))
+        command = [str(Path(sys.executable).with_name("crewpost")), "run", "team.toml"]
+    timings = []
+    clock(timings, lambda: subprocess.run(command, check=True, capture_output=True))
+    return timings
+
+
+def main(side, workload, *arguments):
+    assert not os.listdir(Path.home()), "start this through run.py, which gives it an empty home"
+    if workload != "task_graph":
+        side = importlib.import_module(f"sides.{side.replace('-', '_')}_side").Side()
+    print(json.dumps(globals()[workload](side, *map(int, arguments))))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,88 @@
+"""Every test runs in an environment built from nothing, with a scratch home."""
+
+import os
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from crewpost import Team
+from support import agents
+from support.model import ScriptedModel
+from support.project import Project
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if not name.startswith("PYTEST_"):
+            monkeypatch.delenv(name)
+    home, temporary, programs = tmp_path / "home", tmp_path / "tmp", tmp_path / "bin"
+    for folder in (home, temporary, programs):
+        folder.mkdir(mode=0o700)
+    # The machine's own agent CLIs must be out of reach, wherever they are installed.
+    for program in agents.ordinary_programs():
+        (programs / program.name).symlink_to(program)
+    environment = {
+        "HOME": home,
+        "TMPDIR": temporary,
+        "CLAUDE_CODE_TMPDIR": temporary,
+        "CLAUDE_CONFIG_DIR": home / "claude",
+        "CREWPOST_HOME": home / "state",
+        "PATH": f"{Path(sys.executable).parent}:{programs}",
+        "LANG": "C.UTF-8",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(home)
+    return home
+
+
+@pytest.fixture
+def team():
+    team = Team.create("crew")
+    yield team
+    team.close()
+
+
+@pytest.fixture
+def ada(team):
+    return team.join("ada")
+
+
+@pytest.fixture
+def bo(team):
+    return team.join("bo")
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path / "project")
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def claude(model, tmp_path, monkeypatch):
+    """The real Claude Code on PATH, talking to the scripted model, which this returns."""
+    (tmp_path / "bin" / "claude").symlink_to(agents.installed("claude"))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+    return model

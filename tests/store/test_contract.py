@@ -1,0 +1,177 @@
+"""What every store must do. Nothing here knows how a store keeps its records."""
+
+import threading
+import time
+
+import pytest
+
+from crewpost.errors import Conflict, NotFound
+from crewpost.protocol import envelope, task
+from crewpost.protocol.events import Event
+from crewpost.protocol.roster import Roster
+from crewpost.store import site_from_environment
+from crewpost.store.contract import Change
+from support import faults
+
+EVENT = Event("something", "ada", None, {})
+
+
+@pytest.fixture(params=["files"])
+def site():
+    return site_from_environment()
+
+
+def create(site, name="crew"):
+    return site.create(Roster.new(name, description="", cwd="/", now=time.time()), EVENT)
+
+
+@pytest.fixture
+def store(site):
+    store = create(site)
+    yield store
+    store.close()
+
+
+def post(store, *texts, place=True):
+    letters = [envelope.compose("ada", "bo", text, timestamp="now") for text in texts]
+    store.ledger.post(letters)
+    if place:
+        store.inboxes.place("bo")
+
+
+def texts(messages):
+    return [message.text for message in messages]
+
+
+def add_task(store, subject="Go"):
+    [added] = store.tasks.create(
+        lambda first: [Change(task.read(str(first), {"subject": subject}, {}))]
+    )
+    return added
+
+
+def test_a_name_is_one_team_however_it_is_spelt(site, store):
+    with pytest.raises(Conflict):
+        create(site, "CREW")
+    assert list(site.names()) == ["crew"]
+    assert site.open("Crew").roster.read().team == "crew"
+    assert site.open("other") is None
+
+
+def test_a_reused_name_inherits_nothing_and_the_old_history_stays(site, store):
+    post(store, "never read")
+    add_task(store)
+    store.delete()
+    assert "never read" in [e.data.get("text") for e in site.past_ledger("crew").events()]
+    again = create(site)
+    assert (again.inboxes.peek("bo"), again.tasks.all()) == ([], {})
+    with pytest.raises(NotFound):
+        store.roster.read()
+
+
+def test_taken_mail_stays_unread_until_acknowledged_and_is_then_a_repeat(store):
+    post(store, "one", "two")
+    assert [m.redelivered for m in store.inboxes.take("bo").messages] == [False, False]
+    post(store, "three")
+    delivery = store.inboxes.take("bo")
+    assert [m.redelivered for m in delivery.messages] == [True, True, False]
+    post(store, "four")
+    store.inboxes.acknowledge("bo", delivery, prune=True)
+    assert texts(store.inboxes.peek("bo")) == ["four"]
+
+
+def test_some_mail_can_be_handled_ahead_of_the_rest(store):
+    post(store, "chat", "control", "more chat")
+    delivery = store.inboxes.take("bo", lambda message: message.text == "control")
+    store.inboxes.acknowledge("bo", delivery, prune=True)
+    rest = store.inboxes.take("bo").messages
+    assert [(m.text, m.redelivered) for m in rest] == [("chat", False), ("more chat", False)]
+
+
+def test_mail_that_was_committed_and_never_placed_is_delivered_in_order(store):
+    post(store, "one", place=False)
+    assert texts(store.inboxes.peek("bo")) == ["one"]
+    post(store, "two")
+    assert texts(store.inboxes.take("bo").messages) == ["one", "two"]
+
+
+def test_a_watcher_hears_which_inbox_changed(store):
+    heard = threading.Event()
+    with store.inboxes.watch(lambda name: name == "bo" and heard.set()):
+        post(store, "wake up")
+        assert heard.wait(10)
+
+
+def test_a_transaction_that_fails_leaves_nothing(store):
+    before = store.ledger.last_seq()
+
+    def half_done():
+        with store.ledger.transaction():
+            post(store, "unsent", place=False)
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        half_done()
+    assert (store.ledger.last_seq(), store.inboxes.peek("bo")) == (before, [])
+
+
+def test_a_change_that_raises_changes_nothing(store):
+    added = add_task(store)
+    with pytest.raises(ZeroDivisionError):
+        store.tasks.update(added.id, lambda current: 1 / 0)
+    assert store.tasks.get(added.id) == added
+
+
+def test_a_task_change_commits_its_events_and_mail_with_it(store):
+    letter = envelope.compose("ada", "bo", "yours", timestamp="now")
+    added = add_task(store)
+    store.tasks.update(added.id, lambda t: Change(t._replace(result="42"), [EVENT], [letter]))
+    assert store.tasks.get(added.id).result == "42"
+    assert [event.type for event in store.ledger.events()][-2:] == ["something", "message"]
+    assert texts(store.inboxes.peek("bo")) == ["yours"]
+
+
+def test_ids_are_in_numeric_order_and_never_reused(store):
+    ids = [add_task(store).id for _ in range(11)]
+    store.tasks.update("11", lambda t: Change(t._replace(status=task.DELETED)))
+    assert store.tasks.update("11", Change) is None
+    assert add_task(store).id == "12"
+    assert list(store.tasks.all()) == [*ids[:10], "12"]
+    assert store.tasks.count() == 11
+
+
+def test_another_process_s_change_is_seen_at_once(site, store):
+    added = add_task(store)
+    for owner in ("aa", "bb", "cc"):
+        site.open("crew").tasks.update(added.id, lambda t, o=owner: Change(t._replace(owner=o)))
+        assert store.tasks.all()[added.id].owner == owner
+
+
+def test_no_update_is_lost_among_processes(site, store):
+    counter = add_task(store)
+
+    def work(number):
+        own = site.open("crew")
+        for step in range(10):
+            own.tasks.update(counter.id, lambda t: Change(t._replace(attempts=t.attempts + 1)))
+            add_task(own)
+            name = f"m{number}-{step}"
+            own.roster.update(lambda r, n=name: (r.with_member(n, role="r", cwd="/", now=0), []))
+
+    waits = [faults.in_child(lambda n=number: work(n)) for number in range(4)]
+    assert [wait() for wait in waits] == [0] * 4
+    assert store.tasks.get(counter.id).attempts == 40
+    assert len(store.tasks.all()) == len(store.roster.read().members) == 41
+
+
+def test_a_seat_has_one_holder_and_is_freed_by_its_death(site, store):
+    with store.seats.take("desk"):
+        assert site.seats("crew").is_taken("desk")
+        assert site.seats("crew").take("desk") is None
+
+    def die_seated():
+        with store.seats.take("desk"):
+            faults.kill("")
+
+    assert faults.in_child(die_seated)() == faults.KILLED
+    assert not store.seats.is_taken("desk")

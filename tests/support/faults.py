@@ -1,0 +1,57 @@
+"""Stopping an operation at its nth file or database step, with no hook in the product.
+
+A profiler sees each call into C. Those that reach the disk are the steps.
+"""
+
+import errno
+import os
+import signal
+import sqlite3
+import sys
+import traceback
+
+WRITES = {"open", "mkdir", "write", "pwrite", "flush", "fsync", "fdatasync", "replace", "rename"}
+STEPS = WRITES | {"rmdir", "unlink", "ftruncate", "flock", "close", "execute", "executemany"}
+_OWNERS = {"posix", "fcntl", "io", "_io", "sqlite3"}
+
+FINISHED, FAILED, SURVIVED, KILLED = 0, 3, 4, -signal.SIGKILL
+
+
+def in_child(work):
+    """Starts `work` in a fork. Returns a function that waits for its exit status."""
+    if (pid := os.fork()) == 0:
+        status = 1
+        try:
+            status = work() or 0
+        except BaseException:  # noqa: BLE001  (nothing may unwind into the parent's pytest)
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+    return lambda: os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def at_step(number, fault, steps=STEPS):
+    """From now on, count steps, and call `fault` just before this one. Returns the names seen."""
+    seen = []
+
+    def profile(_frame, event, function):
+        if event != "c_call" or function.__name__ not in steps:
+            return
+        owner = function.__module__ or type(function.__self__).__module__
+        if owner in _OWNERS:
+            seen.append(function.__name__)
+            if len(seen) == number:
+                fault(function.__name__)
+
+    sys.setprofile(profile)
+    return seen
+
+
+def kill(_step):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def fill_disk(step):
+    if step.startswith("execute"):
+        raise sqlite3.OperationalError("database or disk is full")
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -1,0 +1,119 @@
+"""Driving the CLI as a user does, and a folder with a team file to run."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+PROGRAM = [sys.executable, "-m", "crewpost"]
+
+
+def crewpost(*arguments, status=0, **options):
+    done = subprocess.run(
+        [*PROGRAM, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        **({"stdin": subprocess.DEVNULL} if "input" not in options else {}) | options,
+    )
+    assert "\nTraceback" not in f"\n{done.stderr}", done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def crewpost_json(*arguments, **options):
+    return json.loads(crewpost(*arguments, "--json", **options).stdout)
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+class Project:
+    def __init__(self, folder: Path):
+        folder.mkdir()
+        self.folder = folder
+        self.file = folder / "team.toml"
+        self._started = []
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def write(self, text, name="crew"):
+        self.file.write_text(f'name = "{name}"\n{textwrap.dedent(text)}')
+
+    def program(self, body, tasks, member="", count=1):
+        """A team of `worker`, a Python program in which `task` is its input."""
+        head = "import json, os, pathlib, subprocess, sys, time\ntask = json.load(sys.stdin)\n"
+        wait = (
+            "def wait_for(name):\n"
+            "    while not os.path.exists(name): time.sleep(0.01)\n"
+            "def note(name, value):\n"
+            "    with open(name, 'a') as file: print(json.dumps(value), file=file)\n"
+        )
+        (self / "work.py").write_text(head + wait + textwrap.dedent(body))
+        self.write(
+            f'[members.worker]\nbackend = "command"\ncount = {count}\n'
+            f'command = ["python", "-S", "work.py"]\n{member}\n{tasks_text(tasks)}'
+        )
+
+    def notes(self, name):
+        text = (self / name).read_text() if (self / name).exists() else ""
+        return [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+
+    def run(self, *flags, status=0):
+        return outcomes(crewpost_json("run", self.file, *flags, status=status))
+
+    def start(self, *flags):
+        """In the background, with its progress in `self.progress()`."""
+        with open(self.folder.parent / "progress.txt", "w") as progress:
+            process = subprocess.Popen(
+                [*PROGRAM, "run", self.file, "--json", *flags],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=progress,
+                text=True,
+            )
+        self._started.append(process)
+        until(lambda: "Running" in self.progress() or process.poll() is not None)
+        return process
+
+    def finish(self, process, status=0):
+        printed = process.communicate(timeout=90)[0]
+        assert "Traceback" not in self.progress(), self.progress()
+        assert process.returncode == status, printed + self.progress()
+        return outcomes(json.loads(printed))
+
+    def progress(self):
+        return (self.folder.parent / "progress.txt").read_text()
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.communicate()
+
+
+def tasks_text(tasks):
+    """From `{key: {field: value}}`."""
+    return "".join(
+        f'\n[[tasks]]\nkey = "{key}"\n'
+        + "".join(
+            f"{k} = {json.dumps(v)}\n" for k, v in ({"subject": f"Do {key}"} | fields).items()
+        )
+        for key, fields in tasks.items()
+    )
+
+
+class Outcomes(dict):
+    """A run's tasks by key, with the whole summary as `.summary`."""
+
+
+def outcomes(summary):
+    tasks = Outcomes((task["key"] or task["id"], task) for task in summary.get("tasks", ()))
+    tasks.summary = summary
+    return tasks

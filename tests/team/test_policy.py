@@ -1,0 +1,133 @@
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from crewpost import BadInput
+from crewpost.protocol import shell
+from crewpost.team.policy import Action, Policy, Rule
+
+
+def verdict(policy, kind, target, tool="Tool"):
+    ruling = policy.decide(Action(kind, target, tool, {}))
+    return "ask" if ruling is None else "allow" if ruling.allow else "deny"
+
+
+@pytest.fixture
+def policy(home):
+    (home / "work").mkdir()
+    allow = ["edit", "run:pytest *", "run:git *", "run:ls", "net:*.example.com", "tool:mcp__db__*"]
+    deny = ["run:git push *", "tool:mcp__db__drop"]
+    return Policy(allow, deny, workspace=home / "work", protected=[home / "work/team.toml"])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pytest",
+        "pytest -q tests/*.py",
+        "pytest -k 'a; rm -rf .'",
+        'pytest -k "a and b" 2>&1',
+        "pytest >/dev/null && git status; ls",
+        "git commit -m 'git push later'",
+        "git stash push",
+        "pytest \\\n  -q",
+    ],
+)
+def test_a_command_is_allowed_when_a_rule_fits_every_part(policy, command):
+    assert verdict(policy, "run", command) == "allow"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pytest; rm -rf .",
+        "pytest -q && rm -rf .",
+        "pytest | sh",
+        "pytest & rm x",
+        "pytest\nrm x",
+        "pytest $(rm x)",
+        'pytest "$(rm x)"',
+        "pytest `rm x`",
+        "pytest <(rm x)",
+        "pytest > ~/.bashrc",
+        "pytest >/dev/nullx",
+        "pytest # '\nrm x\n#'",
+        "pytest $'\\'' ; rm x #'",
+        "pytest 'unclosed",
+        "pytest \\",
+        "pytest-evil",
+        "./pytest",
+        "PATH=. pytest",
+        "ls -la",
+        "'pytest -q'",
+        "",
+    ],
+)
+def test_nothing_rides_along_with_an_allowed_command(policy, command):
+    assert verdict(policy, "run", command) == "ask"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git push",
+        "pytest && git  push origin main",
+        'git "pu"sh',
+        "/usr/bin/git push",
+        "git -C repo push",
+        "git -c a=b --no-pager push",
+        "A=1 git push",
+        "env -i timeout 5 git push",
+        "bash -c 'cd x; git push'",
+        "echo $(git push)",
+        'echo "`git push`"',
+        "(git push)",
+        "if true; then git push; fi",
+        "git push>log",
+    ],
+)
+def test_a_deny_on_any_part_wins(policy, command):
+    assert verdict(policy, "run", command) == "deny"
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*"ab ;&|\n'\"\\$`(){}<>#", "w ", "; w ", "2>&1"]), max_size=9))
+def test_what_is_read_as_plain_is_what_bash_runs(pieces):
+    text = "w " + "".join(pieces)
+    script = shell.split(text)
+    if not script.opaque:
+        spy = 'w() { printf "%s\\0" w "$@" END >&3; }; exec 3>&1\n'
+        printed = subprocess.run(["bash", "-c", spy + text], capture_output=True, text=True).stdout
+        ran = {tuple(call.split("\0")[:-1]) for call in printed.split("END\0")[:-1]}
+        assert ran <= set(script.commands)
+
+
+def test_edit_means_inside_the_workspace_and_never_what_grants_permission(home, policy):
+    (home / "work/link").symlink_to(home)
+    (home / "work/alias").symlink_to(home / "work/.git")
+    for path in ("a.py", "src/new/b.py", f"{home}/work/c.py", ".gitignore"):
+        assert verdict(policy, "edit", path) == "allow"
+    outside = ["../x", f"{home}/work2/x", "/etc/passwd", "link/x", "~/x", ""]
+    guarded = ["team.toml", ".git/hooks/x", "alias/config", "sub/.GIT/x", ".claude/settings.json"]
+    for path in outside + guarded:
+        assert verdict(policy, "edit", path) == "ask", path
+
+
+def test_hosts_and_tools_are_matched_whole(policy):
+    assert verdict(policy, "net", "API.example.com") == "allow"
+    assert verdict(policy, "net", "api.example.com.evil.test") == "ask"
+    assert verdict(policy, "tool", "", "mcp__db__query") == "allow"
+    assert verdict(policy, "tool", "", "mcp__db__drop") == "deny"
+
+
+def test_nothing_is_allowed_by_default(home):
+    empty = Policy([], [], workspace=home)
+    assert {verdict(empty, kind, "x") for kind in ("read", "edit", "run", "net", "tool")} == {"ask"}
+
+
+@pytest.mark.parametrize("rule", ["", "write", "run", "run:", "edit:src", "run:a; b", "Bash(ls)"])
+def test_a_rule_that_could_never_apply_is_refused(rule):
+    with pytest.raises(BadInput):
+        Rule.parse(rule)
