@@ -28,7 +28,7 @@ def clock(timings, call, *arguments):
 def _exchange(side, handled):
     side.fill(texts(handled, "old"), handled=True)
     sends, reads = [], []
-    for _ in range(12 if handled > 5_000 else 40):
+    while len(reads) < 200 and sum(sends) < 5_000:
         for text in texts(5):
             clock(sends, side.send, text)
         assert sorted(clock(reads, side.read)) == texts(5)

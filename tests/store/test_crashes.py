@@ -75,10 +75,14 @@ def test_p1_p2_on_a_full_disk_a_send_is_delivered_if_and_only_if_it_returned(tex
 
 
 @pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk])
-def test_p3_a_reader_stopped_at_any_step_loses_nothing_and_repeats_are_marked(home, fault):
+@pytest.mark.parametrize("second", ["ours", "theirs"], ids=["in place", "by copy"])
+def test_p3_a_reader_stopped_at_any_step_loses_nothing_and_repeats_are_marked(home, fault, second):
     def prepare(team):
         send_first(team)
-        native.append("bo", "cy", "theirs", team.name)
+        if second == "theirs":
+            native.append("bo", "cy", second, team.name)
+        else:
+            team.member("ada").send("bo", second)
 
     def receive(team):
         with team.member("bo").receive() as messages:
@@ -88,11 +92,11 @@ def test_p3_a_reader_stopped_at_any_step_loses_nothing_and_repeats_are_marked(ho
     for team, ending in sweep(prepare, receive, fault):
         seen, left = (home / f"{team.name}.seen").is_symlink(), drain(team)
         if not seen:
-            assert [text for text, _ in left] == ["first", "theirs"]
+            assert [text for text, _ in left] == ["first", second]
         elif ending == faults.FINISHED:
             assert left == []
         else:
-            assert left in ([], [("first", True), ("theirs", True)])
+            assert left in ([], [("first", True), (second, True)], [(second, True)])
         assert drain(team) == []
 
 

@@ -49,9 +49,6 @@ class Poller:
     def suspect_all(self) -> None:
         self._changed.update(self._desks)
 
-    def suspect(self, name: str) -> None:
-        self._changed.add(name)
-
     def poll(self) -> bool:
         """Apply control in the inboxes that may have changed. Returns whether there was any."""
         found = False
@@ -67,7 +64,6 @@ class Poller:
         self._poll(name)
         if name not in self._has_chat:
             return Delivery([], [])
-        self._has_chat.discard(name)
         return self._team.mail.take(name, lambda message: not _is_control(message))
 
     def _poll(self, name: str) -> bool:

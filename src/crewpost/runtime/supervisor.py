@@ -159,7 +159,6 @@ class Supervisor:
             self._rescan_at = 0
             return False
         worker.give(Job(claimed, self._poller.take_chat(worker.name)))
-        self._poller.suspect(worker.name)
         for other in self._workers:
             other.mail_turns_left = MOST_MAIL_TURNS
         return True

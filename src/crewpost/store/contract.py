@@ -22,6 +22,8 @@ class Change(NamedTuple):
     task: Task
     events: Sequence[Event] = ()
     letters: Sequence[Letter] = ()
+    durable: bool = True
+    """False if a power cut would make the change void anyway, so that it need not be synced."""
 
 
 class Delivery(NamedTuple):

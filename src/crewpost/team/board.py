@@ -218,10 +218,11 @@ class Board:
         """Claude Code records a dependency on both tasks. We read only `blockedBy`."""
 
         def link(other: Task) -> Change:
-            return Change(other._replace(blocks=(*_without(other.blocks, task_id), task_id)))
+            blocks = (*_without(other.blocks, task_id), task_id)
+            return Change(other._replace(blocks=blocks), durable=False)
 
         def unlink(other: Task) -> Change:
-            return Change(other._replace(blocks=_without(other.blocks, task_id)))
+            return Change(other._replace(blocks=_without(other.blocks, task_id)), durable=False)
 
         for blockers, change in (added, link), (removed, unlink):
             for blocker in blockers:

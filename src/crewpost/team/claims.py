@@ -58,7 +58,8 @@ class Claims:
                 supervised=supervised,
                 assigned=current.owner == member,
             )
-            return moved(claimed, "task_claimed", member, fence=claimed.fence)
+            change = moved(claimed, "task_claimed", member, fence=claimed.fence)
+            return change._replace(durable=not supervised)
 
         try:
             return self._board.change(task, change)

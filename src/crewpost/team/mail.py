@@ -64,13 +64,11 @@ class Mail:
             )
             for draft in wanted
         ]
-        offline = {
-            name: self._presence.is_gone(name, roster)
-            for name in dict.fromkeys(letter.recipient for letter in letters)
-        }
         receipts = []
         new: dict[str, Letter] = {}
         with ledger.transaction():
+            recipients = dict.fromkeys(letter.recipient for letter in letters)
+            offline = {name: self._presence.is_gone(name, roster) for name in recipients}
             for draft, letter in zip(wanted, letters, strict=True):
                 to = letter.recipient
                 used = draft.key is not None and (letter.id in new or ledger.knows(to, letter.id))

@@ -96,18 +96,20 @@ class Disk:
         self.stage(path, data, lock)
         self.sync_folder(os.path.dirname(path))
 
-    def stage(self, path: str, data: bytes, lock: NativeLock | None = None) -> None:
+    def stage(
+        self, path: str, data: bytes, lock: NativeLock | None = None, *, sync: bool = True
+    ) -> None:
         """Like `replace`, but the caller syncs the folder, once for many files."""
         check_size(path, len(data))
         draft = f"{path}.tmp.crewpost"  # Claude Code passes over `*.json.tmp.*`
         try:
-            with open(draft, "wb") as file:
+            with open(draft, "wb", PAGE) as file:
                 with suppress(FileNotFoundError):
                     os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
                 file.write(data)
                 file.flush()
-                if self.sync:
-                    posix.sync(file.fileno())
+                if sync:
+                    self.sync_file(file.fileno())
             if lock:
                 lock.confirm()
             os.replace(draft, path)

@@ -9,8 +9,8 @@ from crewpost.protocol.jsontext import Record
 from crewpost.store.ledger import TAKEN, Queue
 
 # What stays in the file of handled mail, for whoever looks at it with `cat`.
-KEPT_ENTRIES = 20
-_KEPT_CHARACTERS = 64 * 1024
+KEPT_ENTRIES = 10
+_KEPT_CHARACTERS = 16 * 1024
 
 
 def ledger_ids(unread: list[Record], queue: Queue, known: Callable[[str], bool]) -> list[str]:

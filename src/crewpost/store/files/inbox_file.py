@@ -10,7 +10,10 @@ from crewpost.store.files.disk import PAGE, Disk, Snapshot
 from crewpost.store.files.locks import NativeLock
 
 _CLOSE = b"\n]"
+_UNREAD = b'"read":false'
+_READ = b'"read":true '
 _ROOMY_FROM = 16 * PAGE
+_LEAN_ENTRIES = 40
 
 
 class Tail(NamedTuple):
@@ -60,6 +63,14 @@ class InboxFile:
             return Contents(list(jsontext.salvage(snapshot.data, envelope.is_entry)), snapshot)
         return Contents(snapshot.value, snapshot)
 
+    @property
+    def is_lean(self) -> bool:
+        """As last read. Pruning rewrites the file, so it waits until there is much to prune."""
+        last = self._last
+        return bool(
+            last and len(last.data) < _ROOMY_FROM and len(last.value or ()) <= _LEAN_ENTRIES
+        )
+
     def unchanged_since(self, tail: Tail) -> bool:
         try:
             return disk.signature(os.stat(self.path)) == tail[:3]
@@ -100,6 +111,28 @@ class InboxFile:
             os.close(descriptor)
         # Copying is slow once a backlog is large, so leave room for the entries to come.
         return self._replace(body, lock, room=len(body) // 8 if len(body) > _ROOMY_FROM else 0)
+
+    def mark_read(self, contents: Contents, ids: list[str], lock: NativeLock) -> Tail | None:
+        """Flip our own entries in place. None, and nothing written, unless that works for all.
+
+        Needs no sync: mail that a power cut makes unread again is known as a repeat by its id.
+        """
+        tail = self.tail_of(contents)
+        if tail is None or contents.snapshot is None:
+            return None
+        marks = (b'%s,"msgV":1,"msg_id":%s' % (_UNREAD, jsontext.encode(key)) for key in ids)
+        offsets = [contents.snapshot.data.find(mark) for mark in marks]
+        if len(set(offsets)) < len(ids) or any(
+            offset < 0 or offset % PAGE + len(_READ) > PAGE for offset in offsets
+        ):
+            return None
+        descriptor = os.open(self.path, os.O_RDWR)
+        try:
+            for offset in offsets:
+                self._disk.patch(descriptor, offset, _READ, lock)
+            return Tail(*disk.signature(os.fstat(descriptor)), *tail[3:])
+        finally:
+            os.close(descriptor)
 
     def sync(self) -> None:
         """Call after `append` or `rewrite`, once the lock is released."""

@@ -86,21 +86,24 @@ class FileInboxes:
             return
         file = self._file(name)
         with self._guard(name) as guard:
-            if not file.read().intact:
-                self._place(name, guard, repair=True)
+            trusted = Tail.decode(guard.note) is not None
+            if not file.is_lean:
+                file.read()  # parsed before the lock is taken
             with guard.native(file.path) as lock:
                 contents = file.read()
-                self._set_aside_if_damaged(file, contents)
-                kept, dropped = entries.after_handling(contents.entries, delivery.messages, prune)
-                self._archive(name, dropped)
-                tail = file.rewrite(map(jsontext.encode, kept), lock)
-            file.sync()
+                ids = [message.id for message in delivery.messages]
+                tail = file.mark_read(contents, ids, lock) if file.is_lean else None
+                rewritten = tail is None
+                if tail is None:
+                    tail = self._rewrite_handled(name, contents, delivery, prune, lock)
+            if rewritten:
+                file.sync()
             with self._ledger.transaction(durable=False):
                 self._ledger.settle(name, delivery.rows)
                 self._ledger.record(_receipt("mail_handled", name, delivery.messages))
-            # A sender may have died between its append and its mark: let the next one look.
-            in_step = contents.intact and not self._ledger.unplaced(name)
-            guard.leave_note(tail.encode() if in_step else b"")
+            # A sender may have died between its append and its mark: then the next one must look.
+            if trusted or not self._ledger.unplaced(name):
+                guard.leave_note(tail.encode())
 
     def archive(self, name: str) -> None:
         """Copy the whole inbox to the ledger."""
@@ -131,6 +134,17 @@ class FileInboxes:
             self._ledger.mark_placed(name, rows)
             guard.leave_note(tail.encode())
         return True
+
+    def _rewrite_handled(
+        self, name: str, contents: Contents, delivery: Delivery, prune: bool, lock: NativeLock
+    ) -> Tail:
+        file = self._file(name)
+        if not contents.intact:
+            self._ledger.mark_placed(name, self._place_after_others(name, lock)[0])
+            contents = file.read()
+        kept, dropped = entries.after_handling(contents.entries, delivery.messages, prune)
+        self._archive(name, dropped)
+        return file.rewrite(map(jsontext.encode, kept), lock)
 
     def _place_after_others(self, name: str, lock: NativeLock) -> tuple[list[int], Tail]:
         """Place mail in a file that we did not write last, and so cannot trust unread."""

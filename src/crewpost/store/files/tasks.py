@@ -79,7 +79,9 @@ class FileTasks:
                     first += 1
                 created = self._commit(build(first))
                 for task in created:
-                    self._disk.stage(self._path(task.id), _encode(task) + b" " * _ROOM, lock)
+                    # One sync for a whole batch: the ledger's copy stands in for an empty file.
+                    data = _encode(task) + b" " * _ROOM
+                    self._disk.stage(self._path(task.id), data, lock, sync=len(created) == 1)
             self._disk.sync_folder(self._folder)
             self._census = count + len(created), first + len(created) - 1
             created.sort(key=lambda task: int(task.id))
@@ -104,7 +106,7 @@ class FileTasks:
                 if task.status == DELETED:
                     self._remove(task_id, lock)
                     return task
-                self._write(task, snapshot, lock)
+                self._write(task, snapshot, lock, changed.durable)
             if task_id in self._tasks:
                 self._tasks[task_id] = task
             self._signatures.pop(task_id, None)
@@ -112,14 +114,14 @@ class FileTasks:
 
     def _commit(self, changes: Sequence[Change]) -> list[Task]:
         saved = [change.task._replace(record=change.task.to_record()) for change in changes]
-        with self._ledger.transaction():
+        with self._ledger.transaction(durable=any(change.durable for change in changes)):
             self._ledger.save_tasks(saved)
             self._ledger.record(*(event for change in changes for event in change.events))
             if letters := [letter for change in changes for letter in change.letters]:
                 self._ledger.post(letters)
         return saved
 
-    def _write(self, task: Task, old: Snapshot, lock: NativeLock) -> None:
+    def _write(self, task: Task, old: Snapshot, lock: NativeLock, durable: bool) -> None:
         data = _encode(task)
         if not len(data) <= len(old.data) <= PAGE:
             self._disk.replace(self._path(task.id), data + b" " * _ROOM, lock)
@@ -127,7 +129,8 @@ class FileTasks:
         descriptor = os.open(self._path(task.id), os.O_RDWR)
         try:
             self._disk.patch(descriptor, 0, data.ljust(len(old.data)), lock)
-            self._disk.sync_file(descriptor)
+            if durable:
+                self._disk.sync_file(descriptor)
         finally:
             os.close(descriptor)
 

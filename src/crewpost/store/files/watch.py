@@ -50,11 +50,8 @@ class FolderWatch:
         from watchdog.observers import Observer
 
         observer = Observer()
-        wanted: list[type[FileSystemEvent]] = [
-            events.FileModifiedEvent,
-            events.FileMovedEvent,
-            events.FileCreatedEvent,
-        ]
+        # Not creations: each write begins with a lock folder, and watchdog holds back a burst.
+        wanted: list[type[FileSystemEvent]] = [events.FileModifiedEvent, events.FileMovedEvent]
         observer.schedule(self, self._folder, event_filter=wanted)  # type: ignore[arg-type]
         observer.start()
         return observer
