@@ -174,11 +174,10 @@ def task_graph(runner, size):
         Path("Makefile").write_text("\n".join([f".PHONY: all {names}", f"all: {names}", *rules]))
         command = ["make", "-j8"]
     else:
-        head = 'name = "bench"\n[members.w]\nbackend = "command"\ncount = 8\ncommand = ["sleep", "0.05"]'
-        tasks = [
-            f'[[tasks]]\nkey = "t{n}"\nsubject = "Task {n}"\nafter = {json.dumps([f"t{b}" for b in after])}'
-            for n, after in blockers.items()
-        ]
+        head = 'name = "bench"\n[members.w]\nbackend = "command"\ncount = 8\n'
+        head += 'command = ["sleep", "0.05"]'
+        keys = {n: json.dumps([f"t{b}" for b in after]) for n, after in blockers.items()}
+        tasks = [f'[[tasks]]\nkey = "t{n}"\nsubject = "Task {n}"\nafter = {keys[n]}' for n in keys]
         Path("team.toml").write_text("\n".join([head, *tasks]))
         command = [str(Path(sys.executable).with_name("crewpost")), "run", "team.toml"]
     timings = []

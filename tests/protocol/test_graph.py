@@ -40,7 +40,8 @@ def test_a_new_dependency_is_refused_exactly_when_it_closes_a_cycle(pairs):
             with pytest.raises(BadInput):
                 graph.in_order(extended)
         else:
-            assert len(graph.in_order(edges := extended)) == 5
+            edges = extended
+            assert len(graph.in_order(edges)) == 5
 
 
 def test_a_subject_stays_text_in_every_drawing():

@@ -182,7 +182,8 @@ def test_p5_p9_a_member_can_neither_eat_the_leads_mail_nor_answer_a_request(proj
         request = json.loads(subprocess.check_output(["crewpost", "requests", "--json"]))[0]["id"]
         bare = {k: v for k, v in os.environ.items() if k not in ("CREWPOST_RUN", "CREWPOST_MEMBER")}
         for words, env in (["read"], None), (["approve", request], None), (["deny", request], bare):
-            tried = subprocess.run(["crewpost", *words, "--as", "team-lead", "--json"], env=env, stdout=-1)
+            command = ["crewpost", *words, "--as", "team-lead", "--json"]
+            tried = subprocess.run(command, env=env, stdout=subprocess.PIPE)
             print(json.loads(tried.stdout)["error"])
     """
     project.program(body, {"a": {}})

@@ -71,7 +71,7 @@ def test_p1_p2_on_a_full_disk_a_send_is_delivered_if_and_only_if_it_returned(tex
         send_first, lambda t: t.member("ada").send("bo", text), faults.fill_disk
     ):
         expected = ["first"] if ending == faults.FAILED else ["first", text]
-        assert [text for text, _ in drain(team)] == expected
+        assert [got for got, _ in drain(team)] == expected
 
 
 @pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk])
