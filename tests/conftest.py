@@ -1,6 +1,7 @@
 """Every test runs in an environment built from nothing, with a scratch home."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import hypothesis
 import pytest
 
 from crewpost import Team
+from crewpost.system.processes import Process
 from support import agents
 from support.model import ScriptedModel
 from support.project import Project
@@ -45,7 +47,16 @@ def home(tmp_path, monkeypatch):
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.chdir(home)
-    return home
+    yield home
+    if (home / "state").exists() and any((home / "state").glob("teams/*/run.log")):
+        end_background_runs()
+
+
+def end_background_runs():
+    for team in map(Team.open, Team.names()):
+        supervisor = Process(*(team.presence.last_run() or {}).get("process", (0, "")))
+        if supervisor.alive and supervisor.pid != os.getpid():
+            os.kill(supervisor.pid, signal.SIGKILL)
 
 
 @pytest.fixture
@@ -81,8 +92,33 @@ def model():
 @pytest.fixture
 def claude(model, tmp_path, monkeypatch):
     """The real Claude Code on PATH, talking to the scripted model, which this returns."""
-    (tmp_path / "bin" / "claude").symlink_to(agents.installed("claude"))
+    for name, value in agents.set_up("claude", tmp_path / "bin", model.url).items():
+        monkeypatch.setenv(name, value)
+    return model
+
+
+@pytest.fixture
+def codex(model, tmp_path, monkeypatch):
+    """The real Codex on PATH, talking to the scripted model, which this returns."""
+    for name, value in agents.set_up("codex", tmp_path / "bin", model.url).items():
+        monkeypatch.setenv(name, value)
+    return model
+
+
+@pytest.fixture
+def gemini(model, tmp_path, monkeypatch):
+    """The real Gemini CLI on PATH, talking to the scripted model, which this returns."""
+    for name, value in agents.set_up("gemini", tmp_path / "bin", model.url).items():
+        monkeypatch.setenv(name, value)
+    return model
+
+
+@pytest.fixture
+def acp(model, tmp_path, monkeypatch):
+    """A small ACP agent on PATH as `acp-agent`, talking to the scripted model."""
+    source = Path(agents.__file__).with_name("acp_agent.py")
+    program = tmp_path / "bin" / "acp-agent"
+    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{source}" "$@"\n')
+    program.chmod(0o755)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-    monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
     return model

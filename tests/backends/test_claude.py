@@ -10,25 +10,13 @@ import pytest
 
 from crewpost import Team
 from support import native
-from support.model import TOKENS_IN, TOKENS_OUT, Call, Refuse, Say, done, shell, team_tool
-from support.project import crewpost, crewpost_json, tasks_text, until
+from support.model import TOKENS_IN, TOKENS_OUT, Call, Refuse, Say, done, held, shell, team_tool
+from support.project import crewpost, crewpost_json, events, process_of, requests, tasks_text, until
 
 pytestmark = pytest.mark.agents
 
 ADA = '[members.ada]\nbackend = "claude"\nprompt = "You write the back end."\n'
 ONCE = tasks_text({"a": {"attempts": 1}})
-
-
-def requests():
-    return Team.open("crew").requests.open()
-
-
-def process_of(name):
-    return Team.open("crew").presence.activity(name).process
-
-
-def held(gate, step):
-    return lambda: gate.wait(60) and step
 
 
 def test_two_claude_codes_and_a_program_change_a_repository(project, claude):
@@ -223,7 +211,58 @@ def test_s6_a_turn_is_not_disturbed_and_relayed_text_stays_text(project, claude)
     assert [message["text"] for message in crewpost_json("read")] == ["Read them."]
 
 
-def test_a_turn_that_no_one_asked_for_is_not_taken_for_the_next_tasks(project, claude):
+def test_no_work_goes_on_in_the_background_after_a_turn(project, claude):
+    project.write('[policy]\nallow = ["run:*"]\n' + ADA + ONCE)
+    project.run(status=1)
+    tools = {tool["name"]: json.dumps(tool) for tool in claude.requests["ada"][0]["tools"]}
+    assert [name for name, text in tools.items() if '"run_in_background":' in text] == []
+
+
+def test_a_check_that_leaves_a_child_does_not_end_the_agent(project, claude):
+    project.write(ADA + tasks_text({"a": {"check": "sleep 600 &"}, "b": {"attempts": 1}}))
+    claude.script("ada", *done("A."), *done("B."))
+    project.run()
+    assert [e["state"] for e in events("member_state")].count("starting") == 1
+
+
+def test_cost_is_counted_once_after_a_clean_stop_and_a_resume(project, claude):
+    claude.script("ada", *done("A."), *done("B."))
+    for keys in ("a", "ab"):
+        project.write(ADA + tasks_text({key: {} for key in keys}))
+        tasks = project.run()
+    assert tasks["a"]["usage"]["cost_usd"] == pytest.approx(tasks["b"]["usage"]["cost_usd"])
+
+
+def test_a_turn_that_is_cut_short_still_counts_its_tokens(project, claude):
+    project.write(ADA + ONCE)
+    claude.script("ada", shell("touch asked"))
+    run = project.start()
+    until(requests)
+    run.send_signal(signal.SIGINT)
+    usage = project.finish(run, status=1)["a"]["usage"]
+    assert usage["input_tokens"] == TOKENS_IN
+
+
+def test_a_fetch_is_approved_by_host_and_the_host_is_remembered(project, claude):
+    project.write(ADA + ONCE)
+    port = claude.server_port
+    fetches = [f"http://{h}:{port}/{n}" for n, h in enumerate(["127.0.0.1"] * 2 + ["127.0.0.2"])]
+    (native.claude_folder()).mkdir()
+    (native.claude_folder() / "settings.json").write_text('{"skipWebFetchPreflight": true}')
+    claude.script("ada", *(Call("WebFetch", {"url": url, "prompt": "?"}) for url in fetches))
+    claude.script("ada", *done("Done."))
+    run = project.start()
+    for verb, host in (("approve", "127.0.0.1"), ("deny", "127.0.0.2")):
+        [request] = until(requests)
+        assert request.kind == "sandbox_permission_request"
+        assert request.payload.fields["host_pattern"] == {"host": host}
+        crewpost(verb, request.id)
+    project.finish(run)
+    assert len(events("request_opened")) == 2
+
+
+def test_a_turn_that_no_one_asked_for_is_not_taken_for_the_next_tasks(project, claude, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "0")
     project.write(
         '[policy]\nallow = ["run:*"]\n'
         + ADA

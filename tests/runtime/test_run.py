@@ -164,7 +164,61 @@ def test_s3_mail_given_to_a_member_that_dies_comes_again(project):
     assert team.member("worker").peek() == []
 
 
-@pytest.mark.parametrize("reply", ['print("and you")', "sys.exit(1)"], ids=["echo", "failure"])
+ECHO = 'subprocess.run(["crewpost", "send", task["mail"][0]["from"], "and you"], stdout=2)'
+
+
+def test_an_automatic_reply_gets_no_reply(project):
+    body = """
+        note("turns", task["id"])
+        if task["id"]:
+            subprocess.run(["crewpost", "send", "worker-2", "hello"], check=True)
+        print("and you")
+    """
+    project.program(body, {"a": {}}, count=2)
+    project.run()
+    assert project.notes("turns") == ["1", None, None]
+
+
+def test_a_program_that_cannot_be_executed_costs_no_attempt(project):
+    (project / "work").write_text("#!/no/such/interpreter\n")
+    (project / "work").chmod(0o755)
+    project.write('[members.w]\nbackend = "command"\ncommand = ["./work"]' + tasks_text({"a": {}}))
+    tasks = project.run(status=1)
+    assert (tasks["a"]["outcome"], tasks["a"]["attempts"]) == ("blocked", 0)
+    assert "#!" in tasks.summary["members"][0]["detail"]
+
+
+def test_what_a_failed_attempt_left_running_is_gone_before_the_next(project):
+    body = """
+        if task["attempt"] == 1:
+            quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            note("pid", subprocess.Popen(["sleep", "600"], start_new_session=True, **quiet).pid)
+            sys.exit(1)
+        subprocess.run(["ps", "-o", "stat=", open("pid").read().strip()])
+    """
+    project.program(body, {"a": {}})
+    assert project.run()["a"]["result"][:1] in ("", "Z")
+
+
+def test_a_removed_members_assigned_task_goes_to_the_others(project):
+    project.program("", {}, count=2)
+    project.run()
+    team = Team.open("crew")
+    team.tasks.assign(team.tasks.add("Left behind"), "worker-2")
+    project.program("", {})
+    assert project.run()["1"]["member"] == "worker"
+    assert crewpost_json("read", "--as", "worker-2")[0]["kind"] == "task_assignment"
+
+
+def test_a_result_that_reached_only_the_ledger_before_a_kill_is_kept(project):
+    project.program('note("ran", 1); print("paid for")', {"a": {}})
+    project.run()
+    native.edit(native.task_file(1), status="in_progress")
+    task = project.run()["a"]
+    assert (task["result"], task["attempts"], project.notes("ran")) == ("paid for", 1, [1])
+
+
+@pytest.mark.parametrize("reply", [ECHO, "sys.exit(1)"], ids=["echo", "failure"])
 def test_mail_that_would_never_end_is_stopped_and_kept(project, reply):
     body = f"""
         if task["id"]:

@@ -1,6 +1,7 @@
 """The real agent CLIs at pinned versions, installed under `.tools/` on first use."""
 
 import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -9,7 +10,11 @@ from pathlib import Path
 
 import pytest
 
-PINNED = {"claude": "@anthropic-ai/claude-code@2.1.358"}
+PINNED = {
+    "claude": "@anthropic-ai/claude-code@2.1.358",
+    "codex": "@openai/codex@0.177.4",
+    "gemini": "@google/gemini-cli@0.72.0",
+}
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 
 # npm needs the machine's own settings to reach its registry. No test gets them.
@@ -18,6 +23,29 @@ _ORDINARY = (
     "bash cat chmod cut dirname echo env false git grep head id ls mkdir node printf ps rm sed "
     "sh sleep sort tail test touch tr true uname wc"
 )
+
+
+_CODEX_SETTINGS = """\
+model = "scripted"
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+features.plugins = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+wire_api = "responses"
+env_key = "SCRIPTED_KEY"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+_GEMINI_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "model": {"name": "gemini-2.5-pro"},
+    "general": {"maxAttempts": 1, "enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "privacy": {"usageStatisticsEnabled": False},
+}
 
 
 @cache
@@ -37,6 +65,20 @@ def installed(name):
             subprocess.run(command, check=True, env=_OUTSIDE, stdin=subprocess.DEVNULL)
             (folder / "installed").touch()
     return folder / "node_modules" / ".bin" / name
+
+
+def set_up(name, programs, url):
+    """Put the CLI on PATH and point it at `url`. Returns the variables that it needs."""
+    (programs / name).symlink_to(installed(name))
+    if name == "claude":
+        quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", **quiet}
+    (folder := Path.home() / f".{name}").mkdir()
+    if name == "codex":
+        (folder / "config.toml").write_text(_CODEX_SETTINGS.format(url=url))
+        return {"SCRIPTED_KEY": "dummy"}
+    (folder / "settings.json").write_text(json.dumps(_GEMINI_SETTINGS))
+    return {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "dummy"}
 
 
 def required(program):

@@ -2,6 +2,7 @@
 
 Each member has its own script, found by the name in its briefing. A step is a `Say`, a `Call` or
 a `Refuse`, or a function that returns one. When a script runs out, the model says "ok".
+`shell`, `write` and `team_tool` make steps that take the form of whichever API is asking.
 """
 
 import json
@@ -29,16 +30,47 @@ class Refuse(NamedTuple):
     status: int
 
 
+class Portable(NamedTuple):
+    """One call, as each API's agent names it."""
+
+    anthropic: Call
+    openai: Call
+    gemini: Call
+
+
 def shell(command):
-    return Call("Bash", {"command": command})
+    return Portable(
+        Call("Bash", {"command": command}),
+        Call("exec_command", {"cmd": command, "login": False}),
+        Call("run_shell_command", {"command": command}),
+    )
+
+
+def write(path, line):
+    given = {"file_path": str(path), "content": f"{line}\n"}
+    patch = f"*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"
+    return Portable(
+        Call("Write", given),
+        shell(f"apply_patch <<'EOF'\n{patch}\nEOF\n").openai,
+        Call("write_file", given),
+    )
 
 
 def team_tool(tool, /, **arguments):
-    return Call(f"mcp__crewpost__{tool}", arguments)
+    return Portable(
+        Call(f"mcp__crewpost__{tool}", arguments),
+        Call(f"mcp__crewpost.{tool}", arguments),
+        Call(f"mcp_crewpost_{tool}", arguments),
+    )
 
 
 def done(result):
     return [team_tool("finish_task", outcome="done"), Say(result)]
+
+
+def held(gate, step):
+    """The model thinks until the event is set."""
+    return lambda: gate.wait(60) and step
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -56,10 +88,10 @@ class ScriptedModel(ThreadingHTTPServer):
     def script(self, member, *steps):
         self._scripts[member].extend(steps)
 
-    def heard(self, member):
-        """Every string in the member's latest conversation."""
-        latest = self.requests[member][-1:]
-        return "\n".join(_strings([request["messages"] for request in latest]))
+    def heard(self, member, request=-1):
+        """Every string in the member's conversation, by default at its latest."""
+        body = self.requests[member][request]
+        return "\n".join(_strings([body.get(key) for key in ("messages", "input", "contents")]))
 
     def next_step(self, request):
         briefing = re.search(r"You are ([\w-]+), a member", json.dumps(request))
@@ -74,13 +106,18 @@ class ScriptedModel(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        api = next(api for part, api in _APIS.items() if part in self.path)
         step = self.server.next_step(request)
+        if isinstance(step, Portable):
+            step = getattr(step, api.__name__.lstrip("_"))
         if isinstance(step, Refuse):
-            error = {"type": "error", "error": {"type": "api_error", "message": "As scripted."}}
-            self._respond(step.status, "application/json", json.dumps(error))
+            error = {"type": "api_error", "message": "As scripted."}
+            error |= {"code": step.status} if api is _gemini else {}
+            self._respond(step.status, "application/json", json.dumps({"error": error}))
+        elif ":generateContent" in self.path:
+            self._respond(200, "application/json", json.dumps(next(api(step, request))))
         else:
-            events = _anthropic(step, request)
-            body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+            body = "".join(map(_sent, api(step, request)))
             self._respond(200, "text/event-stream", body)
 
     def log_message(self, *_):
@@ -92,6 +129,37 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Type", kind)
             self.end_headers()
             self.wfile.write(body.encode())
+
+
+def _sent(event):
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
+
+
+def _openai(step, request):
+    if isinstance(step, Say):
+        content = [{"type": "output_text", "text": step.text}]
+        item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
+    else:
+        namespace, _, name = step.tool.rpartition(".")
+        item = {"type": "function_call", "call_id": _id("call"), "name": name}
+        item |= {"arguments": json.dumps(step.arguments), "namespace": namespace or None}
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+    response = {"id": _id("resp"), "usage": usage | {"total_tokens": sum(usage.values())}}
+    yield {"type": "response.created", "response": {"id": response["id"]}}
+    yield {"type": "response.output_item.done", "item": item}
+    yield {"type": "response.completed", "response": response}
+
+
+def _gemini(step, request):
+    if isinstance(step, Say):
+        part = {"text": step.text}
+    else:
+        part = {"functionCall": {"name": step.tool, "args": step.arguments}}
+    yield {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": TOKENS_IN, "candidatesTokenCount": TOKENS_OUT},
+    }
 
 
 def _anthropic(step, request):
@@ -114,6 +182,9 @@ def _anthropic(step, request):
         "usage": {"output_tokens": TOKENS_OUT},
     }
     yield {"type": "message_stop"}
+
+
+_APIS = {"/messages": _anthropic, "/responses": _openai, "/models/": _gemini}
 
 
 def _id(prefix):

@@ -1,11 +1,17 @@
 """Driving the CLI as a user does, and a folder with a team file to run."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
+
+from crewpost import Team
 
 PROGRAM = [sys.executable, "-m", "crewpost"]
 
@@ -32,6 +38,39 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.02)
     return value
+
+
+def requests():
+    return Team.open("crew").requests.open()
+
+
+def process_of(name):
+    return Team.open("crew").presence.activity(name).process
+
+
+def state_of(name):
+    return {m["name"]: m["state"] for m in Team.open("crew").status()["members"]}.get(name)
+
+
+def events(kind):
+    return [event for event in Team.open("crew").history.events() if event["type"] == kind]
+
+
+def member_text(name, backend, **keys):
+    if backend == "acp":
+        keys = {"command": ["acp-agent"], "always_asks": True} | keys
+    lines = [f"{key} = {json.dumps(value)}\n" for key, value in keys.items()]
+    return f'[members.{name}]\nbackend = "{backend}"\n{"".join(lines)}'
+
+
+def processes_under(home):
+    """Those that were started with this scratch home, the test itself aside."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get("HOME") == str(home):
+                found.append(process.cmdline())
+    return found
 
 
 class Project:

@@ -1,20 +1,47 @@
 """A backend turns one kind of program into a member that takes turns."""
 
 import pkgutil
+from contextlib import suppress
 
-from crewpost.backends.base import Backend
+from crewpost.backends.base import Backend, Settings
 from crewpost.errors import BadInput, choices
 
 _BUILT_IN = {
     "claude": "crewpost.backends.claude:ClaudeBackend",
+    "acp": "crewpost.backends.acp:AcpBackend",
+    "codex": "crewpost.backends.codex:CodexBackend",
+    "gemini": "crewpost.backends.gemini:GeminiBackend",
     "command": "crewpost.backends.command:CommandBackend",
     "python": "crewpost.backends.python:PythonBackend",
 }
 
 
 def find(name: str) -> type[Backend]:
-    target = _BUILT_IN.get(name.strip().lower())
+    """A built-in backend, or one from a package's `crewpost.backends` entry point."""
+    known = _BUILT_IN if name.strip().lower() in _BUILT_IN else _BUILT_IN | _plugged_in()
+    target = known.get(name.strip().lower())
     if target is None:
-        raise BadInput(f"There is no backend {name!r}.", choices(name, _BUILT_IN, "backends"))
-    backend: type[Backend] = pkgutil.resolve_name(target)
+        raise BadInput(f"There is no backend {name!r}.", choices(name, known, "backends"))
+    try:
+        backend = pkgutil.resolve_name(target)
+    except (ImportError, AttributeError) as error:
+        raise BadInput(f"The backend {name!r} does not load: {error}.", "Reinstall it.") from error
+    if not (isinstance(backend, type) and issubclass(backend, Backend)):
+        raise BadInput(f"{target} is not a Backend.", "Mend the package's entry point.")
     return backend
+
+
+def installed_agents(folder: str) -> list[str]:
+    """The agent CLIs that are on PATH."""
+    found = []
+    for name in ("claude", "codex", "gemini"):
+        with suppress(BadInput):
+            find(name).check(Settings(folder))
+            found.append(name)
+    return found
+
+
+def _plugged_in() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {entry.name.lower(): entry.value for entry in entry_points(group="crewpost.backends")}

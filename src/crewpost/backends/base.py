@@ -5,15 +5,20 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, Protocol
+from urllib.parse import urlsplit
 
 from crewpost.errors import BadInput
 from crewpost.protocol.envelope import Message
+from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import Task
 from crewpost.system.processes import Process
+from crewpost.team.answers import Ending
 from crewpost.team.policy import Action
-from crewpost.team.requests import Ending
 
 TOOL_SERVER = "crewpost"
+HOOK_TOOL = "hook"
+"""The unlisted tool that reaches `Backend.hook`."""
+TOKEN_VARIABLE = "CREWPOST_TOKEN"
 
 
 class Settings(NamedTuple):
@@ -24,11 +29,14 @@ class Settings(NamedTuple):
     function: str | None = None
     prompt: str | None = None
     model: str | None = None
+    isolated: bool | None = None
+    always_asks: bool | None = None
 
 
 class ToolAccess(NamedTuple):
     url: str
     token: str
+    names: Sequence[str]
 
 
 class Launch(NamedTuple):
@@ -39,14 +47,19 @@ class Launch(NamedTuple):
     tools: ToolAccess | None
     session: str | None
     """The conversation to resume."""
+    private_folder: str
+    """The member's own, for files that its program needs. It outlives the run."""
+    deny: Sequence[str] = ()
 
 
 class Turn(NamedTuple):
     task: Task | None
     inputs: Mapping[str, str | None]
     mail: Sequence[Message]
-    reminder: bool = False
-    """The last turn ended without the task being declared done or failed."""
+    notes: Sequence[str] = ()
+    """The supervisor's own words to a model."""
+    read_only: bool = False
+    """The host denies changes anyway. A backend that has a sandbox closes that too."""
 
 
 class Usage(NamedTuple):
@@ -56,6 +69,22 @@ class Usage(NamedTuple):
     """None if the program does not say."""
 
 
+class Gate(Protocol):
+    """What a member may do."""
+
+    def forbids(self, action: Action) -> str | None:
+        """Why the policy denies this, if it does. For actions that the program would not ask."""
+
+    async def ask(self, action: Action) -> Ending:
+        """Put what the program asks to the policy, or a person. Cancel it to withdraw."""
+
+    def is_harmless(self, action: Action) -> bool:
+        """For a program that asks about everything: whether it may do this unasked."""
+
+    def allow_once(self, action: Action) -> None:
+        """For a program that cannot be given a changed input, and has to ask again with it."""
+
+
 class Host(Protocol):
     """What a backend may ask of, and must tell, its supervisor."""
 
@@ -63,23 +92,26 @@ class Host(Protocol):
     def mark(self) -> str:
         """What `processes.end` finds this member's processes by."""
 
+    @property
+    def gate(self) -> Gate: ...
+
     def process_started(self, process: Process) -> None: ...
     def process_ended(self, process: Process) -> None: ...
     def session_started(self, session: str) -> None: ...
     def log(self, data: bytes) -> None:
         """Diagnostic output, for the member's log file."""
 
+    def heard(self) -> None:
+        """The program wrote something, so it is not stalled."""
+
+    def note(self, text: str) -> None:
+        """Tell the model this at the next chance, for a program whose answers hold no reason."""
+
     def report(self, event: str, **details: object) -> None: ...
     def used(self, usage: Usage) -> None: ...
     def spoke_unprompted(self, text: str) -> None: ...
     def crashed(self, reason: str) -> None:
         """A long-lived program ended though no one stopped it."""
-
-    def forbids(self, action: Action) -> str | None:
-        """Why the policy denies this, if it does. For actions that the program would not ask."""
-
-    async def ask(self, action: Action) -> Ending:
-        """Cancel it to withdraw the request."""
 
 
 class TurnFailed(Exception):
@@ -88,6 +120,14 @@ class TurnFailed(Exception):
 
 class Crashed(TurnFailed):
     """The program ended or broke its protocol. It has to be started again."""
+
+
+class CannotStart(Crashed):
+    """Trying again will not help, and no task is to blame."""
+
+
+class Interrupted(Exception):
+    """`interrupt` ended the turn. The program can take another."""
 
 
 class RateLimited(Exception):
@@ -102,6 +142,8 @@ class Backend(ABC):
     is_model: ClassVar[bool] = False
     """A model gets the team tools, asks for permission and declares how its task ended."""
 
+    reports_cost: ClassVar[bool] = False
+
     accepts: ClassVar[frozenset[str]]
     """The fields of `Settings` that a team file may set."""
 
@@ -112,6 +154,24 @@ class Backend(ABC):
     @abstractmethod
     def check(cls, settings: Settings) -> None:
         """Raise BadInput if the program could not start."""
+
+    @classmethod
+    def deny_gap(cls, settings: Settings) -> str | None:
+        """Why a `deny` rule might not hold, with the remedy. Such a member does not start."""
+        return None
+
+    @classmethod
+    def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]] | None:
+        """The command, and added variables, that open the conversation in the vendor's own UI."""
+        return None
+
+    async def hook(self, call: Record) -> Record:
+        """A call that the program itself, not its model, makes to the team tools' endpoint."""
+        return {}
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Make the running turn, if there is one, raise Interrupted."""
 
     @abstractmethod
     async def start(self, launch: Launch) -> None:
@@ -124,6 +184,14 @@ class Backend(ABC):
     @abstractmethod
     async def stop(self) -> None:
         """End the program and all that it started. `start` may follow."""
+
+
+def host_of(url: str) -> str:
+    try:
+        # Node reads a backslash as a slash, which would make it fetch from another host.
+        return urlsplit(url.replace("\\", "/")).hostname or ""
+    except ValueError:
+        return ""
 
 
 def locate(command: Sequence[str], folder: str, remedy: str) -> list[str]:

@@ -1,21 +1,28 @@
 """A process that we start, and that takes its descendants with it when it ends."""
 
 import asyncio
+import errno
+import itertools
+import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
 
-from crewpost.backends.base import Crashed, Host
+from crewpost.backends.base import CannotStart, Crashed, Host
 from crewpost.system import posix, processes
 from crewpost.system.processes import Process
 
 _TAIL_BYTES = 2_000
 _DRAIN_SECONDS = 0.5
+_LASTING = (errno.ENOENT, errno.ENOEXEC, errno.EACCES)
+
+_numbers = itertools.count()
 
 
 class Child(asyncio.SubprocessProtocol):
     def __init__(self, host: Host, on_output: Callable[[bytes], None]) -> None:
         self._host = host
         self._on_output = on_output
+        self._mark = f"{host.mark}{next(_numbers)}/"
         self._transport: asyncio.SubprocessTransport | None = None
         self._process: Process | None = None
         self._errors = b""
@@ -25,13 +32,21 @@ class Child(asyncio.SubprocessProtocol):
     async def start(
         self, command: Sequence[str], folder: str, environment: Mapping[str, str]
     ) -> None:
+        environment = {**environment, processes.MARK: self._mark}
         try:
             # Its own session: Ctrl-C reaches only us, and it cannot read the person's terminal.
             self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self, *command, cwd=folder, env=environment, start_new_session=True
             )
         except OSError as error:
-            raise Crashed(f"{command[0]} could not start: {error.strerror}.") from error
+            reason = f"{command[0]} could not start: {error.strerror}."
+            if error.errno not in _LASTING:
+                raise Crashed(reason) from error
+            if error.filename == folder:
+                reason += f" The folder {folder} cannot be entered."
+            elif os.path.isfile(command[0]):
+                reason += " Check its first line: `#!`, an installed program, and no CRLF."
+            raise CannotStart(reason) from error
         self._process = processes.find(self._transport.get_pid())
         if self._process:
             self._host.process_started(self._process)
@@ -79,6 +94,7 @@ class Child(asyncio.SubprocessProtocol):
         )
 
     def pipe_data_received(self, fd: int, data: bytes | bytearray) -> None:
+        self._host.heard()
         if fd == 1:
             self._on_output(bytes(data))
         else:
@@ -93,7 +109,7 @@ class Child(asyncio.SubprocessProtocol):
 
     async def _end_tree(self) -> None:
         roots = [self._process] if self._process else []
-        await asyncio.to_thread(processes.end, roots, self._host.mark)
+        await asyncio.to_thread(processes.end, roots, self._mark)
 
     def _close(self) -> None:
         if self._transport:

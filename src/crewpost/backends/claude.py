@@ -6,14 +6,16 @@ tests pin them against the real program.
 
 import asyncio
 import uuid
-from urllib.parse import urlsplit
+from collections.abc import Collection
 
 from crewpost.backends import prompts
 from crewpost.backends.base import (
+    TOKEN_VARIABLE,
     TOOL_SERVER,
     Backend,
     Crashed,
     Host,
+    Interrupted,
     Launch,
     LoginMissing,
     RateLimited,
@@ -21,14 +23,14 @@ from crewpost.backends.base import (
     Turn,
     TurnFailed,
     Usage,
+    host_of,
     locate,
 )
-from crewpost.backends.lines import JsonLines
+from crewpost.backends.lines import JsonLines, note_unknown
 from crewpost.protocol import jsontext
 from crewpost.protocol.jsontext import Record
 from crewpost.team.policy import Action, Kind
 
-_TOKEN_VARIABLE = "CREWPOST_TOKEN"
 # Set for whatever a Claude Code session starts. A member is a session of its own.
 _SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT")
 
@@ -36,11 +38,10 @@ _SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRY
 # turns that no one asked for.
 _WITHHELD_TOOLS = (
     "AskUserQuestion,EnterPlanMode,ExitPlanMode,SendMessage,ListAgents,"
-    "EnterWorktree,ExitWorktree,CronCreate,CronDelete,CronList,ScheduleWakeup"
+    "EnterWorktree,ExitWorktree,CronCreate,CronDelete,CronList,ScheduleWakeup,Monitor"
 )
 _ACTIONS: dict[str, tuple[Kind, str]] = {
     "Bash": ("run", "command"),
-    "Monitor": ("run", "command"),
     "Edit": ("edit", "file_path"),
     "MultiEdit": ("edit", "file_path"),
     "Write": ("edit", "file_path"),
@@ -51,6 +52,12 @@ _ACTIONS: dict[str, tuple[Kind, str]] = {
     "WebFetch": ("net", "url"),
     "SandboxNetworkAccess": ("net", "host"),
 }
+_ROUTINE = ("user", "system", "control_response", "command_lifecycle", "keep_alive")
+_INPUT_COUNTS = (
+    *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
+    *("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"),
+)
+_OUTPUT_COUNTS = ("output_tokens", "outputTokens")
 # One 401 may be a token that is about to be refreshed.
 _LOGIN_RETRIES = 3
 _LOGIN = "Claude Code is not logged in. Set ANTHROPIC_API_KEY, or run `claude` and log in."
@@ -58,7 +65,8 @@ _LOGIN = "Claude Code is not logged in. Set ANTHROPIC_API_KEY, or run `claude` a
 
 class ClaudeBackend(Backend):
     is_model = True
-    accepts = frozenset({"command", "prompt", "model"})
+    reports_cost = True
+    accepts = frozenset({"command", "prompt", "model", "isolated"})
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -67,17 +75,25 @@ class ClaudeBackend(Backend):
         self._asks: dict[str, asyncio.Task[None]] = {}
         self._crash: Crashed | None = None
         self._error: str | None = None
-        self._cost = 0.0
+        self._last_words = ""
+        self._unbilled: dict[str, Record] = {}
+        self._unknown: set[str] = set()
 
     @classmethod
     def check(cls, settings: Settings) -> None:
         _program(settings)
 
+    @classmethod
+    def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
+        return [*_program(launch.settings), f"--resume={launch.session}"], {}
+
     async def start(self, launch: Launch) -> None:
         assert launch.tools
         environment = {k: v for k, v in launch.environment.items() if k not in _SESSION_VARIABLES}
-        environment[_TOKEN_VARIABLE] = launch.tools.token
-        self._crash, self._cost = None, 0.0
+        environment[TOKEN_VARIABLE] = launch.tools.token
+        # Work in the background would outlast its turn, and report to whatever task came next.
+        environment.setdefault("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")
+        self._crash = None
         self._wire = JsonLines(self.host, self._receive, self._ended)
         await self._wire.start(_command(launch), launch.settings.folder, environment)
         # Claude Code asks only about what its own settings leave open. The hook sees every call.
@@ -90,7 +106,7 @@ class ClaudeBackend(Backend):
             raise Crashed(f"Claude Code refused to start: {reply.get('error')}")
 
     async def turn(self, turn: Turn) -> str:
-        self._error = None
+        self._error, self._last_words = None, ""
         prompt = {
             "type": "user",
             "uuid": (prompt_id := str(uuid.uuid4())),
@@ -99,13 +115,20 @@ class ClaudeBackend(Backend):
         }
         result = await self._exchange(prompt_id, prompt)
         text = str(result.get("result") or "")
+        if str(result.get("terminal_reason")).startswith("aborted"):
+            raise Interrupted
         if not result.get("is_error"):
-            return text
+            return text or self._last_words
         if self._error == "authentication_failed":
             raise LoginMissing(_LOGIN)
         if self._error == "rate_limit" or result.get("api_error_status") in (429, 529):
             raise RateLimited(text)
         raise TurnFailed(text or f"Claude Code failed: {result.get('errors')}")
+
+    def interrupt(self) -> None:
+        if self._awaited and self._awaited[0] != "start":
+            request = {"subtype": "interrupt"}
+            self._send({"type": "control_request", "request_id": "interrupt", "request": request})
 
     async def stop(self) -> None:
         asks = list(self._asks.values())
@@ -115,6 +138,8 @@ class ClaudeBackend(Backend):
             await self._wire.stop()
             self._wire = None
         await asyncio.gather(*asks, return_exceptions=True)
+        if self._unbilled:  # a turn that was cut short has no result to say what it cost
+            self._bill(self._unbilled.values(), None)
 
     async def _exchange(self, key: str, message: Record) -> Record:
         if self._crash:
@@ -147,7 +172,7 @@ class ClaudeBackend(Backend):
         match message["type"], message.get("subtype"):
             case "control_request", _:
                 self._control(message["request_id"], message["request"])
-            case "control_response", _:
+            case "control_response", _ if message["response"]["request_id"] == "start":
                 self._settle(message["response"])
             case "control_cancel_request", _:
                 if ask := self._asks.get(message["request_id"]):
@@ -162,6 +187,8 @@ class ClaudeBackend(Backend):
                 self._said(message)
             case "result", _:
                 self._finished(message)
+            case kind, _ if kind not in _ROUTINE:
+                note_unknown(self.host, kind, self._unknown)
 
     def _began(self, init: Record) -> None:
         self.host.session_started(init["session_id"])
@@ -171,8 +198,11 @@ class ClaudeBackend(Backend):
 
     def _said(self, message: Record) -> None:
         self._error = message.get("error")
+        self._unbilled[message["message"]["id"]] = message["message"].get("usage") or {}
         for block in message["message"]["content"]:
             if block["type"] == "text":
+                if not message.get("parent_tool_use_id"):
+                    self._last_words = block["text"]
                 self.host.report("member_said", text=block["text"])
             elif block["type"] == "tool_use":
                 action = _action(block["name"], block["input"])
@@ -185,12 +215,18 @@ class ClaudeBackend(Backend):
             self.host.spoke_unprompted(str(result.get("result") or ""))
         elif awaited != "start":
             self._settle(result)
-        tokens, total = result.get("usage") or {}, result.get("total_cost_usd")
-        kinds = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        taken_in = sum(tokens.get(kind) or 0 for kind in kinds)
-        cost = None if total is None else max(total - self._cost, 0)
-        self._cost = total or self._cost
-        self.host.used(Usage(taken_in, tokens.get("output_tokens") or 0, cost))
+        # Not `total_cost_usd`: after a resume that starts at 0 or where it was, by how it ended.
+        models = result.get("model_usage_since_last_result")
+        if models is None:
+            self._bill([result.get("usage") or {}], None)
+        else:
+            self._bill(models.values(), sum(model.get("costUSD") or 0 for model in models.values()))
+
+    def _bill(self, counts: Collection[Record], cost: float | None) -> None:
+        taken_in = sum(count.get(name) or 0 for count in counts for name in _INPUT_COUNTS)
+        written = sum(count.get(name) or 0 for count in counts for name in _OUTPUT_COUNTS)
+        self._unbilled = {}
+        self.host.used(Usage(taken_in, written, cost))
 
     def _control(self, request_id: str, request: Record) -> None:
         if request["subtype"] == "can_use_tool":
@@ -201,8 +237,12 @@ class ClaudeBackend(Backend):
             self._asks[request_id] = asyncio.create_task(self._relay(request_id, action))
         elif request["subtype"] == "hook_callback":
             action = _action(request["input"]["tool_name"], request["input"]["tool_input"])
+            if action.kind == "tool" and not action.tool.startswith("mcp__"):
+                action = action._replace(kind="own")  # if it needs permission, an ask follows
             ours = action.tool.startswith(f"mcp__{TOOL_SERVER}__")
-            reason = None if ours else self.host.forbids(action)
+            reason = None if ours else self.host.gate.forbids(action)
+            if action.tool.endswith("__finish_task") and request["input"].get("agent_id"):
+                reason = "A subagent cannot finish the task. Report to the agent that started you."
             denial = {
                 "hookEventName": "PreToolUse",
                 "permissionDecision": "deny",
@@ -214,7 +254,7 @@ class ClaudeBackend(Backend):
 
     async def _relay(self, request_id: str, action: Action) -> None:
         try:
-            ending = await self.host.ask(action)
+            ending = await self.host.gate.ask(action)
         finally:
             del self._asks[request_id]
         if ending.allow:
@@ -239,7 +279,7 @@ def _command(launch: Launch) -> list[str]:
         "type": "http",
         "url": launch.tools.url,
         "alwaysLoad": True,  # or tool search would hide them
-        "headers": {"Authorization": f"Bearer ${{{_TOKEN_VARIABLE}}}"},  # kept out of `ps`
+        "headers": {"Authorization": f"Bearer ${{{TOKEN_VARIABLE}}}"},  # kept out of `ps`
     }
     options = {
         "input-format": "stream-json",
@@ -255,16 +295,12 @@ def _command(launch: Launch) -> list[str]:
         "system-prompt-snapshot": launch.session and "off",  # so that a changed role applies
     }
     flags = [f"--{name}={value}" for name, value in options.items() if value]
+    if launch.settings.isolated:
+        flags += ["--setting-sources=", "--strict-mcp-config"]
     return [*_program(launch.settings), "-p", "--verbose", *flags]
 
 
 def _action(tool: str, given: Record) -> Action:
     kind, field = _ACTIONS.get(tool, ("tool", ""))
     target = str(given.get(field) or "") if field else tool
-    if field == "url":
-        try:
-            # Node reads a backslash as a slash, which would make it fetch from another host.
-            target = urlsplit(target.replace("\\", "/")).hostname or ""
-        except ValueError:
-            target = ""
-    return Action(kind, target, tool, given)
+    return Action(kind, host_of(target) if field == "url" else target, tool, given)

@@ -1,13 +1,26 @@
 """Any program as a member: it runs once a turn, with the task as JSON on standard input."""
 
+import asyncio
+
 from crewpost.backends import oneshot
-from crewpost.backends.base import Backend, Crashed, Launch, Settings, Turn, TurnFailed, locate
+from crewpost.backends.base import (
+    Backend,
+    Crashed,
+    Interrupted,
+    Launch,
+    Settings,
+    Turn,
+    TurnFailed,
+    locate,
+)
 from crewpost.errors import BadInput
 from crewpost.protocol import jsontext
 
 
 class CommandBackend(Backend):
     accepts = frozenset({"command", "prompt"})
+
+    _running: "asyncio.Timeout | None" = None
 
     @classmethod
     def check(cls, settings: Settings) -> None:
@@ -42,13 +55,22 @@ class CommandBackend(Backend):
         }
         line = jsontext.encode(given) + b"\n"
         try:
-            return await oneshot.run(
-                self.host, self._command, settings.folder, self._launch.environment, line
-            )
+            async with asyncio.timeout(None) as self._running:
+                return await oneshot.run(
+                    self.host, self._command, settings.folder, self._launch.environment, line
+                )
+        except TimeoutError:
+            raise Interrupted from None
         except Crashed:
             raise
         except TurnFailed as failure:
             raise TurnFailed(f"The program {failure}") from None
+        finally:
+            self._running = None
+
+    def interrupt(self) -> None:
+        if self._running and not self._running.expired():
+            self._running.reschedule(0)
 
     async def stop(self) -> None:
         """Nothing outlives a turn."""

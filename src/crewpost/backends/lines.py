@@ -9,6 +9,13 @@ from crewpost.protocol import jsontext, limits
 from crewpost.protocol.jsontext import Record
 
 
+def note_unknown(host: Host, kind: str, noted: set[str]) -> None:
+    """Log, once, a kind of event that a newer program has and we do not know."""
+    if kind not in noted:
+        noted.add(kind)
+        host.report("event_unknown", kind=str(kind)[:100])
+
+
 class JsonLines:
     """`on_message` must not block. `on_end` is called once, unless `stop` ended the program."""
 

@@ -61,6 +61,12 @@ def switch(flag: str, help: str) -> Argument:
     return argument(flag, action="store_true", help=help)
 
 
+RULES = tuple(
+    argument(f"--{verb}", action="append", default=[], metavar="RULE", help=f"such as {example}")
+    for verb, example in (("allow", "edit"), ("deny", "'run:git push *'"))
+)
+
+
 def common_options(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     parser.add_argument("--team", default=default, help="default: $CREWPOST_TEAM, or the only one")
     parser.add_argument(

@@ -1,18 +1,57 @@
-"""`log` and `why`."""
+"""`log`, `follow` and `why`."""
 
+import os
+import sys
+import time
 from collections import deque
 from collections.abc import Iterable
 
 from crewpost.cli import narration, output
 from crewpost.cli.command import Command, Options, argument
 from crewpost.protocol.jsontext import Record
+from crewpost.team import roster
 from crewpost.team.team import Team
+
+_RECENT_EVENTS = 20
+_RECENT_BYTES = 2_000
+_LOOK_SECONDS = 0.1
 
 
 def log(options: Options) -> None:
     events: Iterable[Record] = Team.history_of(options.team).events(search=options.search)
     if options.last is not None:
-        events = deque(events, max(options.last, 0))
+        events = deque(events, min(max(options.last, 0), sys.maxsize))
+    _show(events, options)
+
+
+def follow(options: Options) -> None:
+    """Until the member is gone."""
+    team = Team.open(options.team)
+    name = roster.resolve(options.name, team.roster)
+
+    def its(events: Iterable[Record]) -> Iterable[Record]:
+        concerning = (event for event in events if name in (event["actor"], event.get("to")))
+        return (event for event in concerning if not event["type"].startswith("mail_"))
+
+    seen, gone = team.history.last_seq(), False
+    past = (event for event in team.history.events(search=name) if event["seq"] <= seen)
+    _show(deque(its(past), _RECENT_EVENTS), options)
+    os.makedirs(team.store.log_folder, exist_ok=True)
+    with open(team.log_of(name), "a+", encoding="utf-8", errors="replace") as errors:
+        errors.seek(max(errors.tell() - _RECENT_BYTES, 0))
+        while not gone:
+            gone = name not in team.roster.members or team.presence.is_gone(name, team.roster)
+            for line in errors.read().splitlines():
+                said = {"type": "member_logged", "actor": name, "text": line}
+                output.result(options.json, said, output.indented(line, "| "))
+            events = list(team.history.events(after=seen))
+            seen = events[-1]["seq"] if events else seen
+            _show(its(events), options)
+            sys.stdout.flush()
+            time.sleep(_LOOK_SECONDS)
+
+
+def _show(events: Iterable[Record], options: Options) -> None:
     for event in events:
         if options.json:
             output.show_json(event)
@@ -36,5 +75,6 @@ COMMANDS = {
         argument("--last", type=int, metavar="N", help="only the last N"),
         example='log --search "schema ada"',
     ),
+    "follow": Command(follow, argument("name", metavar="NAME"), example="follow builder-1"),
     "why": Command(why, argument("id", metavar="ID"), example="why 3"),
 }

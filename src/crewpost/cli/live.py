@@ -13,7 +13,13 @@ from crewpost.cli import output, status
 from crewpost.team.team import Team
 
 _REDRAW_SECONDS = 0.5
-_COLOURS = {"busy": "green", "waiting": "yellow", "resting": "yellow", "failed": "red"}
+_COLOURS = {
+    "busy": "green",
+    "waiting": "yellow",
+    "resting": "yellow",
+    "failed": "red",
+    "stalled": "red",
+}
 
 
 class LiveBoard:

@@ -14,7 +14,7 @@ from crewpost.cli.command import (
     switch,
 )
 from crewpost.errors import NotFound
-from crewpost.protocol import limits
+from crewpost.protocol import envelope, limits
 from crewpost.protocol.envelope import TEXT, Message
 from crewpost.team import roster
 from crewpost.team.mail import Receipt
@@ -26,7 +26,9 @@ def send(options: Options) -> None:
     to, _, team = options.to.partition("@")
     text = _text(options)
     sender = _sender(Team.open(options.team or team), options)
-    receipt = sender.send(to, text, key=options.key, summary=options.summary)
+    receipt = sender.send(
+        to, text, key=options.key, summary=options.summary, interrupt=options.interrupt
+    )
     _warn_about(receipt)
     verb = "Queued for" if receipt.offline else "Sent to"
     output.result(options.json, receipt.to_json(), f"{verb} {receipt.to}: {receipt.id}")
@@ -53,6 +55,7 @@ def read(options: Options) -> int:
 
 
 def _show(messages: list[Message], member: Member, options: Options) -> None:
+    messages = envelope.folded(messages)
     if options.json:
         output.show_json([message.to_json() for message in messages])
     else:
@@ -66,7 +69,22 @@ def _render(message: Message) -> str:
         message.redelivered and "repeat",
     ]
     head = ", ".join([f"From {message.sender}", *(str(note) for note in notes if note)])
-    return f"{output.brief(head, 200)}\n{output.indented(message.text)}"
+    if envelope.is_bare_notice(message):
+        return output.brief(f"{message.sender} is idle, {message.timestamp}", 200)
+    return f"{output.brief(head, 200)}\n{output.indented(_body(message))}"
+
+
+def _body(message: Message) -> str:
+    notice = message.payload if message.kind == "idle_notification" else None
+    if notice is None:
+        return message.text
+    told = notice.fields
+    task = told.get("completed_task_id")
+    head = task and f"Task {task}: {told.get('completed_status')}."
+    failure = told.get("failure_reason") and f"Failed: {told['failure_reason']}"
+    return "\n".join(
+        map(str, filter(None, [head, told.get("summary"), failure, told.get("result")]))
+    )
 
 
 def _text(options: Options) -> str:
@@ -107,6 +125,7 @@ COMMANDS = {
         send,
         argument("to", metavar="TO[@TEAM]"),
         *_MESSAGE,
+        switch("--interrupt", "end the recipient's turn, so that it reads this now"),
         argument("--summary", help="a few words for Claude Code's preview"),
         example='send builder "The schema is ready."',
     ),

@@ -17,11 +17,18 @@ from crewpost.errors import CrewpostError
 # Each command's module and summary, by heading.
 COMMANDS = {
     "Run a team": {
-        "run": ("run", "run a team file's tasks to completion"),
+        "run": ("run", "run a team file, or lead a team to a goal"),
         "status": ("status", "who is doing what, and who waits"),
         "requests": ("requests", "list the requests that wait for an answer"),
         "approve": ("requests", "allow a request"),
         "deny": ("requests", "refuse a request"),
+    },
+    "Steer a running team": {
+        "spawn": ("members", "start one more member"),
+        "stop": ("members", "stop a member, or the whole run"),
+        "follow": ("history", "watch what a member says and does"),
+        "attach": ("members", "take over a member's conversation in its own UI"),
+        "mode": ("members", "set a member's permission mode"),
     },
     "Mail": {
         "send": ("mail", "send a message to one member"),
@@ -32,6 +39,10 @@ COMMANDS = {
         "tasks": ("tasks", "add, list, claim and finish tasks"),
         "teams": ("teams", "create, list and delete teams"),
         "join": ("teams", "add a member to a team"),
+    },
+    "For agents": {
+        "brief": ("members", "the team's state in a few lines"),
+        "mcp": ("members", "serve the team tools on standard input and output"),
     },
     "History": {
         "log": ("history", "show or search the team's events"),
@@ -46,6 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not words or words[0] not in _BY_NAME:
         overview().parse_args(words or ["--help"])
     options = _parse(parser_for(words[0]), words[1:])
+    options.words = words[1:]
     try:
         status: int = options.run(options) or 0
         sys.stdout.flush()

@@ -37,7 +37,16 @@ _SENTENCES = {
     "file_salvaged": ("{file} was damaged. Its bytes are kept in {copy}",),
     "team_created": ("The team {team} was created",),
     "team_deleted": ("The team was deleted",),
-    "run_started": ("Running {team} from {file}",),
+    "run_started": ("Running {team}", " from {file}"),
+    "shutdown_requested": ("{actor} asks {member} to shut down ({id})",),
+    "shutdown_ended": ("{actor} {verdict} the request to shut down", ". {reason}"),
+    "turn_interrupted": ("{actor} was interrupted",),
+    "mode_set": ("{actor} is now in the mode {mode}",),
+    "rules_added": ("{actor} has a new rule: {behavior} {rules}",),
+    "update_ignored": ("{actor} was sent a permission update that has no effect: {update}",),
+    "event_unknown": ("{actor} sent an event that crewpost does not know: {kind}",),
+    "line_ignored": ("{actor} wrote a line that could not be read: {line}",),
+    "token_refused": ("A call to the team tools was refused: its token is unknown",),
     "run_ended": ("The run ended", ". {reason}"),
     "notice": ("{text}",),
 }
@@ -48,7 +57,11 @@ def tell(event: Record) -> str:
         details = {k: v for k, v in event.items() if k not in ("seq", "time", "type", "actor")}
         return f"{event['actor']}: {event['type']} {jsontext.encode_text(details)}"
     count = len(event.get("ids", ()))
-    fields = event | {"count": f"{count} message{'' if count == 1 else 's'}"}
+    fields = event | {
+        "count": f"{count} message{'' if count == 1 else 's'}",
+        "verdict": "met" if event.get("approved") else "rejected",
+        "rules": ", ".join(event.get("rules", ())),
+    }
     sentence, *optional = _SENTENCES[event["type"]]
     parts = [part for part in optional if fields.get(part.partition("{")[2].partition("}")[0])]
     return "".join(part.format_map(fields) for part in (sentence, *parts))

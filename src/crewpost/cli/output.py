@@ -86,5 +86,12 @@ def age(timestamp: str) -> str:
     return duration(max(time.time() - (stamps.seconds(timestamp) or time.time()), 0))
 
 
+def usage(used: jsontext.Record) -> str:
+    bound = "at least " if used.get("unpriced_tokens") else ""
+    cost = "cost unknown" if used["cost_usd"] is None else f"{bound}${used['cost_usd']:.4f}"
+    tokens = f"{used['input_tokens']:,} tokens in, {used['output_tokens']:,} out"
+    return f"{counted(used['turns'], 'turn')}, {tokens}, {cost}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -12,6 +12,7 @@ from crewpost.errors import CrewpostError
 from crewpost.protocol.jsontext import Record
 from crewpost.runtime.opening import Run
 from crewpost.system import posix
+from crewpost.team.answers import TOOL
 
 if TYPE_CHECKING:
     from crewpost.cli.live import LiveBoard
@@ -36,6 +37,8 @@ class Progress:
         self._waiting: list[str] = []
         """Open requests, oldest first."""
         self._asked: str | None = None
+        self._choices = ""
+        self._lead = next((member for member in run.file.members if member.leads), None)
 
     @asynccontextmanager
     async def shown(self) -> AsyncIterator[None]:
@@ -87,7 +90,8 @@ class Progress:
 
     def _lines(self, event: Record) -> list[str]:
         kind = event["type"]
-        if kind == "request_opened":
+        yours = kind == "request_opened" and not self._is_for_lead(event)
+        if yours:
             self._waiting.append(event["id"])
         elif kind == "request_ended" and event["id"] in self._waiting:
             self._waiting.remove(event["id"])
@@ -96,15 +100,19 @@ class Progress:
         text = narration.tell(event)
         text = text.replace("\n", "\n    ") if kind in _IN_FULL else output.brief(text, 160)
         lines = [f"{time.strftime('%H:%M:%S')}  {text}"]
-        if kind == "request_opened":
+        if yours:
             if self._can_ask:
                 return []
             lines.append(f"          crewpost approve {event['id']} --team {self._team.name}")
         return lines
 
+    def _is_for_lead(self, opened: Record) -> bool:
+        return bool(self._lead and self._lead.answers(opened["kind"], opened["actor"]))
+
     def _ask(self, request_id: str) -> None:
         request = self._team.requests.get(request_id)
         assert request
+        self._choices = "y or n, a for always" if request.kind == TOOL else "y or n"
         if self._live:
             self._live.hide()
         self._asked = request_id
@@ -115,7 +123,7 @@ class Progress:
         asyncio.get_running_loop().add_reader(0, self._read_answer)
 
     def _prompt(self) -> None:
-        self._write("Allow? y or n, and after n a reason if you like: ")
+        self._write(f"Allow? {self._choices}, and after n a reason if you like: ")
 
     def _read_answer(self) -> None:
         assert self._asked
@@ -128,8 +136,8 @@ class Progress:
             if not typed:
                 self._can_ask = False
                 self._print(f"\nAnswer with `crewpost approve {self._asked}` instead.")
-            elif word.lower() in ("y", "yes"):
-                self._team.requests.approve(self._asked)
+            elif word.lower() in ("y", "yes", "a", "always") and not reason:
+                self._team.requests.approve(self._asked, always=word[0] in "aA")
             elif word.lower().rstrip(",") in ("n", "no"):
                 self._team.requests.deny(self._asked, reason)
             else:

@@ -1,7 +1,8 @@
 """`requests`, `approve` and `deny`."""
 
 from crewpost.cli import output
-from crewpost.cli.command import Command, Options, argument, team_of
+from crewpost.cli.command import Command, Options, argument, switch, team_of
+from crewpost.protocol import jsontext
 from crewpost.protocol.jsontext import Record
 from crewpost.team.requests import Request
 from crewpost.team.team import identity
@@ -14,7 +15,13 @@ def list_requests(options: Options) -> None:
 
 
 def approve(options: Options) -> None:
-    request = team_of(options).requests.approve(options.id, by=identity(options.identity))
+    request = team_of(options).requests.approve(
+        options.id,
+        by=identity(options.identity),
+        input=options.input,
+        always=options.always,
+        mode=options.mode,
+    )
     _report(request, "Allowed", options)
 
 
@@ -33,11 +40,25 @@ def _report(request: Request, verb: str, options: Options) -> None:
     output.result(options.json, request.to_json(), text)
 
 
+def json_object(text: str) -> Record:
+    value = jsontext.decode(text)
+    if not (value and isinstance(value, dict)):
+        raise ValueError(text)
+    return value
+
+
 _ID = argument("id", metavar="ID")
 
 COMMANDS = {
     "requests": Command(list_requests, example="requests --team release"),
-    "approve": Command(approve, _ID, example="approve perm-1798788703938-3fa91c0"),
+    "approve": Command(
+        approve,
+        _ID,
+        argument("--input", type=json_object, metavar="JSON", help="give the tool this instead"),
+        switch("--always", "allow this member the same from now on"),
+        argument("--mode", help="for a plan: the mode to work in, such as acceptEdits"),
+        example="approve perm-1798788703938-3fa91c0",
+    ),
     "deny": Command(
         deny,
         _ID,

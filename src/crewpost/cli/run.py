@@ -3,36 +3,63 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 
-from crewpost.cli import output
-from crewpost.cli.command import FAILED, Command, Options, argument, switch
+from crewpost.cli import output, summary
+from crewpost.cli.command import FAILED, RULES, Command, Options, argument, switch
 from crewpost.cli.progress import Progress
+from crewpost.errors import BadInput
 from crewpost.protocol import names
 from crewpost.protocol.jsontext import Record
-from crewpost.runtime import teamfile
+from crewpost.runtime import goal, standing, teamfile
 from crewpost.runtime.opening import Run, open_run
 from crewpost.runtime.summary import Summary
 from crewpost.runtime.supervisor import Supervisor
-from crewpost.runtime.toolbox import Toolbox
+from crewpost.team.team import Team
+from crewpost.team.toolbox import Toolbox
 
-_MOST_LISTED = 40
+_CAPS = {"cost": float, "tokens": int, "turns": int, "time": float, "members": int}
 
 
 def run(options: Options) -> int:
-    file = teamfile.load(options.file)
-    if options.team:
-        file = file._replace(name=names.check(options.team, "team"))
+    file = _describe_team(options)
+    if options.detach:
+        arguments = [word for word in options.words if word not in ("--detach", "--json")]
+        pid, log = standing.detach(file.name, arguments)
+        text = f"{file.name} is running. End it with `crewpost stop --team {file.name}`."
+        output.result(options.json, {"team": file.name, "pid": pid, "log": log}, text)
+        return 0
     with open_run(file, fresh=options.fresh, retry=options.retry) as opened:
         progress = Progress(opened, sys.stderr if options.json else sys.stdout, options.verbose)
-        summary = asyncio.run(_supervise(opened, progress))
-    output.result(options.json, summary.to_json(), _render(summary))
-    return 0 if summary.ok else FAILED
+        outcome = asyncio.run(_supervise(opened, progress, options.stay))
+    output.result(options.json, outcome.to_json(), summary.render(outcome))
+    return 0 if outcome.ok else FAILED
 
 
-async def _supervise(opened: Run, progress: Progress) -> Summary:
-    supervisor = Supervisor(opened, _serve_tools)
+def _describe_team(options: Options) -> teamfile.TeamFile:
+    caps = {cap: value for cap in _CAPS if (value := getattr(options, f"max_{cap}")) is not None}
+    overrides: Record = {"policy": {"allow": options.allow, "deny": options.deny}, "limits": caps}
+    if options.file is None and options.goal is None:
+        if options.fresh or not (options.stay or options.detach or options.team):
+            options.usage_error("give a team file, or --goal TEXT")
+        team = Team.open(options.team)
+        if not (options.stay or options.detach or team.store.ledger.facts("spawned")):
+            raise BadInput(f"{team.name} has no spawned members.", "Give its team file.")
+        return standing.hosting(team, overrides)
+    if options.team:
+        overrides["name"] = names.check(options.team, "team")
+    if options.file is None:
+        return goal.team_for(options.goal, options.lead, overrides)
+    if options.goal is not None:
+        overrides["goal"] = options.goal
+    if options.lead:
+        overrides["members"] = {names.LEAD: {"backend": options.lead}}
+    return teamfile.load(options.file, overrides)
+
+
+async def _supervise(opened: Run, progress: Progress, stay: bool) -> Summary:
+    supervisor = Supervisor(opened, _serve_tools, standing=stay)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             reason = "Interrupted." if number == signal.SIGINT else f"Stopped by {number.name}."
@@ -41,67 +68,27 @@ async def _supervise(opened: Run, progress: Progress) -> Summary:
         return await supervisor.run()
 
 
-def _serve_tools(toolboxes: Mapping[str, Toolbox]) -> AbstractAsyncContextManager[str]:
+def _serve_tools(
+    toolboxes: Mapping[str, Toolbox], refused: Callable[[], None]
+) -> AbstractAsyncContextManager[str]:
     from crewpost.mcp import http  # takes a second to import, and only models need it
 
-    return http.serve(toolboxes)
-
-
-def _render(summary: Summary) -> str:
-    done = sum(task["outcome"] == "completed" for task in summary.tasks)
-    total = output.counted(len(summary.tasks), "task")
-    lines = [
-        "",
-        f"{summary.team}: {done} of {total} completed in {output.duration(summary.seconds)}.",
-    ]
-    # What went wrong comes last, where the eye lands, and is the last to be left out.
-    listed = sorted(
-        summary.tasks, key=lambda task: ("completed", "blocked", "failed").index(task["outcome"])
-    )
-    if len(listed) > _MOST_LISTED:
-        lines.append(f"  ({len(listed) - _MOST_LISTED:,} more are in `crewpost tasks list`)")
-    if listed:
-        lines.append(output.indented(output.table(map(_task_row, listed[-_MOST_LISTED:]))))
-    for member in summary.members:
-        if member["usage"]:
-            lines.append(f"{member['name']} used {_usage(member['usage'])}.")
-        if member["state"] == "failed" and member["detail"] != summary.stopped:
-            lines.append(f"{member['name']} failed: {member['detail']}")
-    team = f"--team {summary.team}"
-    lines += [
-        f"{name} has {output.counted(count, 'unread message')}: crewpost read --as {name} {team}"
-        for name, count in summary.unread.items()
-    ]
-    if summary.stopped:
-        lines.append(f"{summary.stopped} The same command carries on from here.")
-    if failed := [task for task in summary.tasks if task["outcome"] == "failed"]:
-        show = f"`crewpost tasks show {failed[0]['id']} {team}`"
-        lines.append(f"See why with {show}. Run again with --retry to reopen failed tasks.")
-    return "\n".join(lines)
-
-
-def _task_row(task: Record) -> list[str]:
-    return [
-        task["outcome"],
-        output.brief(task["key"] or f"#{task['id']}", 30),
-        task["member"] or "",
-        output.brief(task["reason"] or task["result"] or "", 90),
-    ]
-
-
-def _usage(usage: Record) -> str:
-    cost = "cost unknown" if usage["cost_usd"] is None else f"${usage['cost_usd']:.4f}"
-    tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
-    return f"{output.counted(usage['turns'], 'turn')}, {tokens}, {cost}"
+    return http.serve(toolboxes, refused)
 
 
 COMMANDS = {
     "run": Command(
         run,
-        argument("file", metavar="FILE", help="a team file"),
+        argument("file", metavar="FILE", nargs="?", help="a team file"),
+        argument("--goal", metavar="TEXT", help="have a model lead a team to this goal"),
+        argument("--lead", metavar="BACKEND", help="default: the first agent CLI installed"),
+        switch("--stay", "keep running when the board is finished"),
+        switch("--detach", "--stay, in the background"),
         switch("--fresh", "discard what earlier runs did, and start over"),
         switch("--retry", "reopen the tasks that failed in earlier runs"),
         switch("--verbose", "show every event, the agents' words and tool calls included"),
-        example="run team.toml",
+        *RULES,
+        *(argument(f"--max-{cap}", type=kind, metavar="N") for cap, kind in _CAPS.items()),
+        example='run team.toml\n  crewpost run --goal "Add CSV export" --allow edit --max-cost 5',
     )
 }

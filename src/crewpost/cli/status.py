@@ -63,6 +63,9 @@ def _render(facts: Record, tasks: Tasks) -> str:
         ],
         "Failed": [f"{label(i)}: {output.brief(tasks[i].error or '')}" for i in facts["failed"]],
         "Unreadable": [label(task_id) for task_id in facts["unreadable"]],
+        "Used": [
+            f"{m['name']}: {output.usage(m['usage'])}" for m in facts["members"] if m["usage"]
+        ],
         "Held by others": [f"{label(t.id)} ({t.owner})" for t in running if t.owner not in members],
         "Unread by others": [
             f"{name}: {count}"

@@ -63,13 +63,16 @@ def show(options: Options) -> None:
         "For": task.group,
         "After": ", ".join(task.blocked_by),
         "Attempts": task.attempts,
+        "Used": (used := team.history.usage_of(task.id)) and output.usage(used),
     }
     texts = {"Description": task.description, "Result": task.result, "Error": task.error}
     texts |= {f"Input from {key}": text for key, text in inputs.items()}
     lines = [output.brief(task.label, 500)]
     lines += [f"{name}: {value}" for name, value in facts.items() if value]
     lines += [f"{name}:\n{output.indented(text)}" for name, text in texts.items() if text]
-    output.result(options.json, task.to_json() | {"inputs": inputs}, "\n".join(lines))
+    output.result(
+        options.json, task.to_json() | {"inputs": inputs, "usage": used}, "\n".join(lines)
+    )
 
 
 def assign(options: Options) -> None:

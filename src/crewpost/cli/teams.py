@@ -1,11 +1,11 @@
 """`teams` and `join`."""
 
 from crewpost.cli import output
-from crewpost.cli.command import Command, Options, argument, team_of
+from crewpost.cli.command import Command, Options, argument, switch, team_of
 from crewpost.errors import CrewpostError
 from crewpost.protocol.jsontext import Record
 from crewpost.team.roster import DEFAULT_ROLE
-from crewpost.team.team import Team
+from crewpost.team.team import Team, identity
 
 
 def create(options: Options) -> None:
@@ -29,6 +29,10 @@ def delete(options: Options) -> None:
     if not (options.name or options.team):
         options.usage_error("name the team to delete")
     team = Team.open(options.name or options.team)
+    if options.force:
+        from crewpost.runtime import standing
+
+        standing.stop(team, 0, by=identity(options.identity))
     team.delete()
     kept = f"Its history stays in `crewpost log --team {team.name}`."
     output.result(options.json, {"name": team.name}, f"Deleted the team {team.name}. {kept}")
@@ -59,6 +63,7 @@ COMMANDS = {
             "delete": Command(
                 delete,
                 argument("name", metavar="NAME", nargs="?"),
+                switch("--force", "stop its run first"),
                 summary="remove a team's files and keep its history",
             ),
         },

@@ -2,41 +2,34 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
 
-import mcp.types
 import uvicorn
-from mcp.server import Server, ServerRequestContext
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
-from crewpost.backends.base import TOOL_SERVER
 from crewpost.mcp import tools
 from crewpost.protocol import limits
-from crewpost.runtime.toolbox import Toolbox
+from crewpost.team.toolbox import Toolbox
 
 # A message of the largest size, each character of it written as a JSON escape.
 _BODY_BYTES = 7 * limits.MESSAGE_BYTES
 
 
 @asynccontextmanager
-async def serve(toolboxes: Mapping[str, Toolbox]) -> AsyncIterator[str]:
-    """Yields the endpoint's URL."""
-    listed = mcp.types.ListToolsResult(tools=tools.describe())
+async def serve(
+    toolboxes: Mapping[str, Toolbox], refused: Callable[[], None]
+) -> AsyncIterator[str]:
+    """Yields the endpoint's URL. `toolboxes` may change while it serves."""
 
-    async def list_tools(*_: object) -> mcp.types.ListToolsResult:
-        return listed
-
-    async def call_tool(
-        context: ServerRequestContext[Any, Any], call: mcp.types.CallToolRequestParams
-    ) -> mcp.types.CallToolResult:
+    def toolbox_of(context: tools.Context) -> Toolbox:
         assert context.request
-        return tools.call(context.request.scope["toolbox"], call.name, call.arguments or {})
+        toolbox: Toolbox = context.request.scope["toolbox"]
+        return toolbox
 
-    protocol = Server(TOOL_SERVER, on_list_tools=list_tools, on_call_tool=call_tool)
+    protocol = tools.server(toolbox_of)
     application = protocol.streamable_http_app(
         stateless_http=True, json_response=True, max_request_body_size=_BODY_BYTES
     )
@@ -44,6 +37,7 @@ async def serve(toolboxes: Mapping[str, Toolbox]) -> AsyncIterator[str]:
     async def authenticate(scope: Scope, receive: Receive, send: Send) -> None:
         token = Headers(scope=scope).get("authorization", "").removeprefix("Bearer ")
         if token not in toolboxes:
+            refused()
             await PlainTextResponse("This token is unknown.", 401)(scope, receive, send)
         elif scope["method"] != "POST":
             # We push nothing, and an event stream left open would hold up the end of the run.

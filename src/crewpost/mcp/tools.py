@@ -1,100 +1,92 @@
-"""The tools' names, descriptions and arguments. Every word here costs every member tokens."""
+"""A toolbox as an MCP server."""
 
-from typing import ClassVar, Literal
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, get_type_hints
 
 import mcp.types
 import msgspec
-from msgspec import Struct
+from mcp.server import Server, ServerRequestContext
 
+from crewpost.backends.base import HOOK_TOOL, TOOL_SERVER
 from crewpost.errors import BadInput, CrewpostError, choices
 from crewpost.protocol import jsontext
 from crewpost.protocol.jsontext import Record
-from crewpost.runtime.toolbox import Toolbox
+from crewpost.team.toolbox import Toolbox
+
+Context = ServerRequestContext[Any, Any]
 
 
-class Tool(Struct):
-    read_only: ClassVar[bool] = False
+def server(
+    toolbox_of: Callable[[Context], Toolbox], instructions: str | None = None
+) -> Server[Any]:
+    async def list_tools(context: Context, _: object) -> mcp.types.ListToolsResult:
+        return describe(type(toolbox_of(context)))
 
-    def call(self, toolbox: Toolbox) -> object:
-        raise NotImplementedError
+    async def call_tool(
+        context: Context, call: mcp.types.CallToolRequestParams
+    ) -> mcp.types.CallToolResult:
+        return await _call(toolbox_of(context), call.name, call.arguments or {})
 
-
-class Send(Tool):
-    """Mail a teammate by name, or all with "*". A reply comes as a later message."""
-
-    to: str
-    text: str
-
-    def call(self, toolbox: Toolbox) -> object:
-        return toolbox.send(self.to, self.text)
-
-
-class Roster(Tool):
-    """List the members and what each is doing."""
-
-    read_only = True
-
-    def call(self, toolbox: Toolbox) -> object:
-        return toolbox.roster()
+    return Server(
+        TOOL_SERVER, instructions=instructions, on_list_tools=list_tools, on_call_tool=call_tool
+    )
 
 
-class Board(Tool):
-    """List the tasks, or show the one with this id, with its result."""
-
-    read_only = True
-    id: str = ""
-
-    def call(self, toolbox: Toolbox) -> object:
-        return toolbox.task(self.id) if self.id else toolbox.tasks()
-
-
-class FinishTask(Tool):
-    """Declare how your task ended. Your turn's last message is then its result."""
-
-    outcome: Literal["done", "failed"]
-    reason: str = ""
-
-    def call(self, toolbox: Toolbox) -> object:
-        return toolbox.finish_task(self.outcome, self.reason)
-
-
-TOOLS: dict[str, type[Tool]] = {
-    "send": Send,
-    "roster": Roster,
-    "board": Board,
-    "finish_task": FinishTask,
-}
-
-
-def describe() -> list[mcp.types.Tool]:
-    described = []
-    for name, tool in TOOLS.items():
-        schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
+def describe(kind: type[Toolbox]) -> mcp.types.ListToolsResult:
+    tools = []
+    for name in kind.TOOLS:
+        schema = msgspec.json.schema(_arguments(getattr(kind, name)))["$defs"][name]
         del schema["title"]
-        described.append(
+        for field in schema["properties"].values():
+            field.pop("default", None)
+        hint = mcp.types.ToolAnnotations(read_only_hint=True) if name in kind.READ_ONLY else None
+        description = inspect.getdoc(getattr(kind, name))
+        tools.append(
             mcp.types.Tool(
-                name=name,
-                description=schema.pop("description"),
-                input_schema=schema,
-                annotations=mcp.types.ToolAnnotations(read_only_hint=tool.read_only),
+                name=name, description=description, input_schema=schema, annotations=hint
             )
         )
-    return described
+    return mcp.types.ListToolsResult(tools=tools)
 
 
-def call(toolbox: Toolbox, name: str, arguments: Record) -> mcp.types.CallToolResult:
+@cache
+def _arguments(method: Callable[..., object]) -> type[msgspec.Struct]:
+    types = get_type_hints(method)
+    _, *parameters = inspect.signature(method).parameters.values()
+    return msgspec.defstruct(
+        method.__name__,
+        [
+            (p.name, types[p.name], msgspec.NODEFAULT if p.default is p.empty else p.default)
+            for p in parameters
+        ],
+    )
+
+
+async def _call(toolbox: Toolbox, name: str, arguments: Record) -> mcp.types.CallToolResult:
+    if name == HOOK_TOOL:
+        return _result([await toolbox.hook(arguments)], failed=False)
     try:
-        answer, failed = _parse(name, arguments).call(toolbox), False
+        toolbox.before_call()
+        parsed = _parse(type(toolbox), name, arguments)
+        answer, failed = getattr(toolbox, name)(*msgspec.structs.astuple(parsed)), False
+        if inspect.isawaitable(answer):
+            answer = await answer
     except CrewpostError as error:
         answer, failed = str(error), True
-    text = answer if isinstance(answer, str) else jsontext.encode_text(answer)
+    return _result([answer, *toolbox.postscript()], failed=failed)
+
+
+def _result(parts: list[object], *, failed: bool) -> mcp.types.CallToolResult:
+    text = "\n\n".join(p if isinstance(p, str) else jsontext.encode_text(p) for p in parts)
     return mcp.types.CallToolResult(content=[mcp.types.TextContent(text=text)], is_error=failed)
 
 
-def _parse(name: str, arguments: Record) -> Tool:
-    if name not in TOOLS:
-        raise BadInput(f"There is no tool {name!r}.", choices(name, TOOLS, "tools"))
+def _parse(kind: type[Toolbox], name: str, arguments: Record) -> msgspec.Struct:
+    if name not in kind.TOOLS:
+        raise BadInput(f"There is no tool {name!r}.", choices(name, kind.TOOLS, "tools"))
     try:
-        return msgspec.convert(arguments, TOOLS[name])
+        return msgspec.convert(arguments, _arguments(getattr(kind, name)))
     except msgspec.ValidationError as error:
         raise BadInput(f"{error}.", "Correct the arguments and call again.") from None

@@ -12,6 +12,7 @@ TEXT = "text"
 
 # Marks an entry whose text was given a leading backslash so that no reader takes it for control.
 _ESCAPED = "crewpostEscaped"
+_AUTOMATIC = "crewpostAutomatic"
 
 
 class Message(NamedTuple):
@@ -58,6 +59,7 @@ def compose(
     timestamp: str,
     key: str | None = None,
     summary: str | None = None,
+    automatic: bool = False,
 ) -> Letter:
     """Letters with the same sender, recipient and key have the same id."""
     text = body if isinstance(body, str) else body.encode()
@@ -77,6 +79,8 @@ def compose(
     }
     if summary:  # Claude Code deletes an entry whose summary is null
         entry["summary"] = check_text(summary, "The summary")
+    if automatic:
+        entry[_AUTOMATIC] = True
     if isinstance(body, str) and payloads.resembles_payload(body):
         entry |= {"text": "\\" + text, _ESCAPED: True}
     return Letter(message_id, sender, recipient, entry)
@@ -108,6 +112,24 @@ def read(entry: Record, message_id: str, redelivered: bool = False) -> Message:
         kind = payload.type
     sender, timestamp = str(entry.get("from") or "unknown"), str(entry.get("timestamp") or "")
     return Message(message_id, sender, text, timestamp, kind, redelivered, entry)
+
+
+def is_automatic(message: Message) -> bool:
+    return _AUTOMATIC in message.entry
+
+
+def is_bare_notice(message: Message) -> bool:
+    """An idle notice that says nothing but that its sender is idle."""
+    notice = message.payload if message.kind == "idle_notification" else None
+    news = ("result", "failure_reason", "completed_task_id")
+    return notice is not None and not any(map(notice.fields.get, news))
+
+
+def folded(messages: list[Message]) -> list[Message]:
+    """With only the last of each sender's bare idle notices."""
+    bare = [is_bare_notice(message) for message in messages]
+    last = {messages[index].sender: index for index, is_bare in enumerate(bare) if is_bare}
+    return [m for index, m in enumerate(messages) if not bare[index] or last[m.sender] == index]
 
 
 def is_entry(record: Record) -> bool:

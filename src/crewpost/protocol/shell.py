@@ -23,6 +23,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _NESTING = re.compile(r"\$\(|[`(){}<>]")
+_REDIRECTION = re.compile(r"""(?:(?<!\S)\d+|&)?[<>]+[&|]?[ \t]*(?:"[^"]*"|'[^']*'|[^\s;&|<>'"])*""")
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 _MOST_DEPTH = 8
 
@@ -74,7 +75,9 @@ def suspects(text: str, depth: int = 0) -> Iterator[Words]:
     commands = script.commands
     if script.opaque:
         flattened = _NESTING.sub("\n", re.sub(r"""\$?['"]""", "", text))
-        commands = commands + split(flattened).commands
+        commands = (
+            commands + split(flattened).commands + split(_REDIRECTION.sub(" ", text)).commands
+        )
     for words in commands:
         start = next((i for i, word in enumerate(words) if not _ASSIGNMENT.match(word)), None)
         if start is None:

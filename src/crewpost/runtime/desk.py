@@ -1,48 +1,59 @@
 """A member's place in a run: what its backend reports to, and asks of."""
 
-import asyncio
 import os
 from collections.abc import Callable
 
 from crewpost.backends.base import Usage
-from crewpost.errors import CrewpostError
-from crewpost.protocol import names, payloads
+from crewpost.protocol import payloads
 from crewpost.protocol.envelope import Letter
+from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import Task
+from crewpost.runtime import budget as budgets
+from crewpost.runtime.budget import Budget, OverBudget
+from crewpost.runtime.departure import Departure
+from crewpost.runtime.gate import Gate
+from crewpost.runtime.members import MemberSpec
 from crewpost.runtime.opening import Run
-from crewpost.runtime.teamfile import MemberSpec
 from crewpost.runtime.timelimit import TimeLimit
 from crewpost.system import processes
 from crewpost.system.processes import Process
 from crewpost.system.reaper import Reaper
-from crewpost.team import presence
+from crewpost.team import presence, usage
 from crewpost.team.board import excerpt
-from crewpost.team.policy import Action, Policy
 from crewpost.team.presence import Activity
-from crewpost.team.requests import ALLOWED, DENIED, Ending
+
+_SILENT_SECONDS = 600.0
 
 
 class Desk:
     """Implements `backends.base.Host`."""
 
     def __init__(
-        self, run: Run, spec: MemberSpec, reaper: Reaper, on_crash: Callable[[str], None]
+        self,
+        run: Run,
+        spec: MemberSpec,
+        reaper: Reaper,
+        budget: Budget,
+        on_crash: Callable[[str], None],
     ) -> None:
         self.team = run.team
+        self.spec = spec
         self.name = spec.name
         self.mark = presence.run_mark(run.id, spec.name)
         self.limit = TimeLimit()
+        self.gate = Gate(run, spec, self.limit, self.report)
+        self.departure = Departure(run.team, spec.name)
         self.task: Task | None = None
         self.declared: tuple[str, str] | None = None
         """The outcome and reason that a model gave for its task."""
+        self.asked_lead = False
         self.told_lead: list[str] = []
-        self._spec = spec
         self._reaper = reaper
+        self._budget = budget
         self._on_crash = on_crash
-        protected = [run.file.path, *run.site.folders()]
-        self._policy = Policy(spec.allow, spec.deny, workspace=run.file.folder, protected=protected)
-        self._asking: dict[str, asyncio.Future[Ending]] = {}
+        self._notes: list[str] = []
         self._alive: list[Process] = []
+        self._heard = 0.0
         before = self.team.presence.activity(spec.name)
         self.activity = Activity(
             presence.STARTING,
@@ -50,14 +61,15 @@ class Desk:
             processes.current(),
             session=before and before.session,
             usage=before and before.usage,
+            patience=_SILENT_SECONDS if spec.backend.is_model else None,
         )
-        self._recorded_state = ""
+        self._recorded: tuple[str, str | None] | None = None
 
     def enter(self, state: str, detail: str | None = None) -> None:
         if state != self.activity.state:
             self.activity = self.activity._replace(since=self.team.store.ledger.now())
         self.activity = self.activity._replace(state=state, detail=detail)
-        if state != self._recorded_state or detail:
+        if (state, detail) != self._recorded:
             self._save()
 
     def process_started(self, process: Process) -> None:
@@ -76,19 +88,45 @@ class Desk:
 
     def log(self, data: bytes) -> None:
         os.makedirs(self.team.store.log_folder, exist_ok=True)
-        with open(f"{self.team.store.log_folder}/{self.name}.log", "ab") as file:
+        with open(self.team.log_of(self.name), "ab") as file:
             file.write(data)
+
+    def heard(self) -> None:
+        self._heard = self.team.store.ledger.now()
+
+    def beat(self) -> None:
+        if self.activity.patience and self._heard > self.activity.heard:
+            self._save()
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)
+
+    @property
+    def has_notes(self) -> bool:
+        return bool(self._notes)
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, []
+        return notes
 
     def report(self, event: str, **details: object) -> None:
         self.team.history.record(event, self.name, self.task and self.task.id, **details)
 
+    @property
+    def exhausted(self) -> str | None:
+        """Which cap, the team's or its own, forbids another turn."""
+        own = budgets.reached(self.name, self.spec.caps, self.activity.usage)
+        return self._budget.exhausted or own
+
+    def count_turn(self) -> None:
+        """Before the turn, so that members who start together cannot pass a cap together."""
+        if reason := self.exhausted:
+            raise OverBudget(reason)
+        self._spend({"turns": 1})
+
     def used(self, usage: Usage) -> None:
         self.report("usage", **usage._asdict())
-        total = dict(self.activity.usage or {})
-        for name, amount in (usage._asdict() | {"turns": 1}).items():
-            total[name] = total.get(name) if amount is None else (total.get(name) or 0) + amount
-        self.activity = self.activity._replace(usage=total)
-        self._save()
+        self._spend(usage._asdict())
 
     def spoke_unprompted(self, text: str) -> None:
         if text:
@@ -96,28 +134,6 @@ class Desk:
 
     def crashed(self, reason: str) -> None:
         self._on_crash(reason)
-
-    def forbids(self, action: Action) -> str | None:
-        ruling = self._policy.decide(action)
-        return None if ruling is None or ruling.allow else self._by_policy(action).reason
-
-    async def ask(self, action: Action) -> Ending:
-        try:
-            if self._policy.decide(action):
-                return self._by_policy(action)
-            return await self._ask_person(action)
-        except CrewpostError as error:
-            return Ending(DENIED, names.SYSTEM, f"The request could not be relayed. {error}")
-
-    def collect_answers(self) -> None:
-        for request_id, answer in self._asking.items():
-            request = self.team.requests.get(request_id)
-            if request and request.ending and not answer.done():
-                answer.set_result(request.ending)
-
-    @property
-    def is_asking(self) -> bool:
-        return bool(self._asking)
 
     def report_to_lead(self, *, result: str | None = None, failure: str | None = None) -> Letter:
         """How a turn ended. The lead gets the final text once, so not if it was mailed already."""
@@ -131,44 +147,19 @@ class Desk:
             failure_reason=failure and excerpt(failure, 20_000),
             result=excerpt(result) if result and not repeated else None,
         )
-        return self.team.mail.letter(self.name, self.team.roster.lead, notice)
+        return self.team.mail.letter(self.name, self.team.overseer_of(self.name), notice)
 
     def tell_lead(self, *, result: str | None = None, failure: str | None = None) -> None:
         self.team.mail.post(self.report_to_lead(result=result, failure=failure))
 
-    def _by_policy(self, action: Action) -> Ending:
-        ruling = self._policy.decide(action)
-        assert ruling
-        outcome = ALLOWED if ruling.allow else DENIED
-        details = {"tool": action.tool, "on": action.target[:500], "rule": ruling.rule}
-        self.report("policy_ruled", outcome=outcome, **details)
-        return Ending(outcome, "policy", f"The team's rule {ruling.rule!r} denies this.")
-
-    async def _ask_person(self, action: Action) -> Ending:
-        request = self.team.requests.ask(
-            self.name,
-            "permission_request",
-            self._spec.answer_timeout,
-            agent_id=self.name,
-            tool_name=action.tool,
-            tool_use_id=action.call_id,
-            description=action.description,
-            input=action.input,
-            permission_suggestions=[],
-        )
-        answer: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
-        self._asking[request.id] = answer
-        try:
-            with self.limit.paused():
-                return await answer
-        except asyncio.CancelledError:
-            self.team.requests.withdraw(request, f"{self.name} no longer asks.")
-            raise
-        finally:
-            del self._asking[request.id]
+    def _spend(self, more: Record) -> None:
+        self._budget.spend(more)
+        self.activity = self.activity._replace(usage=usage.plus(self.activity.usage, more))
+        self._save()
 
     def _save(self) -> None:
-        self.activity = self.activity._replace(process=self._alive[0] if self._alive else None)
-        announce = self.activity.state != self._recorded_state
-        self.team.presence.record(self.name, self.activity, announce=announce)
-        self._recorded_state = self.activity.state
+        process = self._alive[0] if self._alive else None
+        self.activity = self.activity._replace(process=process, heard=self._heard)
+        shown = self.activity.state, self.activity.detail
+        self.team.presence.record(self.name, self.activity, announce=shown != self._recorded)
+        self._recorded = shown

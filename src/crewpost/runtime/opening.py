@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import msgspec
+
 from crewpost.errors import Conflict
 from crewpost.protocol import names
 from crewpost.protocol.events import Event
@@ -42,7 +44,8 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
         )
     with seat:
         if team:
-            _refuse_stranger(team, file, fresh)
+            if file.members:
+                _refuse_stranger(team, file, fresh)
             _end_leftovers(team)
         if team and fresh:
             team.discard()
@@ -63,7 +66,7 @@ def _refuse_stranger(team: Team, file: TeamFile, fresh: bool) -> None:
     if team.roster.made_by_claude_code:
         raise Conflict(
             f"The team {team.name!r} belongs to a Claude Code session.",
-            f"Choose another name in {file.path}.",
+            "Give this team another name, or add members to that one with `crewpost spawn`.",
         )
     folder = (team.presence.last_run() or {}).get("folder", file.folder)
     if folder != file.folder and not fresh:
@@ -84,27 +87,42 @@ def _end_leftovers(team: Team) -> None:
 def _take_over(run: Run, retry: bool) -> None:
     team, file = run.team, run.file
     last = team.presence.last_run()
-    wanted = [member.name for member in file.members]
-    former = [name for name in (last or {}).get("members", ()) if name not in wanted]
+    before = (last or {}).get("members", [])
+    # A run that only hosts spawned members leaves the team file's members and tasks alone.
+    wanted = [member.name for member in file.members] or before
     team.requests.end_lapsed()
     if last:
         tasks = team.tasks.all()
         done = sum(task.status == COMPLETED for task in tasks)
-        tell(team, f"Carrying on: {done} of {len(tasks)} tasks are completed. --fresh starts over.")
+        if file.members:
+            tell(team, f"Carrying on: {done} of {len(tasks)} tasks are done. --fresh starts over.")
         for task in tasks:
             if task.leased and task.supervised:
-                team.claims.hand_back(task, "the last run was cut short")
+                team.claims.recover(task, "the last run was cut short")
             elif task.failed and retry:
                 team.tasks.retry(task, by=names.SYSTEM)
-    for name in former:
-        roster.leave(team.store, name)
-        tell(team, f"{name} is no longer in the team file, and has left the team.")
-    facts = {"id": run.id, "process": processes.current(), "folder": file.folder, "members": wanted}
+    for name in before:
+        if name not in wanted:
+            team.shutdowns.clear_up(name)
+            tell(team, f"{name} is no longer in the team file, and has left the team.")
+    facts = {
+        "id": run.id,
+        "process": processes.current(),
+        "folder": file.folder,
+        "members": wanted,
+        "file": file.path or (last or {}).get("file"),
+        "goal": file.goal,
+        "policy": msgspec.to_builtins(file.house.policy),
+        "limits": msgspec.to_builtins(file.house.caps),
+    }
     started = Event("run_started", names.SYSTEM, None, {"team": team.name, "file": file.path})
     team.presence.record_run(facts, started)
-    joiners = [roster.Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members]
-    roster.enrol(team.store, joiners)
-    _sync_tasks(team, file.tasks)
+    if file.members:
+        joiners = [
+            roster.Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members
+        ]
+        roster.enrol(team.store, joiners)
+        _sync_tasks(team, file.tasks)
 
 
 def keyed_tasks(team: Team) -> dict[str, Task]:

@@ -7,6 +7,7 @@ from crewpost.protocol.graph import Tasks
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import COMPLETED, Task
 from crewpost.runtime.opening import Run
+from crewpost.runtime.teamfile import GOAL
 
 
 class Summary(NamedTuple):
@@ -18,12 +19,14 @@ class Summary(NamedTuple):
     stopped: str | None
     """Why the run ended before its board did."""
     seconds: float
+    report: str | None
+    """The lead's, if the team had a goal."""
 
     def to_json(self) -> Record:
         return self._asdict()
 
 
-def of(run: Run, stopped: str | None, seconds: float) -> Summary:
+def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summary:
     team = run.team
     board = team.tasks.snapshot()
     keys = {spec.key for spec in run.file.tasks}
@@ -33,13 +36,17 @@ def of(run: Run, stopped: str | None, seconds: float) -> Summary:
     activities = team.presence.activities()
     members = [
         {"name": name, "state": activity.state, "detail": activity.detail, "usage": activity.usage}
-        for name in (member.name for member in run.file.members)
+        for name in crew
         if (activity := activities.get(name))
     ]
+    if any(member["usage"] for member in members):
+        for task in tasks:
+            task["usage"] = team.history.usage_of(task["id"])
     inboxes = team.store.inboxes
     unread = {name: count for name in inboxes.names() if (count := len(inboxes.peek(name)))}
     ok = all(task["outcome"] == "completed" for task in tasks)
-    return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3))
+    report = run.file.goal and next((t["result"] for t in tasks if t["key"] == GOAL), None)
+    return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3), report)
 
 
 def _outcome(task: Task, board: Tasks, stopped: str | None) -> Record:
@@ -61,4 +68,5 @@ def _outcome(task: Task, board: Tasks, stopped: str | None) -> Record:
         "attempts": task.attempts,
         "member": task.holder,
         "reason": reason,
+        "usage": None,
     }

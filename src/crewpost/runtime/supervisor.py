@@ -1,194 +1,189 @@
-"""Runs a team until its board can move no further."""
+"""Runs a team until its board can move no further, or a standing team until it is stopped."""
 
 import asyncio
-import os
 import time
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import closing, suppress
 
-from crewpost.backends.base import LoginMissing, ToolAccess
+from crewpost.backends.base import LoginMissing
 from crewpost.errors import Conflict, CrewpostError, NotFound
 from crewpost.protocol import graph, names
 from crewpost.protocol.events import Event
-from crewpost.protocol.task import IN_PROGRESS, Task
+from crewpost.protocol.jsontext import Record
+from crewpost.protocol.task import COMPLETED, IN_PROGRESS
 from crewpost.runtime import summary
+from crewpost.runtime.crew import Crew
+from crewpost.runtime.dispatch import Dispatcher
 from crewpost.runtime.opening import Run, tell
-from crewpost.runtime.poller import Poller
 from crewpost.runtime.summary import Summary
-from crewpost.runtime.teamfile import DEFAULT_TURN_SECONDS
-from crewpost.runtime.toolbox import ServeTools, Toolbox
-from crewpost.runtime.worker import MOST_MAIL_TURNS, Job, Worker
+from crewpost.runtime.tables import DEFAULT_TURN_SECONDS
+from crewpost.runtime.toolbox import ServeTools
 from crewpost.system import posix
 from crewpost.system.reaper import Reaper
 from crewpost.team import presence
-from crewpost.team.claims import fits
 
-_TICK_SECONDS = 0.25
+_TICK_SECONDS = 0.2
 _RESCAN_SECONDS = 1.0
 """How often to look for what others did to the board, and for mail that raised no notification."""
+_FIRST_ORDER_SECONDS = 10.0
+"""How long a standing run that has no members waits to be given one."""
 
 
 class Supervisor:
-    def __init__(self, run: Run, serve_tools: ServeTools) -> None:
+    def __init__(self, run: Run, serve_tools: ServeTools, *, standing: bool = False) -> None:
         self._run = run
         self._team = run.team
         self._serve_tools = serve_tools
-        self._workers: list[Worker] = []
-        self._changed = asyncio.Event()
+        self._standing = standing
         self._stopped_by: str | None = None
-        self._rescan_at = 0.0
+        self._stop_at = 0.0
+        self._began = time.monotonic()
+        self._rescan_at = self._beat_at = 0.0
         self._stalled_since: float | None = None
 
-    def stop(self, reason: str) -> None:
-        """End the run now. Unfinished tasks go back on the board, their attempt not counted."""
+    def stop(self, reason: str, grace: float = 0) -> None:
+        """Start nothing more, and end the run after `grace` at the latest.
+
+        Unfinished tasks go back on the board, their attempt not counted.
+        """
+        deadline = time.monotonic() + grace
+        self._stop_at = min(self._stop_at, deadline) if self._stopped_by else deadline
         self._stopped_by = self._stopped_by or reason
-        self._changed.set()
 
     async def run(self) -> Summary:
-        began = time.monotonic()
         posix.prepare_for_children()
-        async with AsyncExitStack() as stack:
-            reaper = stack.enter_context(closing(Reaper(presence.run_mark(self._run.id))))
-            specs = self._run.file.members
-            self._workers = [Worker(self._run, s, reaper, self._changed.set) for s in specs]
-            desks = [worker.desk for worker in self._workers]
-            self._poller = Poller(self._team, desks, self._changed.set)
-            stack.enter_context(self._poller.consuming())
-            await self._offer_tools(stack)
-            await self._supervise()
-        outcome = summary.of(self._run, self._stopped_by, time.monotonic() - began)
-        ended = Event(
-            "run_ended", names.SYSTEM, None, {"ok": outcome.ok, "reason": self._stopped_by}
-        )
+        with closing(Reaper(presence.run_mark(self._run.id))) as reaper:
+            try:
+                async with asyncio.TaskGroup() as group:
+                    self._crew = Crew(self._run, reaper, group, self._serve_tools)
+                    self._dispatcher = Dispatcher(self._crew)
+                    await self._supervise(group)
+            except* (LoginMissing, CrewpostError) as failures:
+                self._stopped_by = str(failures.exceptions[0])
+        with suppress(CrewpostError):
+            self._team.mail.deliver_owed()
+        seconds = time.monotonic() - self._began
+        outcome = summary.of(self._run, list(self._crew.workers), self._stopped_by, seconds)
+        details = {"ok": outcome.ok, "reason": self._stopped_by}
         self._team.presence.record_run(
-            (self._team.presence.last_run() or {}) | {"ended": True}, ended
+            (self._team.presence.last_run() or {}) | {"ended": True},
+            Event("run_ended", names.SYSTEM, None, details),
         )
         return outcome
 
-    async def _offer_tools(self, stack: AsyncExitStack) -> None:
-        models = {os.urandom(24).hex(): w for w in self._workers if w.spec.backend.is_model}
-        if models:
-            toolboxes = {token: Toolbox(worker.desk) for token, worker in models.items()}
-            url = await stack.enter_async_context(self._serve_tools(toolboxes))
-            for token, worker in models.items():
-                worker.tools = ToolAccess(url, token)
-
-    async def _supervise(self) -> None:
-        try:
-            async with asyncio.TaskGroup() as group:
-                background = [group.create_task(worker.serve()) for worker in self._workers]
-                background += [group.create_task(self._tick()), group.create_task(self._watch())]
-                while not self._stopped_by and self._advance():
-                    await self._changed.wait()
-                    self._changed.clear()
-                await asyncio.sleep(0)  # a task cancelled before it starts would not clean up
-                for task in background:
-                    task.cancel()
-        except* (LoginMissing, CrewpostError) as failures:
-            self._stopped_by = str(failures.exceptions[0])
-        with suppress(CrewpostError):
-            self._team.mail.deliver_owed()
+    async def _supervise(self, group: asyncio.TaskGroup) -> None:
+        self._team.presence.beat()
+        self._crew.assemble()
+        chores = [group.create_task(self._tick()), group.create_task(self._watch())]
+        while self._advance():
+            await self._crew.changed.wait()
+            self._crew.changed.clear()
+        for chore in chores:
+            chore.cancel()
+        await self._crew.disband()
 
     async def _watch(self) -> None:
         # Notifications take a while to set up, and the first tasks need not wait for them.
         await asyncio.sleep(0.02)
-        await self._poller.watch()
+        await self._crew.poller.watch()
 
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            if asking := [worker.desk for worker in self._workers if worker.desk.is_asking]:
+            if asking := [w.desk.gate for w in self._crew if w.desk.gate.is_asking]:
                 self._team.requests.end_lapsed()
-                for desk in asking:
-                    desk.collect_answers()
+                for gate in asking:
+                    gate.collect_answers()
             self._team.mail.deliver_owed()
-            if time.monotonic() >= self._rescan_at:
+            self._team.orders.serve(self._carry_out)
+            if (now := time.monotonic()) >= self._beat_at:
+                self._beat_at = now + presence.HEARTBEAT_SECONDS
+                self._team.presence.beat()
+                for worker in self._crew:
+                    worker.desk.beat()
+            if now >= self._rescan_at or self._dispatcher.board_is_stale:
                 self._rescan()
-                self._changed.set()
+                self._crew.changed.set()
+            elif self._stopped_by:
+                self._crew.changed.set()
+
+    def _carry_out(self, order: Record) -> Record | None:
+        self._crew.changed.set()
+        if order["kind"] == "stop":
+            self.stop(f"Stopped by {order['by']}.", order["grace"])
+        elif order["kind"] == "spawn":
+            self._crew.spawn(order["name"], order["table"])
+        else:
+            worker = self._crew.find(order["name"])
+            terminal = worker.agent.offer_terminal() if order["kind"] == "attach" else None
+            worker.interrupt()
+            return terminal
+        return None
 
     def _rescan(self) -> None:
         began = time.monotonic()
         tasks = self._team.tasks.snapshot()
-        ours = {job.task.id: w for w in self._workers if (job := w.job) and job.task}
+        ours = {job.task.id: (w, job.task) for w in self._crew if (job := w.job) and job.task}
         self._team.claims.free_abandoned(task for task in tasks.values() if task.id not in ours)
-        for worker in ours.values():
-            assert worker.job
-            assert worker.job.task
+        for worker, task in ours.values():
             try:
-                self._team.claims.confirm(worker.name, worker.job.task)
+                self._team.claims.confirm(worker.name, task)
             except (Conflict, NotFound):
                 worker.abandon_job()
-        self._poller.suspect_all()
+        self._crew.poller.suspect_all()
+        self._dispatcher.board_is_stale = False
         # A huge board is looked over less often, so that looking stays a small share of the time.
         self._rescan_at = time.monotonic() + max(_RESCAN_SECONDS, 20 * (time.monotonic() - began))
 
     def _advance(self) -> bool:
         """Hand out what can be handed out. Returns whether the run goes on."""
-        if self._poller.poll():
-            self._rescan()
-        self._dispatch()
-        if any(worker.job for worker in self._workers):
+        self._move()
+        busy = any(w.job and not w.conversation.awaits_team for w in self._crew)
+        if self._stopped_by:
+            return busy and time.monotonic() < self._stop_at
+        if busy:
             self._stalled_since = None
             return True
+        lead = next((w.conversation for w in self._crew if w.conversation.awaits_team), None)
+        if self._standing and not lead and not self._crew.budget.exhausted:
+            young = time.monotonic() - self._began < _FIRST_ORDER_SECONDS
+            waiting = young and not self._crew.workers
+            return bool(self._run.file.members) or any(self._crew) or waiting
         # About to end: decide on a fresh look, not on notifications.
         self._team.mail.deliver_owed()
         self._rescan()
-        self._poller.poll()
-        self._dispatch()
-        return self._has_work() or self._waits_for_outsiders()
+        self._move()
+        if self._dispatcher.has_work():
+            return True
+        if not self._crew.budget.exhausted:
+            if self._waits_for_outsiders():
+                return True
+            if lead and not self._stopped_by:
+                lead.board_settled(self._dispatcher.tasks_started)
+                return True
+        if self._is_unfinished():
+            reasons = [self._stopped_by, *(worker.desk.exhausted for worker in self._crew)]
+            self._stopped_by = next(filter(None, reasons), None)
+        return False
 
-    def _dispatch(self) -> None:
-        free = [worker for worker in self._workers if worker.available]
-        if not free:
-            return
-        roster = self._team.roster
-        # A task is not offered again while a member is still on it, whatever the board says.
-        held = {job.task.id for worker in self._workers if (job := worker.job) and job.task}
-        for task in graph.startable(self._team.tasks.snapshot(max_age=float("inf"))):
-            worker = next((w for w in free if fits(task, w.name, roster)), None)
-            if worker and task.id not in held and self._give_task(worker, task):
-                free.remove(worker)
-                if not free:
-                    return
-        for worker in free:
-            self._give_mail(worker)
+    def _move(self) -> None:
+        if self._crew.poller.poll():
+            self._rescan()
+        if not self._stopped_by:
+            self._dispatcher.dispatch()
+        for worker in self._crew:
+            if worker.job and worker.inbox.wakes:
+                worker.conversation.stir()
 
-    def _give_task(self, worker: Worker, task: Task) -> bool:
-        try:
-            claimed = self._team.claims.claim(worker.name, task, supervised=True)
-        except (Conflict, NotFound):
-            self._rescan_at = 0
-            return False
-        worker.give(Job(claimed, self._poller.take_chat(worker.name)))
-        for other in self._workers:
-            other.mail_turns_left = MOST_MAIL_TURNS
-        return True
-
-    def _give_mail(self, worker: Worker) -> None:
-        if worker.mail_turns_left and self._poller.has_chat(worker.name):
-            mail = self._poller.take_chat(worker.name)
-            if mail.messages:
-                worker.give(Job(None, mail))
-                return
-        worker.desk.enter(presence.IDLE)
-
-    def _has_work(self) -> bool:
-        """Whether a member has a job, or will have one once it has started or rested."""
-        roster = self._team.roster
-        tasks = list(graph.startable(self._team.tasks.snapshot(max_age=float("inf"))))
-        return any(
-            worker.job
-            or (worker.mail_turns_left and self._poller.has_chat(worker.name))
-            or any(fits(task, worker.name, roster) for task in tasks)
-            for worker in self._workers
-            if not worker.failed
-        )
+    def _is_unfinished(self) -> bool:
+        tasks = self._team.tasks.snapshot(max_age=float("inf")).values()
+        return self._standing or any(t.status != COMPLETED and not t.hidden for t in tasks)
 
     def _waits_for_outsiders(self) -> bool:
         """People and programs outside the run may hold tasks too."""
         tasks = self._team.tasks.snapshot(max_age=float("inf"))
         begun = [t for t in tasks.values() if t.status == IN_PROGRESS and not t.hidden]
-        failed = {worker.name for worker in self._workers if worker.failed}
-        theirs = [t for t in (*begun, *graph.startable(tasks)) if t.owner not in (None, *failed)]
+        ours = (None, *self._crew.workers)
+        theirs = [task for task in (*begun, *graph.startable(tasks)) if task.owner not in ours]
         if not theirs:
             return False
         holders = ", ".join(f"task {task.id} of {task.owner}" for task in theirs[:5])

@@ -1,112 +1,87 @@
 """Reading a team file. Any fault in it is found here, before anything starts."""
 
 import os
-import re
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Meta, Struct, field
 
-from crewpost import backends
-from crewpost.backends.base import Backend, Settings
 from crewpost.errors import BadInput, choices
 from crewpost.protocol import graph, jsontext, limits, names, stamps
-from crewpost.protocol.task import DEFAULT_ATTEMPTS
-from crewpost.team import roster
-from crewpost.team.board import NewTask, check_words
-from crewpost.team.policy import Rule
+from crewpost.protocol.jsontext import Record
+from crewpost.runtime.members import HouseRules, MemberSpec, read_group, read_policy
+from crewpost.runtime.tables import FileTable, TaskTable, TeamCaps, convert, place
+from crewpost.team.board import NewTask, check_words, excerpt
 
-Seconds = Annotated[float, Meta(gt=0, le=1e9)]
-Text = Annotated[str, Meta(pattern=r"\S")]
+GOAL = "goal"
+"""The key of the lead's own task."""
 
-DEFAULT_TURN_SECONDS = 3600.0
-DEFAULT_ANSWER_SECONDS = 600.0
-
-
-class _Table(Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
-
-
-class PolicyTable(_Table):
-    allow: list[str] = []
-    deny: list[str] = []
-    timeout: Seconds | None = None
-
-
-class MemberTable(_Table):
-    backend: str
-    count: Annotated[int, Meta(ge=1, le=limits.MEMBERS)] | None = None
-    command: list[str] | None = None
-    function: str | None = None
-    prompt: str | None = None
-    model: Text | None = None
-    timeout: Seconds = DEFAULT_TURN_SECONDS
-    policy: dict[str, Any] | None = None
-
-
-class TaskTable(_Table):
-    subject: Text
-    key: Text | None = None
-    description: str = ""
-    group: str | None = field(default=None, name="for")
-    after: list[str] = []
-    attempts: Annotated[int, Meta(ge=1)] = DEFAULT_ATTEMPTS
-    check: Text | None = None
-    timeout: Seconds | None = None
-
-
-class _FileTable(_Table):
-    name: str
-    description: str = ""
-    policy: dict[str, Any] = {}
-    members: dict[str, Any] = {}
-    tasks: list[Any] = []
-
-
-class MemberSpec(NamedTuple):
-    name: str
-    group: str
-    backend: type[Backend]
-    settings: Settings
-    timeout: float
-    allow: list[str]
-    deny: list[str]
-    answer_timeout: float
+# A model that may add members and tasks never runs without these.
+_LED_CAPS = {"members": 4, "turns": 200}
 
 
 class TeamFile(NamedTuple):
-    path: str
+    path: str | None
+    """None for a team that was described on the command line."""
     name: str
     description: str
+    goal: str | None
+    house: HouseRules
     members: list[MemberSpec]
     tasks: list[NewTask]
 
     @property
     def folder(self) -> str:
-        return os.path.dirname(self.path)
+        return self.house.folder
 
 
-def load(path: str) -> TeamFile:
-    with _place(path):
-        table = _convert(_parse(path), _FileTable)
-        names.check(table.name, "team")
-        with _place("[policy]"):
-            policy = _policy(table.policy)
-        if not table.members:
+def load(path: str, overrides: Record | None = None) -> TeamFile:
+    """`overrides` has the form of a team file. Its tables are laid over the file's."""
+    absolute = os.path.abspath(path)
+    folder = os.path.realpath(os.path.dirname(absolute))
+    with place(path):
+        file = read(overlay(_parse(path), overrides or {}), folder)
+        if not file.members:
             raise BadInput("It has no members.", 'Add [members.NAME] with backend = "claude".')
-        absolute = os.path.abspath(path)
-        folder = os.path.realpath(os.path.dirname(absolute))
-        members: dict[str, MemberSpec] = {}
-        for group, raw in table.members.items():
-            with _place(f"[members.{group}]"):
-                _add_members(members, _group(group, raw, policy, folder))
-        takers = {name for member in members.values() for name in (member.name, member.group)}
-        tasks = _tasks(table.tasks, takers)
-    real = os.path.join(folder, os.path.basename(absolute))
-    return TeamFile(real, table.name, table.description, list(members.values()), tasks)
+    return file._replace(path=os.path.join(folder, os.path.basename(absolute)))
+
+
+def read(raw: Record, folder: str) -> TeamFile:
+    table = convert(raw, FileTable)
+    names.check(table.name, "team")
+    led = names.LEAD in table.members
+    with place("[policy]"):
+        policy = read_policy(table.policy)
+    with place("[limits]"):
+        caps = convert((_LED_CAPS if led else {}) | table.limits, TeamCaps)
+    house = HouseRules(folder, policy, caps)
+    members: dict[str, MemberSpec] = {}
+    for group, member_table in table.members.items():
+        with place(f"[members.{group}]"):
+            _add_members(members, read_group(group, member_table, house))
+    specs = list(members.values())
+    takers = {name for member in specs for name in (member.name, member.group)}
+    _check_fallbacks(specs, takers)
+    if led and "members" not in table.limits:
+        caps.members = max(_LED_CAPS["members"], len(specs) - 1)
+    if caps.members and len(specs) - led > caps.members:
+        raise BadInput(f"[limits]: It has more than {caps.members} members.", "Raise the limit.")
+    tasks = _tasks(table.tasks, takers)
+    if table.goal:
+        tasks.insert(0, _goal(table.goal, led, tasks))
+    return TeamFile(None, table.name, table.description, table.goal, house, specs, tasks)
+
+
+def overlay(base: Record, over: Record) -> Record:
+    """Tables are merged and lists are joined, so no rule of `base` is lost."""
+    merged = dict(base)
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            value = overlay(base[key], value)
+        elif isinstance(value, list) and isinstance(base.get(key), list):
+            value = base[key] + [item for item in value if item not in base[key]]
+        merged[key] = value
+    return merged
 
 
 def _parse(path: str) -> dict[str, Any]:
@@ -123,50 +98,8 @@ def _parse(path: str) -> dict[str, Any]:
         raise BadInput(f"It is not valid TOML: {error}.", "Mend that line.") from None
 
 
-def _policy(raw: object) -> PolicyTable:
-    policy = _convert(raw, PolicyTable)
-    for rule in policy.allow + policy.deny:
-        Rule.parse(rule)
-    return policy
-
-
-def _group(group: str, raw: object, shared: PolicyTable, folder: str) -> list[MemberSpec]:
-    roster.check_new_name(group)
-    table = _convert(raw, MemberTable)
-    backend = backends.find(table.backend)
-    given = {name: getattr(table, name) for name in Settings._fields if name != "folder"}
-    for name, value in given.items():
-        if value is not None and name not in backend.accepts:
-            raise BadInput(f"A {table.backend} member takes no {name!r}.", "Remove it.")
-    if table.policy is not None and not backend.is_model:
-        raise BadInput(
-            f"A {table.backend} member asks for nothing, so a policy would not bind it.",
-            "Remove its policy.",
-        )
-    with _place("policy"):
-        own = _policy(table.policy or {})
-    settings = Settings(folder, **given)
-    backend.check(settings)
-    numbered = [f"{group}-{number + 1}" for number in range(table.count or 0)]
-    return [
-        MemberSpec(
-            roster.check_new_name(name),
-            group,
-            backend,
-            settings,
-            table.timeout,
-            shared.allow + own.allow,
-            shared.deny + own.deny,
-            own.timeout or shared.timeout or DEFAULT_ANSWER_SECONDS,
-        )
-        for name in (numbered if len(numbered) > 1 else [group])
-    ]
-
-
 def _add_members(members: dict[str, MemberSpec], new: list[MemberSpec]) -> None:
     for member in new:
-        if names.fold(member.name) == names.LEAD:
-            raise BadInput(f"{names.LEAD} is the person who runs the team.", "Choose another name.")
         if other := members.get(names.fold(member.name)):
             raise BadInput(
                 f"{member.name!r} would share an inbox with {other.name!r}.", "Rename one of them."
@@ -176,13 +109,35 @@ def _add_members(members: dict[str, MemberSpec], new: list[MemberSpec]) -> None:
         raise BadInput(f"A team has at most {limits.MEMBERS:,} members.", "Lower a count.")
 
 
+def _check_fallbacks(members: list[MemberSpec], takers: set[str]) -> None:
+    for member in members:
+        if member.fallback is not None and member.fallback not in takers:
+            raise BadInput(
+                f"[members.{member.group}]: Its fallback {member.fallback!r} is no member.",
+                choices(member.fallback, takers, "members and groups"),
+            )
+
+
+def _goal(text: str, led: bool, tasks: list[NewTask]) -> NewTask:
+    if not led:
+        raise BadInput("A goal needs a lead.", f"Add [members.{names.LEAD}] with a backend.")
+    if any(task.key == GOAL for task in tasks):
+        raise BadInput(f"The key {GOAL!r} is the goal's own.", "Give that task another.")
+    subject = excerpt(text.strip().splitlines()[0], 200)
+    description = "" if subject == text.strip() else text
+    return _task(
+        TaskTable(subject=subject, key=GOAL, description=description, group=names.LEAD),
+        {names.LEAD},
+    )
+
+
 def _tasks(tables: list[Any], takers: set[str]) -> list[NewTask]:
     if len(tables) > limits.TASKS:
         raise BadInput(f"A board holds at most {limits.TASKS:,} tasks.", "Split the work.")
     tasks: dict[str, NewTask] = {}
     for number, raw in enumerate(tables, 1):
-        with _place(f"[[tasks]] number {number}"):
-            task = _task(_convert(raw, TaskTable), takers)
+        with place(f"[[tasks]] number {number}"):
+            task = _task(convert(raw, TaskTable), takers)
             if task.key in tasks:
                 raise BadInput(
                     f"The key {task.key!r} is used twice.", "Give each task its own key."
@@ -226,40 +181,3 @@ def _task(table: TaskTable, takers: set[str]) -> NewTask:
         timeout=table.timeout,
         definition=stamps.derived_id(jsontext.encode(stated)),
     )
-
-
-T = TypeVar("T", bound=_Table)
-
-_TYPE_WORDS = {
-    "str": "a string in quotes",
-    "int": "a whole number",
-    "float": "a number",
-    "bool": "true or false",
-    "array": "a list in brackets",
-    "object": "a table",
-}
-
-
-def _convert(raw: object, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(raw, shape)
-    except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at `$.")
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        keys = [known.encode_name for known in msgspec.structs.fields(shape)]
-        raise BadInput(f"The key {unknown[1]!r} is unknown.", choices(unknown[1], keys, "keys"))
-    if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        raise BadInput(f"The key {missing[1]!r} is missing.", "Add it.")
-    subject = f"The value of {where.rstrip('`')!r}" if where else "It"
-    if "regex" in problem:
-        raise BadInput(f"{subject} is empty.", "Fill it in, or remove the key.")
-    wanted = re.sub(r"`(\w+)[^`]*`", lambda name: _TYPE_WORDS.get(name[1], name[1]), problem)
-    raise BadInput(f"{subject} is wrong.", f"{wanted}.")
-
-
-@contextmanager
-def _place(where: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"{where}: {error.cause}", error.remedy) from None

@@ -1,35 +1,36 @@
-"""One member's life in a run: start, take jobs, rest after a fault, start again."""
+"""One member's life in a run: start, take jobs, rest after a fault, start again, leave."""
 
 import asyncio
-import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 from crewpost.backends import prompts
 from crewpost.backends.base import (
+    CannotStart,
     Crashed,
-    Launch,
     LoginMissing,
     RateLimited,
     ToolAccess,
     TurnFailed,
 )
-from crewpost.errors import BadInput, Conflict, NotFound
+from crewpost.errors import Conflict, NotFound
+from crewpost.protocol import flows
+from crewpost.protocol.payloads import Payload
 from crewpost.protocol.task import Task
-from crewpost.runtime import turns
+from crewpost.runtime.agent import Agent
 from crewpost.runtime.backoff import Backoff
+from crewpost.runtime.budget import Budget, OverBudget
+from crewpost.runtime.conversation import MOST_IDLE_TURNS, Conversation
+from crewpost.runtime.departure import Left
 from crewpost.runtime.desk import Desk
+from crewpost.runtime.inbox import NO_MAIL, Inbox
+from crewpost.runtime.members import MemberSpec
 from crewpost.runtime.opening import Run, tell
-from crewpost.runtime.teamfile import MemberSpec
 from crewpost.store.contract import Delivery
-from crewpost.system import processes
 from crewpost.system.reaper import Reaper
-from crewpost.team import presence
-
-_START_SECONDS = 120
-MOST_MAIL_TURNS = 25
-"""In a row, while no task moves. Past this, members are only keeping each other awake."""
+from crewpost.team import presence, shutdowns
+from crewpost.team.policy import MODES
 
 
 class Job(NamedTuple):
@@ -43,33 +44,35 @@ class _GivenUp(Exception):
 
 class Worker:
     def __init__(
-        self, run: Run, spec: MemberSpec, reaper: Reaper, on_change: Callable[[], None]
+        self,
+        run: Run,
+        spec: MemberSpec,
+        reaper: Reaper,
+        budget: Budget,
+        tools: Callable[["Worker"], Awaitable[ToolAccess]],
+        on_change: Callable[[], None],
     ) -> None:
         self.name = spec.name
         self.spec = spec
-        self.desk = Desk(run, spec, reaper, self._note_crash)
-        self.tools: ToolAccess | None = None
+        self.desk = Desk(run, spec, reaper, budget, self._note_crash)
+        self.inbox = Inbox(run.team, spec, self._obey)
+        self.agent = Agent(run, self.desk, lambda: tools(self))
+        self.conversation = Conversation(
+            self.agent.backend, self.desk, self.inbox, self._yield_to_person, on_change
+        )
         self.job: Job | None = None
-        self.available = False
-        self.failed = False
-        self.mail_turns_left = MOST_MAIL_TURNS
+        self.available = self.ended = self.rate_limited = False
         self._team = run.team
         self._on_change = on_change
-        self._backend = spec.backend(self.desk)
-        self._environment = {
-            **os.environ,
-            **run.site.environment(),
-            "CREWPOST_TEAM": run.team.name,
-            "CREWPOST_MEMBER": spec.name,
-            "PWD": spec.settings.folder,
-            processes.MARK: self.desk.mark,
-        }
         self._stirred = asyncio.Event()
         self._crash: str | None = None
-        self._running = self._has_started = False
         self._crashes = Backoff(0.5, 30, tries=5)
         self._rate_limits = Backoff(2, 300, tries=100)
         self._mail_failures = Backoff(0.5, 30, tries=3)
+
+    @property
+    def is_staying(self) -> bool:
+        return self.desk.departure.state == flows.STAYING
 
     def give(self, job: Job) -> None:
         self.job, self.available = job, False
@@ -78,68 +81,61 @@ class Worker:
     def abandon_job(self) -> None:
         self.desk.limit.expire()
 
+    def interrupt(self) -> None:
+        if self.job:
+            self.conversation.interrupt()
+        else:
+            self.available = False
+            self._stirred.set()
+
     async def serve(self) -> None:
-        """Until cancelled, or until the member has failed for good. Raises LoginMissing."""
+        """Until it is cancelled, leaves, or has failed for good. Raises LoginMissing."""
         ending: tuple[str, str | None] = presence.STOPPED, None
         try:
-            while True:
-                await self._step()
-        except _GivenUp as reason:
+            async with self.desk.departure.enforced():
+                while True:
+                    await self._step()
+        except Left:
+            pass
+        except (_GivenUp, CannotStart, LoginMissing) as reason:
             ending = presence.FAILED, str(reason)
+            self._hand_back(f"{self.name} has failed")
             self.desk.tell_lead(failure=str(reason))
-        except LoginMissing as reason:
-            ending = presence.FAILED, str(reason)
-            raise
+            if isinstance(reason, LoginMissing):
+                raise
         finally:
             self.available = False
-            await self._backend.stop()
-            self._hand_back("the run stopped")
-            self.failed = ending[0] == presence.FAILED
+            await self.agent.stop()
+            if not self.is_staying:
+                await self.agent.sweep()
+            self._hand_back("the run stopped" if self.is_staying else f"{self.name} has left")
+            self.ended = True
             self.desk.enter(*ending)
-            self._on_change()
 
     async def _step(self) -> None:
         try:
-            if not self._running:
-                await self._start()
+            if not self.agent.running:
+                self._crash = None
+                await self.agent.start()
             await self._work(await self._next_job())
+        except CannotStart:
+            raise
         except Crashed as crash:
-            await self._stop()
+            await self.agent.stop()
             await self._rest(self._crashes, str(crash))
+        except OverBudget as reason:
+            self._hand_back(str(reason))
         except RateLimited as limit:
             self._hand_back("the model is rate limited")
+            self.rate_limited = True
             await self._rest(self._rate_limits, f"Rate limited. {limit}")
-
-    async def _start(self) -> None:
-        self.desk.enter(presence.STARTING)
-        self._crash = None
-        session = self.desk.activity.session
-        role = prompts.role(self.name, self._team.name, self.spec.settings.prompt)
-        try:
-            async with asyncio.timeout(_START_SECONDS):
-                await self._backend.start(
-                    Launch(self.spec.settings, self._environment, role, self.tools, session)
-                )
-        except (Crashed, TimeoutError, BadInput) as error:
-            reason = str(error) or f"It was not ready after {_START_SECONDS} s."
-            await self._stop()
-            if session:
-                tell(self._team, f"{self.name} could not resume, and starts anew: {reason}")
-                self.desk.session_started(None)
-                await self._start()
-                return
-            # A program that never started will not start by being tried again.
-            raise (Crashed if self._has_started else _GivenUp)(reason) from None
-        self._running = self._has_started = True
-
-    async def _stop(self) -> None:
-        self._running = self.available = False
-        await self._backend.stop()
+            self.rate_limited = False
 
     async def _rest(self, backoff: Backoff, reason: str) -> None:
         pause = backoff.next_pause()
         if pause is None:
             raise _GivenUp(f"It failed {backoff.tries} times in a row. The last time: {reason}")
+        self.available = False
         self.desk.enter(presence.RESTING, f"Trying again in {pause:g} s. {reason}")
         self._on_change()
         await asyncio.sleep(pause)
@@ -148,40 +144,55 @@ class Worker:
         while self.job is None:
             if self._crash:
                 raise Crashed(self._crash)
+            if self.desk.departure.state == flows.LEAVING:
+                raise Left
+            await self._yield_to_person()
+            if self.desk.departure.state == flows.ASKED and self.desk.has_notes:
+                self.job = Job(None, NO_MAIL)
+                break
             self._stirred.clear()
-            self.available = True
+            self.available = self.is_staying
             self._on_change()
             await self._stirred.wait()
         return self.job
 
+    async def _yield_to_person(self) -> None:
+        if self.agent.wanted_by_person:
+            await self.agent.lend()
+            self.desk.enter(presence.BUSY if self.job else presence.IDLE)
+
     async def _work(self, job: Job) -> None:
-        self.desk.task, self.desk.told_lead = job.task, []
-        self.desk.enter(presence.BUSY)
+        desk = self.desk
+        desk.task, desk.told_lead = job.task, []
+        desk.gate.turn_to(job.task and job.task.id)
+        desk.enter(presence.BUSY)
         seconds = (job.task and job.task.timeout) or self.spec.timeout
         try:
-            async with self.desk.limit.of(seconds):
-                result = await self._turn(job)
+            async with desk.limit.of(seconds):
+                result = await self._take_turns(job)
         except TimeoutError:
-            await self._stop()  # before the task is offered again
+            await self.agent.stop()  # before the task is offered again
             await self._failed(job, f"It was stopped at its time limit of {seconds:g} s.")
+        except CannotStart:
+            raise
         except Crashed as crash:
-            await self._stop()
+            await self.agent.stop()
             await self._failed(job, str(crash))
             raise
         except TurnFailed as failure:
             await self._failed(job, str(failure))
         else:
             self._succeeded(job, result)
+        finally:
+            desk.gate.withdraw_plan()
 
-    async def _turn(self, job: Job) -> str:
+    async def _take_turns(self, job: Job) -> str:
         if job.task is None:
-            self.mail_turns_left -= 1
-            await turns.answer_mail(self._backend, self.desk, job.mail)
+            await self.conversation.answer(job.mail)
             return ""
-        result = await turns.attempt(self._backend, self.desk, job.task, job.mail)
+        result = await self.conversation.attempt(job.task, job.mail)
         if job.task.check:
-            folder = self.spec.settings.folder
-            await turns.check(self.desk, job.task.check, folder, self._environment)
+            await self.agent.check(job.task.check)
         return result
 
     def _succeeded(self, job: Job, result: str) -> None:
@@ -193,32 +204,63 @@ class Worker:
                 self._team.claims.complete(self.name, job.task, result, letters=report)
             except (Conflict, NotFound) as lost:
                 self.desk.report("result_discarded", reason=lost.cause, result=result)
-        elif not self.mail_turns_left:
-            turns_taken = f"{self.name} took {MOST_MAIL_TURNS} turns on mail while no task moved."
-            tell(self._team, f"{turns_taken} Its mail is kept for its next task.")
+        elif not self.conversation.turns_left:
+            turns_taken = f"{self.name} took {MOST_IDLE_TURNS} turns on mail while no task moved."
+            tell(self._team, f"{turns_taken} Its mail is kept until a task starts or you write.")
         self.job = self.desk.task = None
 
     async def _failed(self, job: Job, reason: str) -> None:
-        if job.task:
+        if not self.agent.backend.is_model:
+            await self.agent.sweep()
+        if not self.is_staying:
+            self._hand_back(f"{self.name} was asked to leave")
+        elif job.task:
             report = [self.desk.report_to_lead(failure=reason)]
             with suppress(Conflict, NotFound):
                 self._team.claims.fail(self.name, job.task, reason, letters=report, final=False)
             self.job = self.desk.task = None
-            return
-        self.job = None
-        self.desk.tell_lead(failure=reason)
-        self.desk.report("turn_failed", reason=reason)
-        try:
-            await self._rest(self._mail_failures, reason)
-        except _GivenUp:
-            self.mail_turns_left = 0
-            tell(self._team, f"{self.name} keeps failing on its mail, which is kept unread.")
+        else:
+            self.job = None
+            self.desk.tell_lead(failure=reason)
+            self.desk.report("turn_failed", reason=reason)
+            try:
+                await self._rest(self._mail_failures, reason)
+            except _GivenUp:
+                self.conversation.turns_left = 0
+                tell(self._team, f"{self.name} keeps failing on its mail, which is kept unread.")
 
     def _hand_back(self, reason: str) -> None:
         if self.job and self.job.task:
             with suppress(Conflict, NotFound):
                 self._team.claims.hand_back(self.job.task, reason)
         self.job = self.desk.task = None
+
+    def _obey(self, control: Payload) -> None:
+        gate, fields = self.desk.gate, control.fields
+        if control.type == "shutdown_request":
+            self._ask_to_leave(control)
+        elif control.type == "team_permission_update":
+            gate.update(fields["permission_update"])
+        elif control.type == "mode_set_request":
+            gate.update({"type": "setMode", "mode": fields["mode"]})
+            if fields["mode"] in MODES:
+                self.desk.note(prompts.mode_is(gate.mode))
+        gate.collect_answers()
+
+    def _ask_to_leave(self, request: Payload) -> None:
+        desk = self.desk
+        if not desk.departure.ask(request.request_id, shutdowns.grace_of(request)):
+            return
+        if desk.departure.state != flows.ASKED:
+            return
+        can_answer = self.agent.backend.is_model and self.agent.running and not desk.exhausted
+        if can_answer and not self.rate_limited:
+            desk.note(prompts.shutdown_asked(str(request.fields.get("reason") or "")))
+        else:
+            desk.departure.answer(approve=True)
+        # A program finishes its turn if it can. A model has to hear the question.
+        if can_answer or not self.job:
+            self.interrupt()
 
     def _note_crash(self, reason: str) -> None:
         self._crash, self.available = reason, False

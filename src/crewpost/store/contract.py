@@ -129,6 +129,9 @@ class Site(Protocol):
     def seats(self, name: str) -> Seats:
         """They belong to the name, so one can be held while its team is replaced."""
 
+    def private_folder(self, name: str) -> str:
+        """A folder on this machine for a team's name, whether or not the team exists."""
+
     def environment(self) -> dict[str, str]:
         """Variables that lead a child process to this site from any folder."""
 

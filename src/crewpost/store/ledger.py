@@ -221,6 +221,10 @@ class Ledger:
                 (kind, name, encode_text(data)),
             )
 
+    def drop_fact(self, kind: str, name: str) -> None:
+        with self.transaction(durable=False):
+            self._db.execute("DELETE FROM facts WHERE kind = ? AND name = ?", (kind, name))
+
 
 def _loose_pattern(word: str) -> str:
     # LIKE folds only ASCII, and JSON escapes some characters, so anything else is a wildcard.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import psutil
 
 MARK = "CREWPOST_RUN"
-"""Set to `RUN/MEMBER/` for a member. Descendants inherit it even if they leave its group."""
+"""Set to `RUN/MEMBER/CHILD/`. Descendants inherit it even if they leave the child's group."""
 
 GRACE_SECONDS = 2.0
 
@@ -46,6 +46,15 @@ def find(pid: int) -> Process | None:
         if process.status() != psutil.STATUS_ZOMBIE:
             return Process(pid, str(process.create_time()))
     return None
+
+
+def is_paused(process: Process) -> bool:
+    import psutil
+
+    try:
+        return process.alive and psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
+    except psutil.Error:
+        return False
 
 
 def current() -> Process:

@@ -140,7 +140,9 @@ class Board:
             self._relink(edited.id, added=now - was, removed=was - now)
         return edited
 
-    def assign(self, task: TaskRef, member: str, *, by: str = names.HUMAN) -> Task:
+    def assign(
+        self, task: TaskRef, member: str, *, by: str = names.HUMAN, notify: bool = True
+    ) -> Task:
         """Keep a task for one member, and tell that member."""
         owner = rosters.resolve(member, self._store.roster.read())
 
@@ -159,7 +161,7 @@ class Board:
                 assigned_by=by,
             )
             assigned = moved(current._replace(owner=owner), "task_assigned", by, owner=owner)
-            return assigned._replace(letters=[self._mail.letter(by, owner, notice)])
+            return assigned._replace(letters=[self._mail.letter(by, owner, notice)] * notify)
 
         assigned = self.change(task, change)
         self._mail.deliver_owed()

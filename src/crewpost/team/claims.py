@@ -42,12 +42,21 @@ class Claims:
         return None
 
     def claim(
-        self, member: str, task: TaskRef, *, ttl: float | None = None, supervised: bool = False
+        self,
+        member: str,
+        task: TaskRef,
+        *,
+        ttl: float | None = None,
+        supervised: bool = False,
+        instead_of: str | None = None,
     ) -> Task:
-        """Without `ttl`, it lasts until it is finished or released, or its member is dead."""
+        """Without `ttl`, it lasts until it is finished or released, or its member is dead.
+
+        With `instead_of`, the member stands in for the one whom the task is for.
+        """
 
         def change(current: Task) -> Change:
-            self._refuse_claim(current, member)
+            self._refuse_claim(current, instead_of or member)
             claimed = current._replace(
                 status=IN_PROGRESS,
                 owner=member,
@@ -127,7 +136,9 @@ class Claims:
 
         return self._board.change(task, change)
 
-    def release(self, member: str, task: TaskRef, fence: int | None = None) -> Task:
+    def release(
+        self, member: str, task: TaskRef, fence: int | None = None, *, by: str | None = None
+    ) -> Task:
         """Give a task up. The lead and the person may also take one from its owner."""
         leads = self._store.roster.read().leads(member)
 
@@ -137,7 +148,7 @@ class Claims:
             if not (leads or assignee):
                 _require_holder(current, member, _fence(task, fence))
             released = current._replace(status=PENDING, owner=None)
-            return moved(released, "task_released", member, owner=current.owner)
+            return moved(released, "task_released", by or member, owner=current.owner)
 
         return self._board.change(task, change)
 
@@ -150,6 +161,17 @@ class Claims:
             return moved(_handed_back(current), "task_released", names.SYSTEM, **details)
 
         return self._board.change(task, change)
+
+    def recover(self, task: Task, reason: str) -> Task:
+        """For a claim whose holder was killed: keep an ending that reached only the ledger."""
+        saved = self._store.ledger.recall_task(task.id)
+        if not (
+            saved and saved.fence == task.fence and (saved.status == COMPLETED or saved.failed)
+        ):
+            return self.hand_back(task, reason)
+        return self._board.change(
+            task, lambda current: Change(current._replace(status=saved.status, owner=saved.owner))
+        )
 
     def free_abandoned(self, tasks: Iterable[Task]) -> list[Task]:
         """Release the tasks whose lease has run out or whose owner is dead, and tell the lead."""

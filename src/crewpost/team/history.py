@@ -15,7 +15,7 @@ class History:
         self._ledger = ledger
         self.last_seq = ledger.last_seq
 
-    def record(self, kind: str, actor: str, ref: str | None = None, **details: object) -> None:
+    def record(self, kind: str, actor: str, ref: str | None = None, /, **details: object) -> None:
         self._ledger.record(Event(kind, actor, ref, details))
 
     def events(self, *, search: str = "", after: int = 0) -> Iterator[Record]:
@@ -27,6 +27,13 @@ class History:
             text = _searchable(shown) if words else ""
             if all(word in text for word in folded):
                 yield shown
+
+    def usage_of(self, task_id: str) -> Record | None:
+        """What models used on a task, over all its attempts."""
+        from crewpost.team import usage
+
+        events = self._ledger.events_about(task_id)
+        return usage.total(event.data | {"turns": 1} for event in events if event.type == "usage")
 
     def about(self, ref: str) -> list[Record]:
         """What became of a message, request or task."""

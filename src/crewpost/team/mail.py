@@ -25,6 +25,8 @@ class Draft(NamedTuple):
     key: str | None = None
     """A sender's drafts to one recipient with the same key are stored once."""
     summary: str | None = None
+    automatic: bool = False
+    """A reply that no one chose to send. It gets no such reply in turn."""
 
 
 class Receipt(NamedTuple):
@@ -61,6 +63,7 @@ class Mail:
                 timestamp=now,
                 key=draft.key,
                 summary=draft.summary,
+                automatic=draft.automatic,
             )
             for draft in wanted
         ]

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import TYPE_CHECKING
 
+from crewpost.errors import Conflict
+from crewpost.protocol import payloads
 from crewpost.protocol.envelope import Message
 from crewpost.protocol.task import Task
+from crewpost.team import roster
 from crewpost.team.mail import Draft, Receipt
 
 if TYPE_CHECKING:
@@ -22,10 +25,36 @@ class Member:
         return f"<Member {self.name}@{self.team.name}>"
 
     def send(
-        self, to: str, text: str, *, key: str | None = None, summary: str | None = None
+        self,
+        to: str,
+        text: str,
+        *,
+        key: str | None = None,
+        summary: str | None = None,
+        interrupt: bool = False,
     ) -> Receipt:
-        """Once this returns, the message is safe. With a `key`, sending it again is harmless."""
-        return self.team.mail.send(self.name, [Draft(to, text, key, summary)])[0]
+        """Once this returns, the message is safe. With a `key`, sending it again is harmless.
+
+        With `interrupt`, the lead or the person ends the recipient's turn, so that it reads now.
+        """
+        team = self.team
+        if interrupt:
+            team.presence.require_authority(self.name, "interrupt a member")
+            if not team.presence.is_supervised(to := roster.resolve(to, team.roster)):
+                raise Conflict(f"No run holds {to}, so nothing was sent.", "Send it plainly.")
+        receipt = team.mail.send(self.name, [Draft(to, text, key, summary)])[0]
+        if interrupt and not receipt.duplicate:
+            team.orders.give("interrupt", self.name, name=to)
+        return receipt
+
+    def set_mode(self, name: str, mode: str) -> Receipt:
+        """For the lead or the person: set a member's permission mode."""
+        from crewpost.team.policy import check_mode
+
+        self.team.presence.require_authority(self.name, "set a mode")
+        sender = self.team.overseer_of(roster.resolve(name, self.team.roster))
+        request = payloads.build("mode_set_request", mode=check_mode(mode), sender=sender)
+        return self.team.mail.send(sender, [Draft(name, request)])[0]
 
     def send_many(self, drafts: Iterable[Draft | tuple[str, str]]) -> list[Receipt]:
         """Send `(to, text)` pairs in one commit. If one is refused, none is sent."""
@@ -49,6 +78,12 @@ class Member:
     def receive_async(self, timeout: float = 0) -> AbstractAsyncContextManager[list[Message]]:
         """`receive` for `async with`."""
         return self.team.mail.receive_async(self.name, timeout)
+
+    def briefing(self) -> str:
+        """Who this is, the roster, open tasks, open requests and unread counts, in a few lines."""
+        from crewpost.team import briefing
+
+        return briefing.of(self.team, self.name)
 
     def claim(self, task: "TaskRef | None" = None, *, ttl: float | None = None) -> Task | None:
         """Take this task, or else the next ready one: None when there is none.

@@ -1,5 +1,6 @@
 """Which of an agent's actions are allowed or denied without asking anyone."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -9,8 +10,12 @@ from typing import Literal, NamedTuple
 from crewpost.errors import BadInput, choices
 from crewpost.protocol import shell
 from crewpost.protocol.jsontext import Record
+from crewpost.team import harmless
 
-Kind = Literal["read", "edit", "run", "net", "tool"]
+Kind = Literal["read", "edit", "run", "net", "tool", "own"]
+"""`own` is an agent's bookkeeping, such as its to-do list, which touches nothing outside it."""
+
+MODES = ("plan", "default", "acceptEdits", "dontAsk", "bypassPermissions")
 
 _EXAMPLES = {
     "read": "read",
@@ -19,6 +24,7 @@ _EXAMPLES = {
     "net": "net:example.com",
     "tool": "tool:WebSearch",
 }
+_NATIVE_KINDS = {"Bash": "run", "Edit": "edit", "Write": "edit", "Read": "read", "WebFetch": "net"}
 # Whoever edits these decides what is allowed, or what runs, next.
 _PROTECTED = frozenset({".git", ".claude", ".claude.json", ".mcp.json", ".codex", ".gemini"})
 
@@ -33,6 +39,12 @@ class Action(NamedTuple):
     input: Record
     description: str = ""
     call_id: str = ""
+    others: tuple[str, ...] = ()
+    """Further paths or hosts of the same call."""
+
+    @property
+    def parts(self) -> list["Action"]:
+        return [self._replace(target=target, others=()) for target in (self.target, *self.others)]
 
 
 class Ruling(NamedTuple):
@@ -63,6 +75,36 @@ class Rule(NamedTuple):
             pattern = _joined(script.commands[0])
         return cls(text, kind, pattern)
 
+    @classmethod
+    def from_native(cls, rule: object) -> "Rule | None":
+        """Claude Code's `{toolName, ruleContent}`. None if we cannot say the same."""
+        if not isinstance(rule, dict) or not isinstance(tool := rule.get("toolName"), str):
+            return None
+        kind, content = _NATIVE_KINDS.get(tool, "tool"), str(rule.get("ruleContent") or "")
+        if kind == "net":
+            host = content.removeprefix("domain:")
+            text = f"net:{glob.escape(host) if rule.get('exact') else host or '*'}"
+        elif not content:
+            text = {"run": "run:*", "tool": f"tool:{tool}"}.get(kind, kind)
+        elif kind == "run" and not rule.get("exact") and "*" in content:
+            text = f"run:{re.sub(r':[*]$', ' *', content)}"
+        elif kind == "tool":
+            return None
+        else:
+            target = content if kind == "run" else re.sub("^//", "/", content)
+            return cls(f"{kind}:{target}", f"only {kind}", target)
+        try:
+            return cls.parse(text)
+        except BadInput:
+            return None
+
+
+def check_mode(mode: str) -> str:
+    for known in MODES:
+        if known.lower() == mode.lower():
+            return known
+    raise BadInput(f"There is no mode {mode[:40]!r}.", choices(mode, MODES, "modes"))
+
 
 class Policy:
     def __init__(
@@ -78,13 +120,47 @@ class Policy:
         self._workspace = os.path.realpath(workspace)
         self._protected = [os.path.realpath(path).casefold() for path in protected]
 
-    def decide(self, action: Action) -> Ruling | None:
+    def add(self, rule: Rule, *, allow: bool) -> None:
+        (self._allow if allow else self._deny).append(rule)
+
+    def decide(self, action: Action, mode: str = "default") -> Ruling | None:
         """None if no rule fits, and someone has to be asked."""
         for rule in self._deny:
-            if _denies(rule, action):
+            if any(_denies(rule, self._resolved(part)) for part in action.parts):
                 return Ruling(False, rule.text)
-        rules = self._allowing_command(action) if action.kind == "run" else self._allowing(action)
-        return Ruling(True, ", ".join(dict.fromkeys(rules))) if rules else None
+        if mode == "plan" and action.kind not in ("read", "net") and not self.is_harmless(action):
+            return Ruling(False, "plan mode")
+        fitting = [self._allowing(part, mode) for part in action.parts]
+        if all(fitting):
+            return Ruling(True, ", ".join(dict.fromkeys(r for rules in fitting for r in rules)))
+        if mode == "bypassPermissions" or (mode == "dontAsk" and not self.is_harmless(action)):
+            return Ruling(mode == "bypassPermissions", f"{mode} mode")
+        return None
+
+    def is_harmless(self, action: Action) -> bool:
+        """Whether it only looks, and only inside the workspace."""
+        if action.kind == "own":
+            return True
+        if any(rule.kind.endswith("read") for rule in self._deny):
+            return False
+        if action.kind == "run":
+            return harmless.only_looks(action.target, self._workspace)
+        return action.kind == "read" and all(
+            "\0" not in part.target and harmless.inside(part.target, self._workspace)
+            for part in action.parts
+        )
+
+    def suggest(self, action: Action) -> list[Record]:
+        """What "always" would allow, as Claude Code's permission updates."""
+        if action.kind == "edit" and all(self._is_editable(part.target) for part in action.parts):
+            rules: list[Record] = [{"toolName": "Edit"}]
+        elif action.kind in ("run", "read", "edit"):
+            tool = {"run": "Bash", "read": "Read", "edit": "Edit"}[action.kind]
+            targets = [self._resolved(part).target for part in action.parts]
+            rules = [{"toolName": tool, "ruleContent": t, "exact": True} for t in targets if t]
+        else:
+            rules = [{"toolName": action.tool}]
+        return [{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "session"}]
 
     def _allowing_command(self, action: Action) -> list[str]:
         """A rule for every part of the command, or none at all."""
@@ -98,31 +174,56 @@ class Policy:
         ]
         return fitting if all(fitting) and not script.opaque else []
 
-    def _allowing(self, action: Action) -> list[str]:
+    def _allowing(self, action: Action, mode: str) -> list[str]:
+        if action.kind == "edit" and self._is_protected(action.target):
+            return []
+        resolved = self._resolved(action)
+        if exact := [rule.text for rule in self._allow if _is_only(rule, resolved)]:
+            return exact
+        if action.kind == "run":
+            return self._allowing_command(action)
         if action.kind == "edit":
             rules = [rule.text for rule in self._allow if rule.kind == "edit"]
+            rules += ["acceptEdits mode"] * (mode == "acceptEdits")
             return rules if self._is_editable(action.target) else []
         return [rule.text for rule in self._allow if _names(rule, action)][:1]
 
+    def _resolved(self, action: Action) -> Action:
+        if action.kind not in ("read", "edit") or not action.target or "\0" in action.target:
+            return action
+        return action._replace(target=os.path.realpath(self._written(action.target)))
+
+    def _written(self, target: str) -> str:
+        return os.path.join(self._workspace, os.path.expanduser(target))
+
     def _is_editable(self, target: str) -> bool:
+        return not self._is_protected(target) and harmless.inside(target, self._workspace)
+
+    def _is_protected(self, target: str) -> bool:
         if not target or "\0" in target:
-            return False
-        written = os.path.join(self._workspace, os.path.expanduser(target))
-        real = os.path.realpath(written)
+            return True
+        real = os.path.realpath(written := self._written(target))
         # Both spellings count: `.claude` may be a link to a folder of another name.
         parts = {
             part.casefold()
             for path in (real, written)
             for part in os.path.relpath(path, self._workspace).split(os.sep)
         }
-        return (
-            _inside(real, self._workspace)
-            and not parts & _PROTECTED
-            and not any(_inside(real.casefold(), path) for path in self._protected)
+        return bool(parts & _PROTECTED) or any(
+            os.path.commonpath([real.casefold(), path]) == path for path in self._protected
         )
 
 
+def _is_only(rule: Rule, action: Action) -> bool:
+    if rule.kind != f"only {action.kind}":
+        return False
+    folder = action.kind != "run" and rule.pattern.endswith("/**")
+    return action.target.startswith(rule.pattern[:-2]) if folder else action.target == rule.pattern
+
+
 def _denies(rule: Rule, action: Action) -> bool:
+    if _is_only(rule, action):
+        return True
     if rule.kind == action.kind == "run":
         return any(
             _fits(rule.pattern, spelling)
@@ -152,14 +253,10 @@ def _spellings(words: shell.Words) -> Iterator[shell.Words]:
 
 def _fits(pattern: str, words: shell.Words) -> bool:
     # Only `*` is special, and a final ` *` also stands for no arguments.
-    glob = re.sub(r"[\[?]", r"[\g<0>]", pattern)
+    escaped = re.sub(r"[\[?]", r"[\g<0>]", pattern)
     command = _joined(words)
-    return fnmatchcase(command, glob) or fnmatchcase(command, glob.removesuffix("\0*"))
+    return fnmatchcase(command, escaped) or fnmatchcase(command, escaped.removesuffix("\0*"))
 
 
 def _joined(words: shell.Words) -> str:
     return "\0".join(words)
-
-
-def _inside(path: str, folder: str) -> bool:
-    return os.path.commonpath([path, folder]) == folder

@@ -4,6 +4,7 @@ import os
 from itertools import pairwise
 from typing import NamedTuple
 
+from crewpost.errors import NotAllowed
 from crewpost.protocol import names
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
@@ -20,7 +21,12 @@ RESTING = "resting"
 STOPPED = "stopped"
 FAILED = "failed"
 DEAD = "dead"
+STALLED = "stalled"
+ATTACHED = "attached"
 UNKNOWN = "unknown"
+
+HEARTBEAT_SECONDS = 1.0
+_MISSED_HEARTBEATS = 4
 
 RUN_SEAT = "run"
 
@@ -35,6 +41,10 @@ class Activity(NamedTuple):
     detail: str | None = None
     session: str | None = None
     usage: Record | None = None
+    heard: float = 0.0
+    """When its program last wrote anything."""
+    patience: float | None = None
+    """How long it may be silent while busy before it counts as stalled."""
 
     @property
     def abandoned(self) -> bool:
@@ -44,6 +54,10 @@ class Activity(NamedTuple):
 
 def inbox_seat(name: str) -> str:
     return f"inbox-{names.file_stem(name)}"
+
+
+def terminal_seat(name: str) -> str:
+    return f"terminal-{names.file_stem(name)}"
 
 
 def run_mark(run_id: str, member: str | None = None) -> str:
@@ -79,9 +93,9 @@ class Presence:
 
     def state(self, name: str, roster: Roster) -> str:
         if activity := self.activity(name):
-            if activity.state not in (STOPPED, FAILED):
-                return DEAD if activity.abandoned else activity.state
-            return activity.state
+            if activity.state in (STOPPED, FAILED):
+                return activity.state
+            return DEAD if activity.abandoned else activity.state
         row = roster.members.get(name, {})
         host = _claude_code_process(name, roster)
         if host and not host.alive:
@@ -89,6 +103,24 @@ class Presence:
         if isinstance(row.get("isActive"), bool):  # false means between turns, not gone
             return BUSY if row["isActive"] else IDLE
         return UNKNOWN
+
+    def beat(self) -> None:
+        self._store.ledger.set_fact(
+            "heartbeat", "", {"at": self._store.ledger.now(), "pid": os.getpid()}
+        )
+
+    def stall(self, activity: Activity) -> str | None:
+        """Why a member that is alive is getting nowhere, if it is."""
+        now = self._store.ledger.now()
+        beat = (self._store.ledger.fact("heartbeat") or {"at": now})["at"]
+        if now - max(beat, activity.since) > HEARTBEAT_SECONDS * _MISSED_HEARTBEATS:
+            return "Its supervisor is not responding."
+        if activity.process and processes.is_paused(activity.process):
+            return "Its process is paused."
+        silence = now - max(activity.heard, activity.since)
+        if activity.state == BUSY and activity.patience and silence > activity.patience:
+            return f"It has been silent for {silence:.0f} s."
+        return None
 
     def is_gone(self, name: str, roster: Roster) -> bool:
         """Known not to be running. A member with no recorded process is not known to be."""
@@ -103,10 +135,13 @@ class Presence:
         return [name for name, process in hosts.items() if process and process.alive]
 
     def is_listening(self, name: str) -> bool:
-        # A supervisor keeps the seat of a member that has failed, but reads nothing for it.
+        return self._store.seats.is_taken(inbox_seat(name))
+
+    def is_supervised(self, name: str) -> bool:
         activity = self.activity(name)
-        supervised = activity and activity.state == FAILED and activity.supervisor.alive
-        return not supervised and self._store.seats.is_taken(inbox_seat(name))
+        return bool(
+            activity and activity.state not in (STOPPED, FAILED) and activity.supervisor.alive
+        )
 
     def is_read_by_claude_code(self, name: str, roster: Roster) -> bool:
         host = _claude_code_process(name, roster)
@@ -118,15 +153,26 @@ class Presence:
             mark = os.environ.get(processes.MARK, "")
         run_id, _, rest = mark.partition("/")
         ours = run_id and run_id == (self.last_run() or {}).get("id")
-        return rest.rstrip("/") if ours else None
+        return rest.partition("/")[0] if ours else None
 
-    def teammate_above(self, roster: Roster) -> str | None:
+    def require_authority(self, name: str, deed: str) -> None:
+        """Only the person and the lead have it, and no process of a member's can borrow it."""
+        roster = self._store.roster.read()
+        remedy = "Leave it to the person or the lead."
+        if teammate := self._teammate_above(roster):
+            raise NotAllowed(f"This process belongs to the member {teammate}.", remedy)
+        if not roster.leads(name):
+            raise NotAllowed(f"{name} may not {deed}.", remedy)
+
+    def _teammate_above(self, roster: Roster) -> str | None:
         """The teammate from whose process this one descends, whatever it calls itself."""
         recorded = {a.process: name for name, a in self.activities().items() if a.process}
         for ancestor in processes.lineage():
             name = recorded.get(ancestor.process) if ancestor.process else None
-            name = name or self.marked_member(ancestor.mark)
-            name = name or _claude_code_teammate(ancestor.arguments, roster)
+            # A model that we run as lead counts too: its tools say what it may decide.
+            if name := name or self.marked_member(ancestor.mark):
+                return name
+            name = _claude_code_teammate(ancestor.arguments, roster)
             if name and name != roster.lead:
                 return name
         return None

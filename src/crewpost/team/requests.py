@@ -1,37 +1,23 @@
 """Requests for permission. Each ends exactly once: allowed, denied, timed out or withdrawn."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from crewpost.errors import Conflict, NotAllowed, NotFound
-from crewpost.protocol import envelope, jsontext, names, payloads, stamps
+from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound
+from crewpost.protocol import envelope, names, payloads, stamps
 from crewpost.protocol.envelope import Message
 from crewpost.protocol.events import Event
+from crewpost.protocol.flows import ALLOWED, DENIED, TIMED_OUT, WITHDRAWN
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.payloads import Payload
 from crewpost.protocol.roster import Roster
 from crewpost.store.contract import Store
 from crewpost.store.ledger import RequestRow
+from crewpost.team.answers import ANSWER_TYPES, FORMS, PLAN, TOOL, Ending
 from crewpost.team.mail import Mail
+from crewpost.team.policy import check_mode
 from crewpost.team.presence import Presence
-
-ALLOWED = "allowed"
-DENIED = "denied"
-TIMED_OUT = "timed out"
-WITHDRAWN = "withdrawn"
-
-
-class Ending(NamedTuple):
-    outcome: str
-    by: str
-    reason: str = ""
-    input: Record | None = None
-    """What the tool is to be given in place of what it asked for."""
-
-    @property
-    def allow(self) -> bool:
-        return self.outcome == ALLOWED
 
 
 class Request(NamedTuple):
@@ -49,7 +35,7 @@ class Request(NamedTuple):
     @property
     def subject(self) -> str:
         """What is asked for, in full: whoever answers must see all of it."""
-        return _FLOWS[self.kind].describe(self.payload.fields)
+        return FORMS[self.kind].describe(self.payload.fields)
 
     def to_json(self) -> Record:
         fields = self.payload.fields
@@ -66,77 +52,32 @@ class Request(NamedTuple):
         }
 
 
-class _Flow(NamedTuple):
-    answer_type: str
-    describe: Callable[[Record], str]
-    write_answer: Callable[[Record, Ending], Record]
-    read_answer: Callable[[Record], tuple[bool, object, object]]
-    """Whether it allows, the reason, and the changed input."""
-
-
-def _describe_tool(asked: Record) -> str:
-    given = asked.get("input")
-    if isinstance(given, dict) and given.keys() - {"description", "timeout"} == {"command"}:
-        return f"{asked['tool_name']}: {given['command']}"
-    return f"{asked['tool_name']}: {jsontext.encode_text(given)}"
-
-
-def _tool_answer(asked: Record, ending: Ending) -> Record:
-    if not ending.allow:
-        return {"subtype": "error", "error": ending.reason or "Permission denied"}
-    given = asked.get("input") if ending.input is None else ending.input
-    return {"subtype": "success", "response": {"updated_input": given}}
-
-
-def _read_tool_answer(answer: Record) -> tuple[bool, object, object]:
-    response = answer.get("response")
-    changed = response.get("updated_input") if isinstance(response, dict) else None
-    return answer["subtype"] == "success", answer.get("error"), changed
-
-
-_FLOWS = {
-    "permission_request": _Flow(
-        "permission_response", _describe_tool, _tool_answer, _read_tool_answer
-    ),
-    "sandbox_permission_request": _Flow(
-        "sandbox_permission_response",
-        lambda asked: f"Network: {asked['host_pattern'].get('host')}",
-        lambda asked, ending: {"host": asked["host_pattern"].get("host"), "allow": ending.allow},
-        lambda answer: (answer["allow"], None, None),
-    ),
-    "plan_approval_request": _Flow(
-        "plan_approval_response",
-        lambda asked: f"Plan: {asked['plan_content']}",
-        lambda _, ending: (
-            {"approved": True, "permission_mode": "default"}
-            if ending.allow
-            else {"approved": False, "feedback": ending.reason or "Plan rejected"}
-        ),
-        lambda answer: (answer["approved"], answer.get("feedback"), None),
-    ),
-}
-ANSWER_TYPES = frozenset(flow.answer_type for flow in _FLOWS.values())
-
-
 class Requests:
     def __init__(self, store: Store, mail: Mail, presence: Presence) -> None:
         self._store = store
         self._mail = mail
         self._presence = presence
 
-    def ask(self, asker: str, kind: str, timeout: float, **fields: object) -> Request:
+    def ask(self, asker: str, kind: str, timeout: float | None, **fields: object) -> Request:
         """Open a request and mail it to the lead. `fields` are those of its payload."""
         ledger = self._store.ledger
         now = ledger.now()
-        request_id = f"perm-{int(now * 1000)}-{os.urandom(4).hex()[:7]}"
+        request_id = f"{FORMS[kind].prefix}-{int(now * 1000)}-{os.urandom(4).hex()[:7]}"
         payload = payloads.build(kind, request_id=request_id, **fields)
-        request = Request(request_id, asker, payload, now, now + timeout)
+        request = Request(
+            request_id, asker, payload, now, None if timeout is None else now + timeout
+        )
         letter = self._mail.letter(asker, self._store.roster.read().lead, payload)
         with ledger.transaction():
             self._adopt(request)
             ledger.post([letter])
         self._mail.deliver_owed()
         return request
+
+    def submit_plan(self, asker: str, plan: str, timeout: float | None) -> Request:
+        if not plan.strip():
+            raise BadInput("The plan is empty.", "Say what you mean to change, and how.")
+        return self.ask(asker, PLAN, timeout, sender=asker, plan_file_path="", plan_content=plan)
 
     def open(self) -> list[Request]:
         """Those that can still be answered, oldest first. Claude Code's own are included."""
@@ -156,12 +97,29 @@ class Requests:
         row = self._store.ledger.request(request_id)
         return _request(row) if row else None
 
-    def approve(self, request_id: str, *, by: str = names.HUMAN) -> Request:
-        return self._answer(request_id, Ending(ALLOWED, by))
+    def approve(
+        self,
+        request_id: str,
+        *,
+        by: str = names.HUMAN,
+        input: Record | None = None,
+        always: bool = False,
+        mode: str | None = None,
+    ) -> Request:
+        """A tool may be given another `input`, or allowed `always`. A plan may grant a `mode`."""
+        request = self._answerable(request_id, by)
+        if (input is not None and request.kind != TOOL) or (mode and request.kind != PLAN):
+            raise BadInput("Only a tool takes an input, and only a plan a mode.", "Leave it out.")
+        offered = request.payload.fields.get("permission_suggestions") if always else None
+        # A changed input was approved in place of the one that the suggestions describe.
+        updates = offered if isinstance(offered, list) and input is None else None
+        granted = mode and check_mode(mode)
+        return self._answer(request, Ending(ALLOWED, by, "", input, updates, granted))
 
     def deny(self, request_id: str, reason: str = "", *, by: str = names.HUMAN) -> Request:
         envelope.check_text(reason, "The reason")
-        return self._answer(request_id, Ending(DENIED, by, reason or f"Denied by {by}."))
+        ending = Ending(DENIED, by, reason or f"Denied by {by}.")
+        return self._answer(self._answerable(request_id, by), ending)
 
     def withdraw(self, request: Request, reason: str) -> None:
         self._end(request, Ending(WITHDRAWN, names.SYSTEM, reason), mail=False)
@@ -173,66 +131,53 @@ class Requests:
             if ending := self._lapse(request, roster, now):
                 self._end(request, ending, mail=ending.outcome == TIMED_OUT)
 
-    def apply(self, recipient: str, messages: list[Message]) -> None:
-        """Record the requests and answers in mail that is about to be handed to its reader."""
-        for message in messages:
-            roster, payload = self._store.roster.read(), message.payload
-            if payload is None or payload.type not in payloads.SHAPES:
-                continue
-            fault = payload.fault(from_lead=roster.leads(message.sender))
-            if not fault and payload.type in ANSWER_TYPES:
-                fault = self._apply_answer(recipient, message, payload)
-            elif not fault and payload.type in _FLOWS and roster.leads(recipient):
-                with self._store.ledger.transaction():
-                    self._adopt(self._from_mail(message, payload))
-            if fault:
-                details = {"kind": payload.type, "to": recipient, "reason": fault}
-                refusal = Event("payload_refused", ascii(message.sender)[1:-1], message.id, details)
-                self._store.ledger.record(refusal)
+    def apply_request(self, message: Message, payload: Payload) -> None:
+        """Record a request that came as mail alone."""
+        with self._store.ledger.transaction():
+            self._adopt(self._from_mail(message, payload))
 
-    def _apply_answer(self, recipient: str, message: Message, answer: Payload) -> str | None:
+    def apply_answer(self, recipient: str, message: Message, answer: Payload) -> str | None:
+        """Returns why it has no effect, if it has none."""
         request = self.get(answer.request_id)
         if request is None or request.asker != recipient:
             return f"{recipient} made no such request"
-        flow = _FLOWS[request.kind]
-        if answer.type != flow.answer_type or message.sender == request.asker:
+        form = FORMS[request.kind]
+        if answer.type != form.answer_type or message.sender == request.asker:
             return "it is not an answer that this request can have"
-        allow, reason, changed = flow.read_answer(answer.fields)
-        given = changed if isinstance(changed, dict) else None
-        ending = Ending(ALLOWED if allow else DENIED, message.sender, str(reason or ""), given)
+        ending = form.read(answer.fields, message.sender)
         lapse = self._lapse(request, self._store.roster.read(), self._store.ledger.now())
         if request.ending is None:
             self._end(request, lapse or ending, mail=False)
             return "it came too late" if lapse else None
-        return None if request.ending.allow == allow else "the request had ended already"
+        return None if request.ending.allow == ending.allow else "the request had ended already"
 
-    def _answer(self, request_id: str, ending: Ending) -> Request:
+    def _answerable(self, request_id: str, by: str) -> Request:
         roster = self._store.roster.read()
-        person = "Leave it to the person or the lead."
-        if teammate := self._presence.teammate_above(roster):
-            raise NotAllowed(f"This process belongs to the member {teammate}.", person)
-        if not roster.leads(ending.by):
-            raise NotAllowed(f"{ending.by} may not answer requests.", person)
+        self._presence.require_authority(by, "answer requests")
         request = self.get(request_id) or next(
             (request for request in self._unrecorded(roster) if request.id == request_id), None
         )
         if request is None:
             raise NotFound(f"There is no request {request_id[:80]!r}.", "See `crewpost requests`.")
-        if request.asker == ending.by:
-            raise NotAllowed(f"{ending.by} may not answer its own request.", person)
+        if request.asker == by:
+            raise NotAllowed(f"{by} may not answer its own request.", "Leave it to the person.")
+        return request
+
+    def _answer(self, request: Request, ending: Ending) -> Request:
+        roster = self._store.roster.read()
         self.end_lapsed()
         answered = request.id in self._answers_to(request.asker, roster)
         if answered or not self._end(request, ending, mail=True):
-            first = (self.get(request_id) or request).ending
+            first = (self.get(request.id) or request).ending
             how = f"{first.outcome}, by {first.by}" if first else "answered"
             raise Conflict(
-                f"The request {request_id} has ended: {how}.", "The first answer stands."
+                f"The request {request.id} has ended: {how}.", "The first answer stands."
             )
         return request._replace(ending=ending)
 
     def _end(self, request: Request, ending: Ending, *, mail: bool) -> bool:
         """The one place where a request ends. False if it had ended before."""
-        ledger, flow = self._store.ledger, _FLOWS[request.kind]
+        ledger, form = self._store.ledger, FORMS[request.kind]
         with ledger.transaction():
             self._adopt(request)
             if not ledger.end_request(request.id, ending._asdict()):
@@ -240,11 +185,12 @@ class Requests:
             details = {"asker": request.asker, "outcome": ending.outcome, "reason": ending.reason}
             ledger.record(Event("request_ended", ending.by, request.id, details))
             if mail:
-                fields = flow.write_answer(request.payload.fields, ending)
-                answer = payloads.build(flow.answer_type, request_id=request.id, **fields)
+                fields = form.write(request.payload.fields, ending)
+                answer = payloads.build(form.answer_type, request_id=request.id, **fields)
                 # Claude Code honours an answer only under the lead's name.
                 lead = self._store.roster.read().lead
-                ledger.post([self._mail.letter(lead, request.asker, answer)])
+                sender = names.HUMAN if request.asker == lead else lead
+                ledger.post([self._mail.letter(sender, request.asker, answer)])
         self._mail.deliver_owed()
         return True
 
@@ -266,7 +212,7 @@ class Requests:
     def _unrecorded(self, roster: Roster) -> Iterator[Request]:
         """Requests that Claude Code's teammates wrote straight to the lead's inbox."""
         for message, payload in self._control(roster.lead, roster):
-            if payload.type in _FLOWS and not self._store.ledger.request(payload.request_id):
+            if payload.type in FORMS and not self._store.ledger.request(payload.request_id):
                 yield self._from_mail(message, payload)
 
     def _answers_to(self, asker: str, roster: Roster) -> set[str]:

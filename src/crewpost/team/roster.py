@@ -54,9 +54,11 @@ def enrol(store: Store, joiners: Sequence[Joiner]) -> None:
 
 
 def leave(store: Store, name: str) -> None:
-    store.roster.update(
-        lambda roster: (roster.without_member(name), [Event("member_left", name, None, {})])
-    )
+    def change(roster: Roster) -> tuple[Roster, list[Event]]:
+        left = [Event("member_left", name, None, {})] * (name in roster.members)
+        return roster.without_member(name), left
+
+    store.roster.update(change)
 
 
 def _with(roster: Roster, joiners: Sequence[Joiner], now: float) -> tuple[Roster, list[Event]]:

@@ -48,8 +48,13 @@ def _member(
     team: "Team", name: str, roster: Roster, tasks: list[str], requests: list[Request]
 ) -> Record:
     state, activity = team.presence.state(name, roster), team.presence.activity(name)
+    asked = []
     since = activity.since if activity and activity.state == state else None
-    if asked := [request for request in requests if request.asker == name]:
+    detail = activity and activity.detail
+    live = (presence.IDLE, presence.BUSY, presence.STARTING)
+    if activity and state in live and (stall := team.presence.stall(activity)):
+        state, detail = presence.STALLED, stall
+    elif asked := [request for request in requests if request.asker == name]:
         state, since = presence.WAITING, asked[0].opened
     elif state == presence.UNKNOWN and team.presence.is_listening(name):
         state = presence.IDLE
@@ -60,6 +65,6 @@ def _member(
         "role": roster.role(name),
         "tasks": tasks,
         "requests": [request.id for request in asked],
-        "detail": activity and activity.detail,
+        "detail": detail,
         "usage": activity and activity.usage,
     }

@@ -22,7 +22,9 @@ from crewpost.team.presence import RUN_SEAT, Presence
 if TYPE_CHECKING:  # imported on first use: sending mail should not pay for the rest
     from crewpost.team.board import Board
     from crewpost.team.claims import Claims
+    from crewpost.team.orders import Orders
     from crewpost.team.requests import Requests
+    from crewpost.team.shutdowns import Shutdowns
 
 
 class Team:
@@ -89,13 +91,39 @@ class Team:
 
         return Requests(self.store, self.mail, self.presence)
 
+    @cached_property
+    def shutdowns(self) -> "Shutdowns":
+        from crewpost.team.shutdowns import Shutdowns
+
+        return Shutdowns(self)
+
+    @cached_property
+    def orders(self) -> "Orders":
+        from crewpost.team.orders import Orders
+
+        return Orders(self.store, self.presence)
+
+    def overseer_of(self, name: str) -> str:
+        """Whom a member reports to: the lead, who reports to the person."""
+        lead = self.roster.lead
+        return lead if lead != name and lead in self.roster.members else names.HUMAN
+
+    def log_of(self, name: str) -> str:
+        """The file that holds a supervised member's standard error."""
+        return f"{self.store.log_folder}/{names.file_stem(name)}.log"
+
     def join(self, name: str, *, role: str = rosters.DEFAULT_ROLE) -> Member:
         rosters.join(self.store, name, role)
         return Member(self, name)
 
     def member(self, name: str | None = None) -> Member:
         """Act as this member; or the one that the environment names; or `human`."""
-        return Member(self, rosters.resolve(identity(name), self.roster))
+        try:
+            return Member(self, rosters.resolve(name := identity(name), self.roster))
+        except NotFound:
+            if name in self.store.inboxes.names():  # one who has left may still have mail
+                return Member(self, name)
+            raise
 
     def status(self) -> Record:
         from crewpost.team import status
@@ -106,7 +134,11 @@ class Team:
         """Remove the team's files. Its log, unread mail included, stays readable."""
         seat = self.store.seats.take(RUN_SEAT)
         if seat is None:
-            raise Conflict(f"The team {self.name!r} is running.", "Stop its `crewpost run` first.")
+            members = ", ".join(self.presence.running(self.roster)) or "no member at work"
+            raise Conflict(
+                f"The team {self.name!r} is running, with {members}.",
+                "Run `crewpost stop` first, or add --force.",
+            )
         with seat:
             self.discard()
 
@@ -125,7 +157,9 @@ class Team:
 
     def _apply_side_effects(self, recipient: str, messages: list[Message]) -> None:
         if control := [message for message in messages if message.kind != envelope.TEXT]:
-            self.requests.apply(recipient, control)
+            from crewpost.team import effects
+
+            effects.apply(self, recipient, control)
 
 
 def identity(stated: str | None = None) -> str:

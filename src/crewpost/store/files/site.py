@@ -73,6 +73,9 @@ class FileSite:
     def seats(self, name: str) -> FileSeats:
         return FileSeats(self.guards_of(name))
 
+    def private_folder(self, name: str) -> str:
+        return self._make_private(self.home_of(name))
+
     def environment(self) -> dict[str, str]:
         # Setting CLAUDE_CONFIG_DIR also moves Claude Code's login, so it stays unset if it was.
         claude = {"CLAUDE_CONFIG_DIR": self.claude} if os.environ.get("CLAUDE_CONFIG_DIR") else {}

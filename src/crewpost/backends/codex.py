@@ -1,0 +1,334 @@
+"""The user's own Codex, through `codex app-server`.
+
+Inside its sandbox Codex asks nothing, and the user's own rules may let commands out unasked. So a
+hook puts every call to us first. The sandbox stays, and an allowed call may ask to leave it.
+"""
+
+import asyncio
+import os
+import tomllib
+from contextlib import suppress
+
+import crewpost
+from crewpost.backends import codex_calls, prompts
+from crewpost.backends.base import (
+    HOOK_TOOL,
+    TOOL_SERVER,
+    Backend,
+    Crashed,
+    Host,
+    Interrupted,
+    Launch,
+    LoginMissing,
+    RateLimited,
+    Settings,
+    Turn,
+    TurnFailed,
+    Usage,
+    locate,
+)
+from crewpost.backends.lines import note_unknown
+from crewpost.backends.rpc import Rpc, RpcError
+from crewpost.protocol import jsontext
+from crewpost.protocol.jsontext import Record
+from crewpost.team import harmless
+from crewpost.team.policy import Action
+
+# A hook that times out lets its call through, so it must outlast any wait for a person.
+_HOOK_SECONDS = 10**9 + 60
+_HOOK = {
+    "type": "mcp_tool",
+    "server": TOOL_SERVER,
+    "tool": HOOK_TOOL,
+    "timeout": _HOOK_SECONDS,
+    "input": {"tool": "${tool_name}", "input": "${tool_input}", "id": "${tool_use_id}"},
+}
+_PROVIDER_KEYS = ("model", "model_provider", "model_providers", "openai_base_url")
+_ROUTINE = (
+    *("item/", "thread/", "turn/", "hook/", "account/", "mcpServer/", "remoteControl/"),
+    *("skills/", "model/", "app/", "warning", "configWarning", "deprecationNotice"),
+)
+_RATE_LIMITS = ("usageLimitExceeded", "rateLimitExceeded", "serverOverloaded")
+_LOGIN = "Codex is not logged in. Run `codex login`, or set your provider's key."
+
+
+class CodexBackend(Backend):
+    is_model = True
+    accepts = frozenset({"command", "prompt", "model", "isolated"})
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._rpc: Rpc | None = None
+        self._thread = self._last_words = self._folder = ""
+        self._turn: str | None = None
+        self._interrupting = False
+        self._sandboxes: dict[bool, Record] = {}
+        self._usage = Usage()
+        self._allowed: dict[str, Action] = {}
+        self._changes: dict[str, list[Record]] = {}
+        self._outside_calls: dict[str, Action] = {}
+        self._hooks: set[asyncio.Task[Record]] = set()
+        self._unknown: set[str] = set()
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        _program(settings)
+
+    @classmethod
+    def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
+        command = [*_program(launch.settings), "--no-daemon", "resume", str(launch.session)]
+        return command, _isolation(launch)[0]
+
+    async def start(self, launch: Launch) -> None:
+        self._folder = launch.settings.folder
+        handlers = {
+            "item/commandExecution/requestApproval": self._command_asked,
+            "item/fileChange/requestApproval": self._change_asked,
+            "mcpServer/elicitation/request": self._elicited,
+        }
+        self._rpc = rpc = Rpc(self.host, self._notified, handlers)
+        variables, provider = _isolation(launch)
+        command = [*_program(launch.settings), "app-server"]
+        await rpc.start(command, self._folder, {**launch.environment, **variables})
+        try:
+            await rpc.call(
+                "initialize", clientInfo={"name": "crewpost", "version": crewpost.__version__}
+            )
+            rpc.notify("initialized")
+            await self._open_thread(rpc, launch, provider)
+        except (RpcError, LookupError) as error:
+            raise Crashed(f"Codex refused to start: {error}") from error
+
+    async def turn(self, turn: Turn) -> str:
+        assert self._rpc
+        self._last_words, self._usage, self._interrupting = "", Usage(), False
+        started = self._rpc.send(
+            "turn/start",
+            threadId=self._thread,
+            input=[{"type": "text", "text": prompts.render(turn)}],
+            sandboxPolicy=self._sandboxes[turn.read_only],
+        )
+        # Awaited together: a quick turn's end can arrive in the same read as its start.
+        ending = asyncio.ensure_future(self._rpc.expect("turn"))
+        try:
+            await self._rpc.expect(started)
+            self.host.session_started(self._thread)
+            ended = await ending
+        finally:
+            ending.cancel()
+            await asyncio.gather(ending, return_exceptions=True)
+            self._end_turn()
+        if ended["status"] == "interrupted":
+            raise Interrupted
+        if ended["status"] != "completed":
+            raise _failure(ended.get("error") or {})
+        return self._last_words
+
+    def interrupt(self) -> None:
+        self._interrupting = True
+        if self._rpc and self._turn:
+            self._rpc.send("turn/interrupt", threadId=self._thread, turnId=self._turn)
+
+    async def stop(self) -> None:
+        # Ended before its hooks are, so that none of them can fail open.
+        if self._rpc:
+            await self._rpc.stop()
+            self._rpc = None
+        for hook in self._hooks:
+            hook.cancel()
+
+    async def hook(self, call: Record) -> Record:
+        judging = asyncio.create_task(self._judge(call))
+        self._hooks.add(judging)
+        await asyncio.wait([judging])
+        self._hooks.discard(judging)
+        failed = judging.cancelled() or judging.exception()
+        verdict = _denial("The request was withdrawn.") if failed else judging.result()
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}} if verdict else {}
+
+    async def _judge(self, call: Record) -> Record:
+        given = call["input"] if isinstance(call["input"], dict) else {"input": call["input"]}
+        action = codex_calls.from_hook(call["tool"], given, call["id"])
+        if action.tool.startswith(f"mcp__{TOOL_SERVER}__"):
+            return {}
+        if reason := self.host.gate.forbids(action):
+            return _denial(reason)
+        if action.kind == "tool":  # Codex asks about these itself, as the user has set it to
+            self._outside_calls[action.tool.split("__")[1]] = action
+            return {}
+        if self.host.gate.is_harmless(action):
+            return {}
+        ending = await self.host.gate.ask(action)
+        if not ending.allow:
+            return _denial(ending.reason)
+        if ending.input in (None, given):
+            self._allowed[action.call_id] = action
+            return {}
+        changed = codex_calls.from_hook(call["tool"], ending.input or {}, action.call_id)
+        self._allowed[action.call_id] = changed
+        return {"permissionDecision": "allow", "updatedInput": ending.input}
+
+    async def _open_thread(self, rpc: Rpc, launch: Launch, provider: Record) -> None:
+        assert launch.tools
+        hooks = provider | {"features.hooks": True, "hooks.PreToolUse": [{"hooks": [_HOOK]}]}
+        # Codex runs only hooks whose hash is trusted, and tells the hash only within a thread.
+        trial = await rpc.call(
+            "thread/start", cwd=self._folder, ephemeral=True, sandbox="read-only", config=hooks
+        )
+        ours = await self._our_hook(rpc, trial["thread"]["id"])
+        rpc.send("thread/unsubscribe", threadId=trial["thread"]["id"])
+        config = hooks | {
+            "hooks.state": {ours["key"]: {"trusted_hash": ours["currentHash"], "enabled": True}},
+            "agents.enabled": False,  # its own mail and spawning would bypass the team's
+            "features.goals": False,  # a goal starts turns that no one asked for
+            f"mcp_servers.{TOOL_SERVER}": {
+                "url": launch.tools.url,
+                "http_headers": {"Authorization": f"Bearer {launch.tools.token}"},
+                "required": True,
+                "default_tools_approval_mode": "approve",
+                "tool_timeout_sec": _HOOK_SECONDS,
+            },
+        }
+        if any(rule.startswith(("net:", "tool:")) for rule in map(str.lower, launch.deny)):
+            config["web_search"] = "disabled"  # it runs at the vendor, where no rule reaches
+        opened = await rpc.call(
+            "thread/resume" if launch.session else "thread/start",
+            **{"threadId": launch.session} if launch.session else {},
+            cwd=self._folder,
+            model=launch.settings.model,
+            approvalPolicy="on-request",
+            approvalsReviewer="user",
+            sandbox="workspace-write",
+            developerInstructions=launch.role,
+            config=config,
+        )
+        self._thread = opened["thread"]["id"]
+        self._sandboxes = {False: opened["sandbox"], True: {"type": "readOnly"}}
+        if (await self._our_hook(rpc, self._thread))["trustStatus"] != "trusted":
+            raise Crashed("Codex does not run crewpost's hook, so no rule would hold.")
+        if not provider and (await rpc.call("account/read")).items() >= _LOGGED_OUT.items():
+            raise LoginMissing(_LOGIN)
+
+    async def _our_hook(self, rpc: Rpc, thread: str) -> Record:
+        listed = await rpc.call("hooks/list", threadId=thread)
+        for hook in listed["data"][0]["hooks"]:
+            if hook.get("server") == TOOL_SERVER and hook["enabled"]:
+                return dict(hook)
+        raise Crashed("Codex does not take crewpost's hook, so no rule would hold.")
+
+    def _notified(self, method: str, news: Record) -> None:
+        assert self._rpc
+        if news.get("threadId", self._thread) != self._thread:
+            return
+        item = news.get("item") or {}
+        match method, item.get("type"):
+            case "turn/started", _:
+                self._turn = news["turn"]["id"]
+                if self._interrupting:
+                    self.interrupt()
+            case "turn/completed", _:
+                self._rpc.settle("turn", news["turn"])
+            case "thread/tokenUsage/updated", _ if self._turn == news.get("turnId"):
+                last, so_far = news["tokenUsage"]["last"], self._usage
+                self._usage = Usage(
+                    so_far.input_tokens + last["inputTokens"],
+                    so_far.output_tokens + last["outputTokens"],
+                )
+            case "item/completed", "agentMessage":
+                self._last_words = item["text"]
+                self.host.report("member_said", text=item["text"])
+            case "item/started", "commandExecution" | "mcpToolCall" | "fileChange":
+                self._changes[item["id"]] = item.get("changes", [])
+                on = str(item.get("command") or "")[:500]
+                self.host.report("tool_called", tool=item.get("tool") or item["type"], on=on)
+            case "serverRequest/resolved", _:
+                self._rpc.cancel_served(news["requestId"])
+            case "error", _ if news.get("willRetry"):
+                self.host.report("member_retrying", reason=news["error"]["message"])
+            case _ if not method.startswith((*_ROUTINE, "error")):
+                note_unknown(self.host, method, self._unknown)
+
+    def _end_turn(self) -> None:
+        self._turn = None
+        for hook in self._hooks:
+            hook.cancel()
+        self._allowed.clear()
+        self._changes.clear()
+        self.host.used(self._usage)
+
+    async def _command_asked(self, asked: Record) -> Record:
+        action = codex_calls.from_command_request(asked)
+        elsewhere = not harmless.inside(asked.get("cwd") or ".", self._folder)
+        if action.kind == "run" and elsewhere:
+            moved = f"cd {asked['cwd']} && {action.target}"
+            action = action._replace(target=moved, input={"command": moved})
+        earlier = self._allowed.get(action.call_id)
+        return await self._decide(action, settled=earlier is not None and earlier[:2] == action[:2])
+
+    async def _change_asked(self, asked: Record) -> Record:
+        call_id = asked["itemId"]
+        action = codex_calls.from_file_changes(self._changes[call_id], call_id)
+        earlier = self._allowed.get(call_id)
+        same = earlier is not None and self._paths(earlier) == self._paths(action)
+        return await self._decide(action, settled=same)
+
+    async def _decide(self, action: Action, *, settled: bool) -> Record:
+        """An allowed call is not put to anyone a second time because it needs the sandbox open."""
+        if settled:
+            return {"decision": "accept"}
+        ending = await self.host.gate.ask(action)
+        if ending.allow and ending.input in (None, action.input):
+            return {"decision": "accept"}
+        self.host.note(ending.reason or f"Use this instead: {jsontext.encode_text(ending.input)}")
+        return {"decision": "decline"}
+
+    async def _elicited(self, asked: Record) -> Record:
+        action = self._outside_calls.pop(asked["serverName"], None)
+        wants_data = (asked.get("requestedSchema") or {}).get("properties")
+        if (
+            action
+            and not wants_data
+            and (await self._decide(action, settled=False))["decision"] == "accept"
+        ):
+            return {"action": "accept", "content": {}}
+        return {"action": "decline"}
+
+    def _paths(self, action: Action) -> set[str]:
+        return {os.path.realpath(os.path.join(self._folder, part.target)) for part in action.parts}
+
+
+_LOGGED_OUT = {"account": None, "requiresOpenaiAuth": True}
+
+
+def _program(settings: Settings) -> list[str]:
+    remedy = "Install Codex: `npm install -g @openai/codex`."
+    return locate(settings.command or ["codex"], settings.folder, remedy)
+
+
+def _isolation(launch: Launch) -> tuple[dict[str, str], Record]:
+    """A home of its own that shares only the login, and the settings that name the model."""
+    if not launch.settings.isolated:
+        return {}, {}
+    theirs = launch.environment.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+    with suppress(FileExistsError):
+        os.symlink(f"{theirs}/auth.json", f"{launch.private_folder}/auth.json")
+    settings = {}
+    with suppress(OSError, ValueError), open(f"{theirs}/config.toml", "rb") as file:
+        settings = tomllib.load(file)
+    provider = {key: settings[key] for key in _PROVIDER_KEYS if key in settings}
+    return {"CODEX_HOME": launch.private_folder}, provider
+
+
+def _denial(reason: str) -> Record:
+    return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+
+def _failure(error: Record) -> Exception:
+    message, kind = str(error.get("message")), error.get("codexErrorInfo")
+    inner = next(iter(kind.values()), None) if isinstance(kind, dict) else None
+    status = inner.get("httpStatusCode") if isinstance(inner, dict) else None
+    if kind == "unauthorized" or status == 401 or "Missing environment variable" in message:
+        return LoginMissing(f"{_LOGIN} It said: {message}")
+    if kind in _RATE_LIMITS or status == 429:
+        return RateLimited(message)
+    return TurnFailed(message)

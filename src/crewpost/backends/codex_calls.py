@@ -1,0 +1,44 @@
+"""Codex's tool calls as actions that the policy can judge."""
+
+import re
+
+from crewpost.protocol import shell
+from crewpost.protocol.jsontext import Record
+from crewpost.team.policy import Action
+
+_PATCHED_PATH = re.compile(
+    r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE
+)
+# A patch given through the shell: one quoted here-document, and nothing after it.
+_PATCH_COMMAND = re.compile(r"apply_patch <<'(\w+)'\n((?:(?!\1\n).*\n)*)\1\n?")
+
+
+def from_hook(tool: str, given: Record, call_id: str) -> Action:
+    command = str(given.get("command") or "")
+    if tool == "apply_patch" or (tool == "Bash" and _PATCH_COMMAND.fullmatch(command)):
+        first, *others = _PATCHED_PATH.findall(command) or [""]
+        return Action("edit", first, "apply_patch", given, call_id=call_id, others=tuple(others))
+    if tool == "Bash":
+        return Action("run", command, tool, given, call_id=call_id)
+    if tool == "view_image":
+        return Action("read", str(given.get("path")), tool, given, call_id=call_id)
+    return Action("tool" if tool.startswith("mcp__") else "own", tool, tool, given, call_id=call_id)
+
+
+def from_command_request(asked: Record) -> Action:
+    """Codex asks to leave its sandbox, for a command or for one host."""
+    reason, call_id = str(asked.get("reason") or ""), asked["itemId"]
+    if context := asked.get("networkApprovalContext"):
+        return Action("net", context["host"], "Network", {}, reason, call_id)
+    command = asked["command"]
+    match shell.split(command).commands:
+        case [(program, "-lc" | "-c", inner)] if program.startswith(("/bin/", "/usr/bin/")):
+            command = inner
+    return Action("run", command, "Bash", {"command": command}, reason, call_id)
+
+
+def from_file_changes(changes: list[Record], call_id: str) -> Action:
+    paths = [path for c in changes for path in (c["path"], c["kind"].get("move_path")) if path]
+    first, *others = paths or [""]
+    given = {"changes": changes}
+    return Action("edit", first, "apply_patch", given, call_id=call_id, others=tuple(others))

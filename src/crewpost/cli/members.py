@@ -1,0 +1,113 @@
+"""`spawn`, `stop`, `attach`, `mode`, `brief` and `mcp`."""
+
+import os
+import shlex
+
+from crewpost.cli import output
+from crewpost.cli.command import (
+    RULES,
+    Command,
+    Options,
+    argument,
+    member_of,
+    seconds,
+    switch,
+    team_of,
+)
+from crewpost.team.policy import MODES
+from crewpost.team.shutdowns import GRACE_SECONDS
+from crewpost.team.team import identity
+
+
+def spawn(options: Options) -> None:
+    from crewpost.runtime import goal, standing
+
+    team = team_of(options)
+    implied = (options.function and "python") or (options.command and "command")
+    keys = ("command", "function", "prompt", "model", "plan", "isolated", "always_asks")
+    table = {key: value for key in keys if (value := getattr(options, key))}
+    table["backend"] = options.backend or implied or goal.first_agent(os.getcwd())
+    if options.allow or options.deny:
+        table["policy"] = {"allow": options.allow, "deny": options.deny}
+    standing.spawn(team, options.name, table, by=identity(options.identity))
+    spawned = {"name": options.name, "team": team.name, "backend": table["backend"]}
+    output.result(options.json, spawned, f"{options.name} is running in {team.name}.")
+
+
+def stop(options: Options) -> None:
+    team, by = team_of(options), identity(options.identity)
+    if options.name:
+        team.shutdowns.stop(options.name, options.reason, options.grace, force=options.force, by=by)
+        text = f"{options.name} has left {team.name}."
+    else:
+        from crewpost.runtime import standing
+
+        was_running = standing.stop(team, 0 if options.force else options.grace, by=by)
+        text = f"Stopped {team.name}." if was_running else f"{team.name} is not running."
+    output.result(options.json, {"team": team.name, "stopped": options.name or team.name}, text)
+
+
+def attach(options: Options) -> int:
+    from crewpost.runtime import standing
+
+    def on_wait() -> None:
+        output.warn(f"Taking over from {options.name}. Leave its UI to hand it back.")
+
+    by = identity(options.identity)
+    return min(abs(standing.attach(team_of(options), options.name, by=by, on_wait=on_wait)), 1)
+
+
+def mode(options: Options) -> None:
+    receipt = member_of(options).set_mode(options.name, options.mode)
+    output.result(options.json, receipt.to_json(), f"Sent the mode to {receipt.to}.")
+
+
+def brief(options: Options) -> None:
+    briefing = member_of(options).briefing()
+    output.result(options.json, {"briefing": briefing}, briefing)
+
+
+def serve_mcp(options: Options) -> None:
+    import asyncio
+
+    member = member_of(options)
+    from crewpost.mcp import stdio
+
+    asyncio.run(stdio.serve(member))
+
+
+_NAME = argument("name", metavar="NAME")
+
+COMMANDS = {
+    "spawn": Command(
+        spawn,
+        _NAME,
+        argument("--backend", help="default: the first agent CLI that is installed"),
+        argument("--prompt", metavar="TEXT", help="its standing instructions"),
+        argument("--model"),
+        argument("--command", type=shlex.split, metavar="'PROGRAM ARGUMENTS'"),
+        argument("--function", metavar="MODULE:NAME"),
+        switch("--plan", "it changes nothing until its plan is approved"),
+        switch("--isolated", "leave out your own settings and MCP servers"),
+        switch("--always-asks", "this ACP agent asks before every call"),
+        *RULES,
+        example='spawn reviewer --backend codex --prompt "You review diffs."',
+    ),
+    "stop": Command(
+        stop,
+        argument("name", metavar="NAME", nargs="?", help="default: the whole run"),
+        argument("--grace", type=seconds, default=GRACE_SECONDS, metavar="SECONDS"),
+        argument("--reason", default="", metavar="TEXT"),
+        switch("--force", "end it now, unasked"),
+        example="stop reviewer",
+    ),
+    "attach": Command(attach, _NAME, example="attach builder-1"),
+    "mode": Command(
+        mode,
+        _NAME,
+        argument("mode", metavar="MODE", help=", ".join(MODES)),
+        example="mode builder-1 acceptEdits",
+    ),
+    "brief": Command(brief, example="brief --as team-lead"),
+    "mcp": Command(serve_mcp, example="mcp --team review --as ada"),
+}

@@ -1,0 +1,51 @@
+"""A run's closing summary."""
+
+from crewpost.cli import output
+from crewpost.protocol.jsontext import Record
+from crewpost.runtime.summary import Summary
+
+_MOST_LISTED = 40
+
+
+def render(summary: Summary) -> str:
+    done = sum(task["outcome"] == "completed" for task in summary.tasks)
+    total = output.counted(len(summary.tasks), "task")
+    lines = [
+        "",
+        f"{summary.team}: {done} of {total} completed in {output.duration(summary.seconds)}.",
+    ]
+    # What went wrong comes last, where the eye lands, and is the last to be left out.
+    listed = sorted(
+        summary.tasks, key=lambda task: ("completed", "blocked", "failed").index(task["outcome"])
+    )
+    if len(listed) > _MOST_LISTED:
+        lines.append(f"  ({len(listed) - _MOST_LISTED:,} more are in `crewpost tasks list`)")
+    if listed:
+        lines.append(output.indented(output.table(map(_task_row, listed[-_MOST_LISTED:]))))
+    for member in summary.members:
+        if member["usage"]:
+            lines.append(f"{member['name']} used {output.usage(member['usage'])}.")
+        if member["state"] == "failed" and member["detail"] != summary.stopped:
+            lines.append(f"{member['name']} failed: {member['detail']}")
+    if summary.report:
+        lines += ["", output.indented(summary.report), ""]
+    team = f"--team {summary.team}"
+    lines += [
+        f"{name} has {output.counted(count, 'unread message')}: crewpost read --as {name} {team}"
+        for name, count in summary.unread.items()
+    ]
+    if summary.stopped:
+        lines.append(f"{summary.stopped} The same command carries on from here.")
+    if failed := [task for task in summary.tasks if task["outcome"] == "failed"]:
+        show = f"`crewpost tasks show {failed[0]['id']} {team}`"
+        lines.append(f"See why with {show}. Run again with --retry to reopen failed tasks.")
+    return "\n".join(lines)
+
+
+def _task_row(task: Record) -> list[str]:
+    return [
+        task["outcome"],
+        output.brief(task["key"] or f"#{task['id']}", 30),
+        task["member"] or "",
+        output.brief(task["reason"] or task["result"] or "", 90),
+    ]

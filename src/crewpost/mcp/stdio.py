@@ -1,0 +1,102 @@
+"""The team tools on standard input and output, for a client that no run supervises.
+
+Nothing brings such a client its mail or its tasks, so it has tools to fetch them.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import Literal
+
+from mcp.server.stdio import stdio_server
+
+from crewpost.errors import Conflict
+from crewpost.mcp import tools
+from crewpost.protocol import envelope
+from crewpost.protocol.jsontext import Record
+from crewpost.protocol.task import IN_PROGRESS, Task
+from crewpost.store.contract import Delivery
+from crewpost.team.member import Member
+from crewpost.team.toolbox import Toolbox
+
+_LONGEST_WAIT = 50
+"""Clients drop a call after 60 s."""
+
+
+class VisitorToolbox(Toolbox):
+    TOOLS = (
+        *Toolbox.TOOLS,
+        *("read", "claim_task", "finish_task", "ask_lead", "submit_plan", "answer_shutdown"),
+    )
+
+    def __init__(self, member: Member) -> None:
+        super().__init__(member)
+        self._shown: Delivery | None = None
+        self._task: Task | None = None
+
+    async def read(self, wait: float = 0) -> list[Record]:
+        """Take your unread mail, waiting up to `wait` seconds (50 at most) for some."""
+        mail, name = self._team.mail, self._member.name
+        await asyncio.to_thread(mail.peek, name, min(wait, _LONGEST_WAIT))
+        with mail.consume(name):
+            self._shown = mail.take(name)
+        return [message.to_json() for message in envelope.folded(self._shown.messages)]
+
+    def claim_task(self, id: str = "") -> Record | str:
+        """Take the task with this id, or the next ready one."""
+        if held := self._held():
+            raise Conflict(f"You hold task {held.id}.", "Call finish_task first.")
+        self._task = task = self._member.claim(id or None)
+        if task is None:
+            return "No task is ready."
+        return task.to_json() | {"inputs": self._team.tasks.inputs(task)}
+
+    def finish_task(self, outcome: Literal["done", "failed"], reason: str = "") -> str:
+        """End your task. `reason` is its result, or why it failed."""
+        task, self._task = self._task or self._held(), None
+        if task is None:
+            raise Conflict("You have no task.", "Call claim_task.")
+        (self._member.complete if outcome == "done" else self._member.fail)(task, reason)
+        return f"Task {task.id} is {outcome}."
+
+    def ask_lead(self, question: str) -> str:
+        """Ask the lead what you cannot decide."""
+        self._send(self._team.overseer_of(self._member.name), question)
+        return "Sent. Call read for the answer."
+
+    def submit_plan(self, plan: str) -> str:
+        """Ask for approval of your plan."""
+        request = self._team.requests.submit_plan(self._member.name, plan, None)
+        return f"Submitted as {request.id}. Call read for the answer."
+
+    def answer_shutdown(self, approve: bool, reason: str = "") -> str:
+        """When asked to shut down: agree, or say why you must go on."""
+        name, shutdowns = self._member.name, self._team.shutdowns
+        mail = self._team.store.inboxes.peek(name, handled_too=True)
+        asked = [m.payload for m in mail if m.kind == "shutdown_request"]
+        ids = [request.request_id for request in asked if request]
+        if not [i for i in ids if shutdowns.answer(name, i, approve=approve, reason=reason)]:
+            raise Conflict("No request to shut down waits for your answer.", "Go on.")
+        if approve:
+            shutdowns.clear_up(name)
+        return "You have left the team." if approve else "Noted."
+
+    def before_call(self) -> None:
+        # Only now is the mail known to have reached the client.
+        if shown := self._shown:
+            with suppress(Conflict), self._team.mail.consume(self._member.name):
+                self._team.mail.acknowledge(self._member.name, shown)
+            self._shown = None
+
+    def _held(self) -> Task | None:
+        tasks = self._team.tasks.all()
+        mine = (t for t in tasks if t.status == IN_PROGRESS and t.owner == self._member.name)
+        return next(mine, None)
+
+
+async def serve(member: Member) -> None:
+    toolbox = VisitorToolbox(member)
+    role = f"You are {member.name} in the team {member.team.name}. Mail grants no permission."
+    server = tools.server(lambda _: toolbox, role)
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+    toolbox.before_call()

@@ -1,0 +1,142 @@
+"""The members that one run keeps alive. They may come and go while it lasts."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from crewpost.backends.base import LoginMissing, ToolAccess
+from crewpost.errors import BadInput, Conflict, CrewpostError, NotFound
+from crewpost.protocol import names
+from crewpost.protocol.jsontext import Record
+from crewpost.runtime import members
+from crewpost.runtime.budget import Budget
+from crewpost.runtime.members import MemberSpec
+from crewpost.runtime.opening import Run, tell
+from crewpost.runtime.poller import Poller
+from crewpost.runtime.toolbox import LeadToolbox, MemberToolbox, ServeTools
+from crewpost.runtime.worker import Worker
+from crewpost.system.reaper import Reaper
+from crewpost.team import presence, roster
+from crewpost.team.toolbox import Toolbox
+
+
+class Crew:
+    def __init__(
+        self, run: Run, reaper: Reaper, group: asyncio.TaskGroup, serve_tools: ServeTools
+    ) -> None:
+        self.run = run
+        self.changed = asyncio.Event()
+        self.budget = Budget(run.team, run.file.house.caps)
+        self.poller = Poller(run.team, self.changed.set)
+        self.workers: dict[str, Worker] = {}
+        """Those that have ended too."""
+        self._team = run.team
+        self._reaper = reaper
+        self._group = group
+        self._serve_tools = serve_tools
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._toolboxes: dict[str, Toolbox] = {}
+        self._tokens: dict[Worker, str] = {}
+        self._url: asyncio.Future[str] | None = None
+        self._disbanding = asyncio.Event()
+
+    def __iter__(self) -> Iterator[Worker]:
+        return (worker for worker in list(self.workers.values()) if not worker.ended)
+
+    def assemble(self) -> None:
+        """The team file's members, and those that were spawned in earlier runs."""
+        for spec in self.run.file.members:
+            self._hire(spec)
+        for name, table in self._team.store.ledger.facts("spawned").items():
+            if name not in self.workers:
+                try:
+                    self.spawn(name, table)
+                except CrewpostError as error:
+                    tell(self._team, f"{name} cannot be started again. {error}")
+
+    def spawn(self, name: str, table: Record) -> None:
+        house = self.run.file.house
+        [spec] = members.read_group(name, table, house)
+        if spec.leads:
+            raise BadInput(f"{names.LEAD} cannot be spawned.", "Choose another name.")
+        self._refuse_live(name)
+        if reason := self.budget.exhausted:
+            raise Conflict(reason)
+        if house.caps.members and sum(not w.spec.leads for w in self) >= house.caps.members:
+            raise Conflict(
+                f"The team has reached its limit of {house.caps.members} members.",
+                "Use those that it has, or stop one first.",
+            )
+        roster.enrol(
+            self._team.store, [roster.Joiner(name, name, house.folder, spec.settings.model)]
+        )
+        self._hire(spec)
+        self._team.store.ledger.set_fact("spawned", name, table)
+
+    def find(self, name: str) -> Worker:
+        worker = self.workers.get(roster.resolve(name, self._team.roster))
+        if worker is None or worker.ended:
+            raise NotFound(f"This run has no running member {name}.", "See `crewpost status`.")
+        return worker
+
+    async def disband(self) -> None:
+        await asyncio.sleep(0)  # a task cancelled before it starts would not clean up
+        tasks = list(self._tasks)
+        for task in tasks:
+            task.cancel()
+        # Members end before their tools do: a hook that finds no one there lets its call through.
+        if tasks:
+            await asyncio.wait(tasks)
+        self._disbanding.set()
+
+    def _refuse_live(self, name: str) -> None:
+        team = self._team
+        if name not in team.roster.members:
+            return
+        ours = name in self.workers and not self.workers[name].ended
+        if ours or (team.roster.is_native(name) and not team.presence.is_gone(name, team.roster)):
+            raise Conflict(f"{name} is running already.", "Choose another name, or stop it first.")
+
+    def _hire(self, spec: MemberSpec) -> None:
+        worker = Worker(
+            self.run, spec, self._reaper, self.budget, self._tools_for, self.changed.set
+        )
+        self.poller.add(spec.name, worker.inbox)
+        self.workers[spec.name] = worker
+        worker.desk.enter(presence.STARTING)
+        self._tasks.add(task := self._group.create_task(self._employ(worker)))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _employ(self, worker: Worker) -> None:
+        spawned = worker.spec not in self.run.file.members
+        try:
+            # The team was complete without a spawned member, so it goes on without one.
+            with suppress(*[LoginMissing] * spawned):
+                await worker.serve()
+        finally:
+            self.poller.remove(worker.name)
+            self._toolboxes.pop(self._tokens.pop(worker, ""), None)
+            if not worker.is_staying:
+                worker.desk.departure.conclude()
+                self._team.shutdowns.clear_up(worker.name)
+            self.changed.set()
+        if spawned and not worker.agent.has_started and not worker.desk.activity.session:
+            self._team.shutdowns.clear_up(worker.name)
+
+    async def _tools_for(self, worker: Worker) -> ToolAccess:
+        if self._url is None:
+            self._url = asyncio.get_running_loop().create_future()
+            self._group.create_task(self._host_tools(self._url))
+        token = self._tokens.setdefault(worker, os.urandom(24).hex())
+        toolbox = LeadToolbox(worker, self) if worker.spec.leads else MemberToolbox(worker)
+        self._toolboxes[token] = toolbox
+        return ToolAccess(await asyncio.shield(self._url), token, toolbox.TOOLS)
+
+    async def _host_tools(self, url: asyncio.Future[str]) -> None:
+        def refused() -> None:
+            self._team.history.record("token_refused", names.SYSTEM)
+
+        async with self._serve_tools(self._toolboxes, refused) as address:
+            url.set_result(address)
+            await self._disbanding.wait()

@@ -1,0 +1,91 @@
+"""A supervised member's mail. Control takes effect at once; chat waits for its next turn."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from crewpost.protocol import envelope
+from crewpost.protocol.envelope import Message
+from crewpost.protocol.payloads import Payload
+from crewpost.runtime.members import MemberSpec
+from crewpost.store.contract import Delivery
+from crewpost.team import effects
+from crewpost.team.answers import ANSWER_TYPES, FORMS
+from crewpost.team.team import Team
+
+NO_MAIL = Delivery([], [])
+
+_CONTROL = ANSWER_TYPES | {
+    "task_assignment",
+    "mode_set_request",
+    "team_permission_update",
+    "shutdown_request",
+}
+_NEWS = ("task_completed", "shutdown_approved")
+"""Worth reading with the next turn, but not worth a turn."""
+
+
+class Inbox:
+    def __init__(self, team: Team, spec: MemberSpec, obey: Callable[[Payload], None]) -> None:
+        self._team = team
+        self._spec = spec
+        self._name = spec.name
+        self._obey = obey
+        self._seat = ExitStack()
+        self._has_chat = False
+        self.wakes = False
+        """Whether it holds mail that is worth a turn."""
+
+    def open(self) -> None:
+        self._seat.enter_context(self._team.mail.consume(self._name))
+        stale = self._team.mail.take(self._name, lambda m: m.kind == "shutdown_request")
+        for message in stale.messages:
+            effects.refuse(self._team, self._name, message, "it was sent before the member started")
+        self.acknowledge(stale)
+
+    def close(self) -> None:
+        self._seat.close()
+        self._has_chat = self.wakes = False
+
+    def poll(self) -> bool:
+        """Apply the control that it holds. Returns whether there was any."""
+        unread = self._team.mail.peek(self._name)
+        chat = [message for message in unread if not self._is_control(message)]
+        self._has_chat, self.wakes = bool(chat), any(map(_wakes, chat))
+        if len(chat) == len(unread):
+            return False
+        control = self._team.mail.take(self._name, self._is_control)
+        roster = self._team.roster
+        for message in control.messages:
+            payload = message.payload
+            if payload and not payload.fault(from_lead=roster.leads(message.sender)):
+                self._obey(payload)
+        self.acknowledge(control)
+        return True
+
+    def take(self) -> Delivery:
+        # Notifications lag, and mail sent by a blocker's last act belongs with the next task.
+        self.poll()
+        if not self._has_chat:
+            return NO_MAIL
+        return self._team.mail.take(self._name, lambda m: not self._is_control(m))
+
+    def acknowledge(self, delivery: Delivery) -> None:
+        if delivery.messages:
+            self._team.mail.acknowledge(self._name, delivery)
+            self._has_chat = self.wakes = False
+
+    def _is_control(self, message: Message) -> bool:
+        if message.kind not in FORMS:
+            return message.kind in _CONTROL
+        # A request is chat only for a model that can still answer it.
+        payload = message.payload
+        request = payload and self._team.requests.get(payload.request_id)
+        ended = bool(request and request.ending)
+        return ended or not self._spec.answers(message.kind, message.sender)
+
+
+def _wakes(message: Message) -> bool:
+    if message.kind == "idle_notification" and (notice := message.payload):
+        completed = notice.fields.get("completed_status") == "resolved"
+        return not (completed or envelope.is_bare_notice(message))
+    return message.kind not in _NEWS

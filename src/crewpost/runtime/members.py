@@ -1,0 +1,120 @@
+"""From a `[members.NAME]` table to members that can be started."""
+
+from typing import NamedTuple
+
+from crewpost import backends
+from crewpost.backends.base import Backend, Settings
+from crewpost.errors import BadInput
+from crewpost.protocol import names
+from crewpost.runtime import tables
+from crewpost.runtime.tables import Caps, MemberTable, PolicyTable, TeamCaps
+from crewpost.team import roster
+from crewpost.team.answers import PLAN
+from crewpost.team.policy import Rule
+
+
+class HouseRules(NamedTuple):
+    """What holds for every member of a team, however it joins."""
+
+    folder: str
+    policy: PolicyTable
+    caps: TeamCaps
+
+
+class MemberSpec(NamedTuple):
+    name: str
+    group: str
+    backend: type[Backend]
+    settings: Settings
+    timeout: float
+    allow: list[str]
+    deny: list[str]
+    answer_timeout: float
+    plan: bool
+    approves: bool
+    """A lead that may answer tool and network requests, not only plans."""
+    fallback: str | None
+    caps: Caps
+
+    @property
+    def leads(self) -> bool:
+        return self.name == names.LEAD
+
+    def answers(self, kind: str, asker: str) -> bool:
+        """Whether this model may answer such a request."""
+        return self.leads and asker != self.name and (kind == PLAN or self.approves)
+
+
+def read_policy(raw: object) -> PolicyTable:
+    policy = tables.convert(raw, PolicyTable)
+    for rule in policy.allow + policy.deny:
+        Rule.parse(rule)
+    return policy
+
+
+def read_group(group: str, raw: object, house: HouseRules) -> list[MemberSpec]:
+    roster.check_new_name(group)
+    table = tables.convert(raw, MemberTable)
+    backend = backends.find(table.backend)
+    given = {name: getattr(table, name) for name in Settings._fields if name != "folder"}
+    for name, value in given.items():
+        if value is not None and name not in backend.accepts:
+            raise BadInput(f"A {table.backend} member takes no {name!r}.", "Remove it.")
+    with tables.place("policy"):
+        own = read_policy(table.policy or {})
+    with tables.place("limits"):
+        caps = tables.convert(table.limits or {}, Caps)
+    _check_lead(group, table, backend)
+    settings = Settings(house.folder, **given)
+    backend.check(settings)
+    spec = MemberSpec(
+        group,
+        group,
+        backend,
+        settings,
+        table.timeout,
+        house.policy.allow + own.allow,
+        house.policy.deny + own.deny,
+        own.timeout or house.policy.timeout or tables.DEFAULT_ANSWER_SECONDS,
+        bool(table.plan),
+        bool(table.approves),
+        table.fallback,
+        caps,
+    )
+    if backend.is_model:
+        _check_enforceable(spec, house.caps)
+    else:
+        _check_program(table)
+    if (table.count or 1) == 1:
+        return [spec]
+    numbered = (f"{group}-{number + 1}" for number in range(table.count or 0))
+    return [spec._replace(name=roster.check_new_name(name)) for name in numbered]
+
+
+def _check_lead(group: str, table: MemberTable, backend: type[Backend]) -> None:
+    if names.fold(group) != names.LEAD:
+        if table.approves is not None:
+            raise BadInput(f"Only {names.LEAD} answers requests.", "Remove 'approves'.")
+    elif group != names.LEAD or not backend.is_model or (table.count or 1) > 1 or table.plan:
+        raise BadInput(
+            f"{names.LEAD} is the person, or one model that needs no plan.", "Choose another name."
+        )
+
+
+def _check_program(table: MemberTable) -> None:
+    for key in ("policy", "plan", "limits"):
+        if getattr(table, key):
+            raise BadInput(
+                f"A {table.backend} member is no model, so {key!r} would not bind it.", "Remove it."
+            )
+
+
+def _check_enforceable(spec: MemberSpec, team_caps: TeamCaps) -> None:
+    if (spec.deny or spec.plan) and (gap := spec.backend.deny_gap(spec.settings)):
+        raise BadInput("Deny rules and plans would not hold for this agent.", gap)
+    counted = any(caps.tokens or caps.turns for caps in (spec.caps, team_caps))
+    if (spec.caps.cost or team_caps.cost) and not (spec.backend.reports_cost or counted):
+        raise BadInput(
+            "This agent reports no cost, so a limit on cost would never stop it.",
+            "Limit its tokens or turns too.",
+        )

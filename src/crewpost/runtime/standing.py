@@ -1,0 +1,122 @@
+"""Starting a team's run in the background, and steering it from outside."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+
+from crewpost.errors import Conflict, CrewpostError
+from crewpost.protocol.jsontext import Record
+from crewpost.runtime import members, teamfile
+from crewpost.runtime.agent import START_SECONDS
+from crewpost.runtime.teamfile import TeamFile
+from crewpost.store import site_from_environment
+from crewpost.system import processes
+from crewpost.team import presence, roster
+from crewpost.team.orders import wait_until
+from crewpost.team.shutdowns import ENDING_SECONDS
+from crewpost.team.team import Team
+
+
+def hosting(team: Team, overrides: Record) -> TeamFile:
+    """A run of the team's spawned members alone, under the rules and limits that it last had."""
+    last = team.presence.last_run() or {}
+    leads_folder = team.roster.members.get(team.roster.lead, {}).get("cwd")
+    theirs = leads_folder if team.roster.made_by_claude_code else None
+    folder = os.path.realpath(last.get("folder") or theirs or os.getcwd())
+    raw = {"name": "hosting", "policy": last.get("policy", {}), "limits": last.get("limits", {})}
+    return teamfile.read(teamfile.overlay(raw, overrides), folder)._replace(name=team.name)
+
+
+def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:
+    """Run `crewpost run --stay` in the background. Returns its pid and log, once it is up."""
+    site = site_from_environment()
+    with open(log := f"{site.private_folder(name)}/run.log", "ab") as output:
+        earlier = output.tell()
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "crewpost", "run", "--stay", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+    def is_up() -> bool:
+        store = site.open(name)
+        if store is None:
+            return False
+        try:
+            return bool((store.ledger.fact("heartbeat") or {}).get("pid") == process.pid)
+        finally:
+            store.close()
+
+    wait_until(lambda: process.poll() is not None or is_up(), START_SECONDS)
+    if not is_up():
+        process.terminate()
+        with open(log, errors="replace") as written:
+            written.seek(earlier)
+            said = written.read().strip().removeprefix("crewpost: ")
+        raise Conflict(said or "The run did not start.")
+    return process.pid, log
+
+
+def spawn(team: Team, name: str, table: Record, *, by: str) -> None:
+    """Returns once the member is ready. A team that is not running is started for it."""
+    team.presence.require_authority(by, "spawn a member")
+    began = team.store.ledger.now()
+    if not team.orders.running:
+        members.read_group(name, table, hosting(team, {}).house)
+        # Or the new run would bring back the member that this one replaces.
+        team.store.ledger.drop_fact("spawned", name)
+        try:
+            detach(team.name, [f"--team={team.name}"])
+        except Conflict:
+            if not team.orders.running:  # else another spawn was quicker
+                raise
+    team.orders.give("spawn", by, name=name, table=table)
+
+    def settled() -> presence.Activity | None:
+        activity = team.presence.activity(name)
+        new = activity and activity.since >= began and activity.state != presence.STARTING
+        return activity if new else None
+
+    activity = wait_until(lambda: settled() or not team.orders.running, 2 * START_SECONDS)
+    if not isinstance(activity, presence.Activity) or activity.state == presence.STOPPED:
+        raise Conflict(f"The run ended before {name} was ready.", "See `crewpost log`.")
+    if activity.state == presence.FAILED:
+        raise CrewpostError(f"{name} did not start. {activity.detail}")
+
+
+def stop(team: Team, grace: float, *, by: str) -> bool:
+    """End the team's run, and keep its members for the next. False if it was not running."""
+    team.presence.require_authority(by, "stop the team")
+    running = team.orders.running
+    if running:
+        supervisor = processes.Process(*(team.presence.last_run() or {})["process"])
+        team.orders.give("stop", by, grace=grace)
+        if not wait_until(lambda: not team.orders.running, grace + ENDING_SECONDS):
+            raise Conflict(f"The run, process {supervisor.pid}, does not end.", "Kill it.")
+    return running
+
+
+def attach(team: Team, name: str, *, by: str, on_wait: Callable[[], None]) -> int:
+    """Open a member's conversation in its vendor's UI. Returns that program's status."""
+    name = roster.resolve(name, team.roster)
+    seat = team.store.seats.take(presence.terminal_seat(name))
+    if seat is None:
+        raise Conflict(f"Someone is attached to {name} already.", "Leave that terminal first.")
+    with seat:
+        terminal = team.orders.give("attach", by, name=name)
+        on_wait()
+        if not wait_until(
+            lambda: team.presence.state(name, team.roster) == presence.ATTACHED, START_SECONDS
+        ):
+            raise Conflict(f"{name} did not hand over its conversation.", "See `crewpost status`.")
+        # Ctrl-C is the UI's. A handler, unlike ignoring, is not inherited.
+        before = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            environment = os.environ | terminal["variables"]
+            return subprocess.call(terminal["command"], cwd=terminal["folder"], env=environment)
+        finally:
+            signal.signal(signal.SIGINT, before)

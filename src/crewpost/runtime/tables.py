@@ -1,0 +1,116 @@
+"""The tables of a team file, and errors that say where one is wrong."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from crewpost.errors import BadInput, choices
+from crewpost.protocol import limits
+from crewpost.protocol.task import DEFAULT_ATTEMPTS
+
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+Text = Annotated[str, Meta(pattern=r"\S")]
+Count = Annotated[int, Meta(ge=1)]
+
+DEFAULT_TURN_SECONDS = 3600.0
+DEFAULT_ANSWER_SECONDS = 600.0
+
+
+class _Table(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class PolicyTable(_Table):
+    allow: list[str] = []
+    deny: list[str] = []
+    timeout: Seconds | None = None
+
+
+class Caps(_Table):
+    cost: Annotated[float, Meta(gt=0)] | None = None
+    tokens: Count | None = None
+    turns: Count | None = None
+
+
+class TeamCaps(Caps):
+    time: Seconds | None = None
+    members: Count | None = None
+
+
+class MemberTable(_Table):
+    backend: str
+    count: Annotated[int, Meta(ge=1, le=limits.MEMBERS)] | None = None
+    command: list[str] | None = None
+    function: str | None = None
+    prompt: str | None = None
+    model: Text | None = None
+    timeout: Seconds = DEFAULT_TURN_SECONDS
+    policy: dict[str, Any] | None = None
+    plan: bool | None = None
+    approves: bool | None = None
+    isolated: bool | None = None
+    always_asks: bool | None = None
+    fallback: str | None = None
+    limits: dict[str, Any] | None = None
+
+
+class TaskTable(_Table):
+    subject: Text
+    key: Text | None = None
+    description: str = ""
+    group: str | None = field(default=None, name="for")
+    after: list[str] = []
+    attempts: Count = DEFAULT_ATTEMPTS
+    check: Text | None = None
+    timeout: Seconds | None = None
+
+
+class FileTable(_Table):
+    name: str
+    description: str = ""
+    goal: Text | None = None
+    policy: dict[str, Any] = {}
+    limits: dict[str, Any] = {}
+    members: dict[str, Any] = {}
+    tasks: list[Any] = []
+
+
+T = TypeVar("T", bound=_Table)
+
+_TYPE_WORDS = {
+    "str": "a string in quotes",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list in brackets",
+    "object": "a table",
+}
+
+
+def convert(raw: object, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(raw, shape)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$.")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        keys = [known.encode_name for known in msgspec.structs.fields(shape)]
+        raise BadInput(f"The key {unknown[1]!r} is unknown.", choices(unknown[1], keys, "keys"))
+    if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        raise BadInput(f"The key {missing[1]!r} is missing.", "Add it.")
+    subject = f"The value of {where.rstrip('`')!r}" if where else "It"
+    if "regex" in problem:
+        raise BadInput(f"{subject} is empty.", "Fill it in, or remove the key.")
+    wanted = re.sub(r"`(\w+)[^`]*`", lambda name: _TYPE_WORDS.get(name[1], name[1]), problem)
+    raise BadInput(f"{subject} is wrong.", f"{wanted}.")
+
+
+@contextmanager
+def place(where: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{where}: {error.cause}", error.remedy) from None

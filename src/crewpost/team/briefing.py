@@ -1,0 +1,48 @@
+"""The team's state in a few lines, for a model that has lost its context."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from crewpost.protocol import graph
+from crewpost.protocol.task import COMPLETED
+
+if TYPE_CHECKING:
+    from crewpost.team.team import Team
+
+
+def of(team: "Team", name: str) -> str:
+    status = team.status()
+    board = team.tasks.snapshot(max_age=60)
+    unfinished = [task for task in board.values() if task.status != COMPLETED and not task.hidden]
+    unread = status["unread"]
+    goal = (team.presence.last_run() or {}).get("goal")
+    sections = {
+        "Goal": [_line(goal, 300)] if goal else [],
+        "Members": [
+            f"{member['name']}: {member['state']}"
+            + "".join(f", on #{task_id}" for task_id in member["tasks"][:3])
+            + (f", {unread[member['name']]} unread" if unread.get(member["name"]) else "")
+            for member in status["members"]
+        ],
+        f"Open tasks ({status['tasks']['completed']} completed)": [
+            f"{_line(task.label, 50)} ({graph.state(task, board.get)})" for task in unfinished
+        ],
+        "Open requests": [
+            f"{request['id']} from {request['from']}: {_line(request['subject'], 50)}"
+            for request in status["requests"]
+        ],
+    }
+    lines = [f"You are {name} in the team {team.name}. Unread mail: {unread.get(name, 0)}."]
+    for (title, rows), most in zip(sections.items(), (1, 20, 10, 4), strict=True):
+        if rows:
+            lines += [f"{title}:", *_some(rows, most)]
+    return "\n".join(lines)
+
+
+def _some(rows: Sequence[str], most: int) -> list[str]:
+    return [f"- {row}" for row in rows[:most]] + [f"- {len(rows) - most} more"] * (len(rows) > most)
+
+
+def _line(text: str, width: int) -> str:
+    flat = " ".join(text[: 4 * width].split())
+    return flat if len(flat) <= width else f"{flat[:width]}..."

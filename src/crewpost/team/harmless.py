@@ -1,0 +1,61 @@
+"""Shell commands that only look inside the workspace.
+
+Claude Code runs such commands unasked. Other agents put every call to us, and get the same.
+"""
+
+import glob
+import os
+import re
+from itertools import islice
+
+from crewpost.protocol import shell
+
+# Each program, and the arguments with which it would write, run something or follow links.
+_PROGRAMS = {
+    **dict.fromkeys(["cat", "echo", "head", "ls", "nl", "pwd", "stat", "tail", "true"], "(?!)"),
+    "wc": r"--f.*",
+    "grep": r"-\w*R\w*|--der.*",
+    "rg": r"--(pre|hostname-bin|search-zip|follow).*|-\w*[zL]\w*",
+    "find": r"-(exec|ok|delete|fprint|fls|follow|files0|L).*",
+    "git": r"--(ou|ext|no-index|textconv|help).*",
+}
+_GIT_VERBS = ("diff", "log", "ls-files", "show", "status")
+_MOST_MATCHES = 10_000
+
+
+def only_looks(command: str, workspace: str) -> bool:
+    script = shell.split(command)
+    return (
+        bool(script.commands)
+        and not script.opaque
+        and all(_looks(words, workspace) for words in script.commands)
+    )
+
+
+def inside(path: str, folder: str) -> bool:
+    """Whether the path, with its links followed, is in the folder, which must be a real path."""
+    real = os.path.realpath(os.path.join(folder, os.path.expanduser(path)))
+    return os.path.commonpath([real, folder]) == folder
+
+
+def _looks(words: shell.Words, workspace: str) -> bool:
+    program, *arguments = words
+    unsafe = _PROGRAMS.get(program)
+    if program == "sed" and len(arguments) > 1 and arguments[0] == "-n":
+        if not re.fullmatch(r"\d+(,\d+)?p", arguments[1]):
+            return False
+        unsafe, arguments = "-.*", arguments[2:]
+    if unsafe is None or (program == "git" and (arguments or [""])[0] not in _GIT_VERBS):
+        return False
+    for argument in arguments:
+        if "\0" in argument or (argument.startswith("-") and re.search(r"/|\.\.|~", argument)):
+            return False
+        if re.search(r"(^|/)\.[*?\[]", argument):  # some shells let `.*` match `..`
+            return False
+        matches = list(islice(glob.iglob(argument, root_dir=workspace), _MOST_MATCHES))
+        for word in argument, *matches:
+            if re.fullmatch(unsafe, word, re.DOTALL) or not inside(word, workspace):
+                return False
+        if len(matches) == _MOST_MATCHES:
+            return False
+    return True
