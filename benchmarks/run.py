@@ -50,6 +50,9 @@ ROWS = [
     Row("Add, claim and complete among 2,000 tasks", "task_cycle 2000", "cc-team", 5),
     Row("List the ready among 2,000 tasks", "list_ready 2000", "clawteam", 5),
     Row("Run 400 commands of 50 ms, 8 at a time", "task_graph 400", "make", 1 / 1.2),
+    Row("MCP send, no sync, beside an empty tool", "tool_call 400", "sdk", 1 / 1.3, "process"),
+    Row("MCP send, with sync, beside an empty tool", "tool_call 400", "sdk", 1 / 1.3),
+    Row("MB for a further member, beside a server each", "member_memory 50", "sdk", None),
 ]
 
 

@@ -187,9 +187,12 @@ def task_graph(runner, size):
 
 def main(side, workload, *arguments):
     assert not os.listdir(Path.home()), "start this through run.py, which gives it an empty home"
-    if workload != "task_graph":
+    workloads = globals()
+    if workload in ("tool_call", "member_memory"):
+        workloads = vars(importlib.import_module("tools"))
+    elif workload != "task_graph":
         side = importlib.import_module(f"sides.{side.replace('-', '_')}_side").Side()
-    print(json.dumps(globals()[workload](side, *map(int, arguments))))
+    print(json.dumps(workloads[workload](side, *map(int, arguments))))
 
 
 if __name__ == "__main__":

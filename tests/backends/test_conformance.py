@@ -78,7 +78,7 @@ def test_a_request_is_allowed_denied_changed_or_allowed_always(project, model, b
         crewpost(verb, request.id, *flags)
     project.finish(run)
     assert sorted(os.listdir(project.folder)) == ["always", "changed", "team.toml", "yes"]
-    assert "Not that one." in model.heard("ada")
+    assert "Not that one" in model.heard("ada")
     assert len(events("request_opened")) == 4
     native.assert_valid()
 
@@ -86,7 +86,7 @@ def test_a_request_is_allowed_denied_changed_or_allowed_always(project, model, b
 def be_permissive(backend):
     home = Path.home()
     if backend == "claude":
-        native.claude_folder().mkdir()
+        native.claude_folder().mkdir(exist_ok=True)
         allowed = {"permissions": {"allow": ["Bash", "Write"], "defaultMode": "acceptEdits"}}
         (native.claude_folder() / "settings.json").write_text(json.dumps(allowed))
     elif backend == "codex":

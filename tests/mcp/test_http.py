@@ -9,56 +9,62 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from crewpost.mcp import http
+from crewpost.mcp import http, tools
+from crewpost.mcp.stdio import VisitorToolbox
 from crewpost.runtime import teamfile
-from crewpost.runtime.desk import Desk
+from crewpost.runtime.budget import Budget
 from crewpost.runtime.opening import open_run
-from crewpost.runtime.toolbox import Toolbox
+from crewpost.runtime.toolbox import LeadToolbox, MemberToolbox
+from crewpost.runtime.worker import Worker
 
 
 @pytest.fixture
-def desks(project):
+def workers(project):
     project.program("", {"a": {}}, count=2)
     with open_run(teamfile.load(str(project.file))) as run:
-        yield {f"token-{spec.name}": Desk(run, spec, None, None) for spec in run.file.members}
+        budget = Budget(run.team, run.file.house.caps)
+        hired = [Worker(run, spec, None, budget, None, None) for spec in run.file.members]
+        yield {f"token-{worker.name}": worker for worker in hired}
 
 
 @asynccontextmanager
-async def connected(desks, token):
+async def connected(workers, token):
     async with (
-        http.serve({key: Toolbox(desk) for key, desk in desks.items()}) as url,
+        http.serve({key: MemberToolbox(worker) for key, worker in workers.items()}, None) as url,
         httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}) as web,
         Client(streamable_http_client(url, http_client=web)) as client,
     ):
         yield client
 
 
-def calls(desks, token, *wanted):
+def calls(workers, token, *wanted):
     async def run():
-        async with connected(desks, token) as client:
+        async with connected(workers, token) as client:
             results = [await client.call_tool(name, arguments) for name, arguments in wanted]
         return [(result.is_error, result.content[0].text) for result in results]
 
     return asyncio.run(run())
 
 
-def test_the_token_fixes_who_is_speaking(desks):
-    calls(desks, "token-worker-2", ("send", {"to": "human", "text": "hi", "from": "team-lead"}))
-    [message] = desks["token-worker-1"].team.member().peek()
+def test_the_token_fixes_who_is_speaking(workers):
+    calls(workers, "token-worker-2", ("send", {"to": "human", "text": "hi", "from": "team-lead"}))
+    [message] = workers["token-worker-1"].desk.team.member().peek()
     assert (message.sender, message.text) == ("worker-2", "hi")
 
 
-def test_a_wrong_token_is_refused(desks):
+def test_a_wrong_token_is_refused(workers):
+    refusals = []
+
     async def post():
-        async with http.serve({}) as url, httpx2.AsyncClient() as web:
+        async with http.serve({}, lambda: refusals.append(1)) as url, httpx2.AsyncClient() as web:
             return await web.post(url, json={}, headers={"Authorization": "Bearer guess"})
 
-    assert asyncio.run(post()).status_code == 401
+    assert (asyncio.run(post()).status_code, refusals) == (401, [1])
 
 
-def test_an_error_tells_the_model_what_to_do_next(desks):
+def test_an_error_tells_the_model_what_to_do_next(workers):
     unknown, unfit, idle, board = calls(
-        desks,
+        workers,
         "token-worker-1",
         ("send", {"to": "worker2", "text": "hi"}),
         ("finish_task", {"outcome": "maybe"}),
@@ -72,11 +78,16 @@ def test_an_error_tells_the_model_what_to_do_next(desks):
     assert json.loads(board[1])[0]["state"] == "ready"
 
 
-def test_p6_a_member_that_lost_its_task_cannot_finish_it(desks):
-    desk = desks["token-worker-1"]
+def test_p6_a_member_that_lost_its_task_cannot_finish_it(workers):
+    desk = workers["token-worker-1"].desk
     desk.task = desk.team.claims.claim(desk.name, 1, supervised=True)
     desk.team.member().release(1)
     desk.team.claims.claim(desk.name, 1, supervised=True)
-    [(failed, text)] = calls(desks, "token-worker-1", ("finish_task", {"outcome": "done"}))
+    [(failed, text)] = calls(workers, "token-worker-1", ("finish_task", {"outcome": "done"}))
     assert (failed, desk.declared) == (True, None)
     assert "claimed anew" in text
+
+
+@pytest.mark.parametrize("toolbox", [MemberToolbox, LeadToolbox, VisitorToolbox])
+def test_the_tool_list_is_short(toolbox):
+    assert len(tools.describe(toolbox).model_dump_json(exclude_none=True, by_alias=True)) < 4_400

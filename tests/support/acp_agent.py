@@ -19,7 +19,7 @@ def emit(**message):
     os.write(1, json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
 
 
-def update(kind, **fields):
+def update(kind, /, **fields):
     emit(method="session/update", params={"update": {"sessionUpdate": kind, **fields}})
 
 

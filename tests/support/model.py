@@ -78,6 +78,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = defaultdict(list)
+        self._all = []
         self._scripts = defaultdict(deque)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -93,7 +94,11 @@ class ScriptedModel(ThreadingHTTPServer):
         body = self.requests[member][request]
         return "\n".join(_strings([body.get(key) for key in ("messages", "input", "contents")]))
 
+    def everything(self):
+        return "\n".join(_strings(self._all))
+
     def next_step(self, request):
+        self._all.append(request)
         briefing = re.search(r"You are ([\w-]+), a member", json.dumps(request))
         if not (briefing and request.get("tools")):
             return Say("ok")  # a side call, for a title or the like

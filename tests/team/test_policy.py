@@ -131,3 +131,42 @@ def test_nothing_is_allowed_by_default(home):
 def test_a_rule_that_could_never_apply_is_refused(rule):
     with pytest.raises(BadInput):
         Rule.parse(rule)
+
+
+@pytest.mark.parametrize(
+    "command", [">log git push", "git 2>err push", "git >'a b' push", "</dev/null git push origin"]
+)
+def test_a_redirection_does_not_hide_a_denied_command(home, command):
+    policy = Policy(["run:*"], ["run:git push *"], workspace=home)
+    assert not policy.decide(Action("run", command, "Bash", {})).allow
+
+
+@pytest.mark.parametrize(
+    ("command", "looks"),
+    {
+        "cat a.py | grep -n x": True,
+        "git log --oneline && ls *.py": True,
+        "sed -n 1,5p a.py": True,
+        "cat /etc/passwd": False,
+        "cat ../outside": False,
+        "cat link": False,
+        "cat a.py > b.py": False,
+        "git log --output=b.py": False,
+        "git -c core.pager=sh log": False,
+        "find . -delete": False,
+        "sed -i s/a/b/ a.py": False,
+        "rg --pre sh x": False,
+    }.items(),
+)
+def test_plan_mode_allows_only_commands_that_look_inside_the_workspace(home, command, looks):
+    (home / "link").symlink_to("/etc/passwd")
+    policy = Policy(["run:*"], [], workspace=home)
+    assert policy.decide(Action("run", command, "Bash", {}), "plan").allow == looks
+
+
+def test_always_allows_the_same_command_and_no_other(home):
+    policy, asked = Policy([], [], workspace=home), Action("run", "rm *.tmp", "Bash", {})
+    [rule] = policy.suggest(asked)[0]["rules"]
+    policy.add(Rule.from_native(rule), allow=True)
+    assert policy.decide(asked).allow
+    assert policy.decide(asked._replace(target="rm everything.tmp")) is None

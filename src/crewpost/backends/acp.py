@@ -120,9 +120,9 @@ class AcpBackend(Backend):
             raise
         finally:
             self._end_turn(reply.get("usage") or {})
-        self._role = None
         if reply.get("stopReason") == "cancelled":
-            raise Interrupted
+            raise Interrupted  # the role is sent again, since Gemini forgets a cancelled prompt
+        self._role = None
         if reply.get("stopReason") != "end_turn":
             raise TurnFailed(f"The agent stopped: {reply.get('stopReason')}. {self._last_words}")
         return self._last_words

@@ -89,6 +89,7 @@ class Conversation:
         while True:
             await self._before_turn()
             planning = desk.gate.plan_state != flows.WORKING
+            notes = list(dict.fromkeys([*notes, *desk.take_notes()]))
             told = self._open_turn(notes)
             try:
                 shown = envelope.folded(mail.messages)
@@ -106,7 +107,6 @@ class Conversation:
     def _open_turn(self, notes: Sequence[str]) -> list[str]:
         desk = self._desk
         if not self._backend.is_model:
-            desk.take_notes()
             return []
         if desk.departure.state == flows.LEAVING:
             raise Left
@@ -115,7 +115,7 @@ class Conversation:
         standing = [prompts.PLAN_FIRST] * (desk.gate.plan_state == flows.PLANNING)
         if desk.spec.leads:  # every turn, since we cannot tell when it has lost its context
             standing.append(prompts.briefed(desk.team.member(desk.name).briefing()))
-        return [*standing, *notes, *desk.take_notes()]
+        return [*standing, *notes]
 
     async def _follow_up(self, text: str) -> str:
         """The further turns of a model that waits for an answer, or for its team."""

@@ -109,6 +109,7 @@ class Supervisor:
     def _carry_out(self, order: Record) -> Record | None:
         self._crew.changed.set()
         if order["kind"] == "stop":
+            tell(self._team, f"{order['by']} is stopping the run.")
             self.stop(f"Stopped by {order['by']}.", order["grace"])
         elif order["kind"] == "spawn":
             self._crew.spawn(order["name"], order["table"])

@@ -1,0 +1,91 @@
+"""Caps, and what stops a team that is getting nowhere."""
+
+import pytest
+
+from support.model import TOKENS_IN, TOKENS_OUT, Refuse, Say, done, team_tool
+from support.project import crewpost, crewpost_json, member_text, tasks_text
+
+FOUR = tasks_text({key: {} for key in "abcd"})
+PER_TASK = 2 * (TOKENS_IN + TOKENS_OUT)
+
+
+def outcomes(tasks):
+    return [task["outcome"] for task in tasks.values()]
+
+
+@pytest.mark.parametrize("cap", ["turns = 2", f"tokens = {PER_TASK + 1}"])
+def test_s31_a_cap_stops_new_work_until_it_is_raised(project, acp, cap):
+    acp.script("ada", *done("Done.") * 4)
+    project.write(f"[limits]\n{cap}\n" + member_text("ada", "acp") + FOUR)
+    for _ in range(2):
+        tasks = project.run(status=1)
+        assert outcomes(tasks) == ["completed"] * 2 + ["blocked"] * 2
+    assert "reached its limit" in tasks.summary["stopped"]
+    usage = tasks.summary["members"][0]["usage"]
+    assert (usage["turns"], usage["cost_usd"], len(acp.requests["ada"])) == (2, None, 4)
+    assert "cost unknown" in crewpost("status").stdout
+    assert "1 turn, 240 tokens in" in crewpost("tasks", "show", 1).stdout
+    project.run("--max-turns", 9, "--max-tokens", 9_000)
+
+
+def test_members_that_start_together_cannot_pass_a_cap_together(project, acp):
+    project.write("[limits]\nturns = 2\n" + member_text("m", "acp", count=4) + FOUR)
+    tasks = project.run(status=1)
+    assert sum(map(len, acp.requests.values())) == 2
+    assert [task["attempts"] for task in tasks.values()] == [0] * 4
+
+
+def test_a_members_own_cap_leaves_the_work_to_others(project, acp):
+    acp.script("ada", *done("Done.") * 4)
+    acp.script("bo", *done("Done.") * 4)
+    project.write(
+        member_text("ada", "acp") + "limits.turns = 1\n" + member_text("bo", "acp") + FOUR
+    )
+    assert [task["member"] for task in project.run().values()].count("ada") <= 1
+
+
+@pytest.mark.agents
+def test_a_cap_on_cost_stops_claude_code(project, claude):
+    claude.script("ada", *done("Done.") * 4)
+    project.write("[limits]\ncost = 0.00001\n" + member_text("ada", "claude") + FOUR)
+    assert outcomes(project.run(status=1)) == ["completed"] + ["blocked"] * 3
+
+
+def test_a_cap_on_cost_alone_is_refused_for_an_agent_that_reports_none(project, acp):
+    project.write("[limits]\ncost = 5\n" + member_text("ada", "acp"))
+    assert "tokens or turns too" in crewpost("run", project.file, status=1).stderr
+
+
+def test_s32_a_cap_on_time_ends_the_run_and_lists_what_is_left(project):
+    project.program("time.sleep(1)", {"a": {}, "b": {}})
+    tasks = project.run("--max-time", 0.8, status=1)
+    assert (outcomes(tasks), "0.8 s" in tasks.summary["stopped"]) == (
+        ["completed", "blocked"],
+        True,
+    )
+
+
+def test_s31_the_cap_on_members_refuses_a_spawn(project):
+    project.program("", {})
+    crewpost("run", project.file, "--detach", "--max-members", 2)
+    crewpost("spawn", "second", "--command", "true")
+    assert "limit of 2 members" in crewpost("spawn", "third", "--command", "true", status=1).stderr
+
+
+def test_models_that_only_keep_each_other_awake_are_stopped_and_their_mail_kept(project, acp, team):
+    for name, other in (("ada", "bo"), ("bo", "ada")):
+        acp.script(name, *[team_tool("send", to=other, text="Thanks!"), Say("Sent.")] * 40)
+    project.write(member_text("ada", "acp") + member_text("bo", "acp"))
+    team.join("ada")
+    team.member().send("ada", "Thank bo.")
+    assert "took 25 turns" in crewpost("run", project.file).stdout
+    assert crewpost_json("read", "--as", "ada", "--peek")[0]["text"] == "Thanks!"
+
+
+def test_a_rate_limit_moves_the_task_to_the_fallback(project, acp):
+    members = member_text("ada", "acp", fallback="bo") + member_text("bo", "acp")
+    project.write(members + tasks_text({"a": {"for": "ada", "attempts": 1}}))
+    acp.script("ada", *[Refuse(429)] * 9)
+    acp.script("bo", *done("Stood in."))
+    task = project.run()["a"]
+    assert (task["member"], task["result"]) == ("bo", "Stood in.")
