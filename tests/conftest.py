@@ -39,6 +39,8 @@ def home(tmp_path, monkeypatch):
         "HOME": home,
         "TMPDIR": temporary,
         "CLAUDE_CODE_TMPDIR": temporary,
+        "TMUX_TMPDIR": temporary,
+        "XDG_RUNTIME_DIR": temporary,
         "CLAUDE_CONFIG_DIR": home / "claude",
         "CREWPOST_HOME": home / "state",
         "PATH": f"{Path(sys.executable).parent}:{programs}",

@@ -1,34 +1,16 @@
 """Run teams of coding agents on one task board, with mail that is never lost."""
 
-from crewpost.errors import (
-    BadInput,
-    ClaimLost,
-    Conflict,
-    CrewpostError,
-    NotAllowed,
-    NotFound,
-    StoreError,
-)
-from crewpost.protocol.envelope import Message
-from crewpost.protocol.task import Task
-from crewpost.team.mail import Draft, Receipt
-from crewpost.team.member import Member
-from crewpost.team.team import Team
-
 __version__ = "0.1.0"
 
-__all__ = [
-    "BadInput",
-    "ClaimLost",
-    "Conflict",
-    "CrewpostError",
-    "Draft",
-    "Member",
-    "Message",
-    "NotAllowed",
-    "NotFound",
-    "Receipt",
-    "StoreError",
-    "Task",
-    "Team",
-]
+TYPE_CHECKING = False  # not from `typing`: a hook has no time to import that
+if TYPE_CHECKING:
+    from crewpost.api import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        import importlib
+
+        api = importlib.import_module("crewpost.api")
+        if name != "__all__" and name not in api.__all__:
+            raise AttributeError(f"module 'crewpost' has no attribute {name!r}")
+        return getattr(api, name)

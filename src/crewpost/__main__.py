@@ -1,3 +1,17 @@
-from crewpost.cli.main import main
+"""The `crewpost` command."""
 
-raise SystemExit(main())
+import sys
+
+
+def main() -> int:
+    if len(sys.argv) == 4 and sys.argv[1] == "hook" and not sys.argv[2].startswith("-"):
+        from crewpost.hooks import quick
+
+        return quick.main(*sys.argv[2:])
+    from crewpost.cli import main as commands
+
+    return commands.main()
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -12,6 +12,7 @@ import pytest
 
 PINNED = {
     "claude": "@anthropic-ai/claude-code@2.1.358",
+    "claude-2.1.37": "@anthropic-ai/claude-code@2.1.37",
     "codex": "@openai/codex@0.177.4",
     "gemini": "@google/gemini-cli@0.72.0",
 }
@@ -21,7 +22,7 @@ TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 _OUTSIDE = dict(os.environ)
 _ORDINARY = (
     "bash cat chmod cut dirname echo env false git grep head id ls mkdir node printf ps rm sed "
-    "sh sleep sort tail test touch tr true uname wc"
+    "sh sleep sort tail test tmux touch tr true uname wc"
 )
 
 
@@ -64,14 +65,20 @@ def installed(name):
             command = [required("npm"), "install", "--no-audit", "--prefix", folder, package]
             subprocess.run(command, check=True, env=_OUTSIDE, stdin=subprocess.DEVNULL)
             (folder / "installed").touch()
-    return folder / "node_modules" / ".bin" / name
+    return folder / "node_modules" / ".bin" / name.partition("-")[0]
 
 
 def set_up(name, programs, url):
     """Put the CLI on PATH and point it at `url`. Returns the variables that it needs."""
-    (programs / name).symlink_to(installed(name))
-    if name == "claude":
-        quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    (programs / name.partition("-")[0]).symlink_to(installed(name))
+    if name.startswith("claude"):
+        quiet = {
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
+            "DISABLE_AUTOUPDATER": "1",
+            "ENABLE_TOOL_SEARCH": "false",
+        }
         return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", **quiet}
     (folder := Path.home() / f".{name}").mkdir()
     if name == "codex":

@@ -97,6 +97,9 @@ class ScriptedModel(ThreadingHTTPServer):
     def everything(self):
         return "\n".join(_strings(self._all))
 
+    def times_heard(self, member, text):
+        return self.heard(member).count(text) if self.requests[member] else 0
+
     def next_step(self, request):
         self._all.append(request)
         briefing = re.search(r"You are ([\w-]+), a member", json.dumps(request))
@@ -111,7 +114,10 @@ class ScriptedModel(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        api = next(api for part, api in _APIS.items() if part in self.path)
+        api = next((api for part, api in _APIS.items() if part in self.path), None)
+        if api is None or "count" in self.path:
+            self._respond(404, "application/json", "{}")
+            return
         step = self.server.next_step(request)
         if isinstance(step, Portable):
             step = getattr(step, api.__name__.lstrip("_"))

@@ -28,8 +28,12 @@ class Terminal:
         self._tmux("kill-server")
         self._sockets.cleanup()
 
-    def screen(self):
-        return self._tmux("capture-pane", "-p", "-J", "-S", "-200")
+    def screen(self, pane="%0"):
+        return self._tmux("capture-pane", "-p", "-J", "-S", "-200", "-t", pane)
+
+    def variables(self):
+        """With these, a program acts as if it ran inside this tmux."""
+        return {"TMUX": f"{self._program[-1]},0,0", "TMUX_PANE": "%0"}
 
     def wait_for(self, text, seconds=30):
         try:
@@ -38,13 +42,13 @@ class Terminal:
             raise AssertionError(f"{text!r} did not appear in:\n{self.screen()}") from None
 
     def type(self, line):
-        self._tmux("send-keys", "-l", line)
+        self._tmux("send-keys", "-t", "%0", "-l", line)
         self.wait_for(line)
         time.sleep(0.5)  # or Enter is taken as part of a paste
         self.press("Enter")
 
     def press(self, key):
-        self._tmux("send-keys", key)
+        self._tmux("send-keys", "-t", "%0", key)
 
     def _tmux(self, *words):
         environment = os.environ | {"TERM": "xterm-256color", "SHELL": "/bin/sh"}

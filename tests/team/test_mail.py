@@ -96,7 +96,7 @@ def test_p5_no_one_takes_the_mail_of_a_lead_that_claude_code_is_running(team, ad
     }
     native.edit(native.config(), leadSessionId="s", leadProcess=lead)
     assert not ada.send("team-lead", "for Claude").offline
-    with pytest.raises(Conflict, match="Claude Code"):
+    with pytest.raises(Conflict, match="running agent session"):
         drain(team.member("team-lead"))
     native.edit(native.config(), leadProcess=lead | {"procStart": "1"})
     assert ada.send("team-lead", "for a pid that was reused").offline

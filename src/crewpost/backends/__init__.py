@@ -16,6 +16,9 @@ _BUILT_IN = {
 }
 
 
+TESTED_VERSIONS = {"claude": ("2.1.37", "2.1.358"), "codex": ("0.177.4",), "gemini": ("0.72.0",)}
+
+
 def find(name: str) -> type[Backend]:
     """A built-in backend, or one from a package's `crewpost.backends` entry point."""
     known = _BUILT_IN if name.strip().lower() in _BUILT_IN else _BUILT_IN | _plugged_in()
@@ -34,7 +37,7 @@ def find(name: str) -> type[Backend]:
 def installed_agents(folder: str) -> list[str]:
     """The agent CLIs that are on PATH."""
     found = []
-    for name in ("claude", "codex", "gemini"):
+    for name in TESTED_VERSIONS:
         with suppress(BadInput):
             find(name).check(Settings(folder))
             found.append(name)

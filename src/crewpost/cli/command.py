@@ -90,6 +90,14 @@ def team_of(options: Options) -> Team:
     return Team.open(options.team)
 
 
+def board_of(options: Options) -> Team:
+    return Team.open_board(options.team)
+
+
+def identity_of(options: Options) -> str:
+    return str(team_of(options).identity(options.identity).value)
+
+
 def member_of(options: Options) -> Member:
     return team_of(options).member(options.identity)
 

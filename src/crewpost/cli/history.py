@@ -5,9 +5,11 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 
 from crewpost.cli import narration, output
 from crewpost.cli.command import Command, Options, argument
+from crewpost.errors import NotFound
 from crewpost.protocol.jsontext import Record
 from crewpost.team import roster
 from crewpost.team.team import Team
@@ -60,8 +62,15 @@ def _show(events: Iterable[Record], options: Options) -> None:
 
 
 def why(options: Options) -> None:
+    receipt: Record = {}
+    with suppress(NotFound):  # the team is gone, or this is no message
+        team = Team.open(options.team)
+        team.snapshot()
+        receipt = team.receipts.of(options.id).to_json()
     events = Team.history_of(options.team).about(options.id)
-    output.result(options.json, {"id": options.id, "events": events}, "\n".join(map(_line, events)))
+    verdict = [f"{receipt['receipt'].capitalize()}. {receipt['story']}"] if receipt else []
+    text = "\n".join([*map(_line, events), *verdict])
+    output.result(options.json, {"id": options.id, **receipt, "events": events}, text)
 
 
 def _line(event: Record) -> str:

@@ -18,6 +18,7 @@ from crewpost.errors import CrewpostError
 COMMANDS = {
     "Run a team": {
         "run": ("run", "run a team file, or lead a team to a goal"),
+        "lead": ("members", "open your own Claude Code as a team's lead"),
         "status": ("status", "who is doing what, and who waits"),
         "requests": ("requests", "list the requests that wait for an answer"),
         "approve": ("requests", "allow a request"),
@@ -31,16 +32,27 @@ COMMANDS = {
         "mode": ("members", "set a member's permission mode"),
     },
     "Mail": {
-        "send": ("mail", "send a message to one member"),
-        "broadcast": ("mail", "send a message to all the others"),
-        "read": ("mail", "read your unread mail"),
+        "send": ("sending", "send a message to one member"),
+        "broadcast": ("sending", "send a message to all the others"),
+        "request": ("sending", "send a message, and wait for the reply"),
+        "read": ("reading", "read your unread mail"),
+        "ack": ("sending", "say that you have acted on a message"),
+        "inbox": ("reading", "how much mail each member has"),
     },
     "Board and roster": {
         "tasks": ("tasks", "add, list, claim and finish tasks"),
-        "teams": ("teams", "create, list and delete teams"),
+        "teams": ("teams", "create, list, resume, clean up and delete teams"),
+        "members": ("status", "list a team's members"),
         "join": ("teams", "add a member to a team"),
     },
+    "Set up and repair": {
+        "init": ("upkeep", "install the hooks that bring mail to your own agent sessions"),
+        "doctor": ("upkeep", "find what is wrong, and mend it"),
+        "config": ("upkeep", "show each setting and where it comes from"),
+        "cleanup": ("upkeep", "move old handled mail from the inboxes to the ledger"),
+    },
     "For agents": {
+        "hook": ("upkeep", "what the installed hooks call"),
         "brief": ("members", "the team's state in a few lines"),
         "mcp": ("members", "serve the team tools on standard input and output"),
     },
@@ -56,7 +68,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if not words or words[0] not in _BY_NAME:
         overview().parse_args(words or ["--help"])
+    passed_on: list[str] = []
+    if words[0] == "lead" and "--" in words:
+        words, passed_on = words[: words.index("--")], words[words.index("--") + 1 :]
     options = _parse(parser_for(words[0]), words[1:])
+    options.passed_on = passed_on
     options.words = words[1:]
     try:
         status: int = options.run(options) or 0

@@ -1,4 +1,4 @@
-"""`spawn`, `stop`, `attach`, `mode`, `brief` and `mcp`."""
+"""`spawn`, `lead`, `stop`, `attach`, `mode`, `brief` and `mcp`."""
 
 import os
 import shlex
@@ -9,6 +9,7 @@ from crewpost.cli.command import (
     Command,
     Options,
     argument,
+    identity_of,
     member_of,
     seconds,
     switch,
@@ -16,26 +17,50 @@ from crewpost.cli.command import (
 )
 from crewpost.team.policy import MODES
 from crewpost.team.shutdowns import GRACE_SECONDS
-from crewpost.team.team import identity
+from crewpost.team.team import Team
 
 
 def spawn(options: Options) -> None:
-    from crewpost.runtime import goal, standing
+    from crewpost.runtime import doctor, goal, standing
 
     team = team_of(options)
+    if options.pane:
+        _open_pane(team, options)
+        return
     implied = (options.function and "python") or (options.command and "command")
     keys = ("command", "function", "prompt", "model", "plan", "isolated", "always_asks")
     table = {key: value for key in keys if (value := getattr(options, key))}
     table["backend"] = options.backend or implied or goal.first_agent(os.getcwd())
     if options.allow or options.deny:
         table["policy"] = {"allow": options.allow, "deny": options.deny}
-    standing.spawn(team, options.name, table, by=identity(options.identity))
+    standing.spawn(team, options.name, table, by=identity_of(options))
+    if deaf := doctor.deaf_lead(team):
+        output.warn(f"The lead will not hear {options.name} yet. {deaf.text} {deaf.remedy}")
     spawned = {"name": options.name, "team": team.name, "backend": table["backend"]}
     output.result(options.json, spawned, f"{options.name} is running in {team.name}.")
 
 
+def _open_pane(team: Team, options: Options) -> None:
+    from crewpost.runtime import interactive
+
+    others = ("command", "function", "plan", "isolated", "always_asks", "allow", "deny")
+    if options.backend not in (None, "claude") or any(getattr(options, key) for key in others):
+        options.usage_error("--pane opens Claude Code, and goes only with --model and --prompt")
+    pane = interactive.open_pane(
+        team, options.name, model=options.model, prompt=options.prompt, by=identity_of(options)
+    )
+    text = f"{options.name} is in the tmux pane {pane}. See it with `tmux attach -t {pane}`."
+    output.result(options.json, {"name": options.name, "team": team.name, "pane": pane}, text)
+
+
+def lead(options: Options) -> None:
+    from crewpost.runtime import interactive
+
+    interactive.lead(options.name or options.team, options.passed_on)
+
+
 def stop(options: Options) -> None:
-    team, by = team_of(options), identity(options.identity)
+    team, by = team_of(options), identity_of(options)
     if options.name:
         team.shutdowns.stop(options.name, options.reason, options.grace, force=options.force, by=by)
         text = f"{options.name} has left {team.name}."
@@ -53,7 +78,7 @@ def attach(options: Options) -> int:
     def on_wait() -> None:
         output.warn(f"Taking over from {options.name}. Leave its UI to hand it back.")
 
-    by = identity(options.identity)
+    by = identity_of(options)
     return min(abs(standing.attach(team_of(options), options.name, by=by, on_wait=on_wait)), 1)
 
 
@@ -90,8 +115,14 @@ COMMANDS = {
         switch("--plan", "it changes nothing until its plan is approved"),
         switch("--isolated", "leave out your own settings and MCP servers"),
         switch("--always-asks", "this ACP agent asks before every call"),
+        switch("--pane", "an interactive Claude Code in tmux; the prompt is its first mail"),
         *RULES,
         example='spawn reviewer --backend codex --prompt "You review diffs."',
+    ),
+    "lead": Command(
+        lead,
+        argument("name", metavar="TEAM", nargs="?", help="it is made if there is none"),
+        example="lead review -- --continue    # what follows -- goes to claude",
     ),
     "stop": Command(
         stop,

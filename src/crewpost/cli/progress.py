@@ -12,6 +12,7 @@ from crewpost.errors import CrewpostError
 from crewpost.protocol.jsontext import Record
 from crewpost.runtime.opening import Run
 from crewpost.system import posix
+from crewpost.team import escalation, settings
 from crewpost.team.answers import TOOL
 
 if TYPE_CHECKING:
@@ -103,7 +104,10 @@ class Progress:
         if yours:
             if self._can_ask:
                 return []
-            lines.append(f"          crewpost approve {event['id']} --team {self._team.name}")
+            remedy = f"crewpost approve {event['id']} --team {self._team.name}"
+            lines.append(f"          {remedy}")
+            with suppress(CrewpostError):
+                escalation.tell_person(settings.get("escalation.notify").value, f"{remedy}\n{text}")
         return lines
 
     def _is_for_lead(self, opened: Record) -> bool:

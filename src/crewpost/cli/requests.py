@@ -1,11 +1,10 @@
 """`requests`, `approve` and `deny`."""
 
 from crewpost.cli import output
-from crewpost.cli.command import Command, Options, argument, switch, team_of
+from crewpost.cli.command import Command, Options, argument, identity_of, switch, team_of
 from crewpost.protocol import jsontext
 from crewpost.protocol.jsontext import Record
 from crewpost.team.requests import Request
-from crewpost.team.team import identity
 
 
 def list_requests(options: Options) -> None:
@@ -17,7 +16,7 @@ def list_requests(options: Options) -> None:
 def approve(options: Options) -> None:
     request = team_of(options).requests.approve(
         options.id,
-        by=identity(options.identity),
+        by=identity_of(options),
         input=options.input,
         always=options.always,
         mode=options.mode,
@@ -26,7 +25,7 @@ def approve(options: Options) -> None:
 
 
 def deny(options: Options) -> None:
-    by = identity(options.identity)
+    by = identity_of(options)
     _report(team_of(options).requests.deny(options.id, options.reason, by=by), "Denied", options)
 
 

@@ -1,20 +1,32 @@
-"""`status`."""
+"""`status` and `members`."""
 
 from crewpost.cli import output, requests
-from crewpost.cli.command import Command, Options, team_of
+from crewpost.cli.command import Command, Options, argument
 from crewpost.protocol.graph import Tasks
 from crewpost.protocol.jsontext import Record
+from crewpost.team.team import Team
 
 _MOST_LISTED = 10
 
 
 def status(options: Options) -> None:
-    team = team_of(options)
+    team = Team.open_board(options.name or options.team)
     facts = team.status()
+    if team.roster.made_by_claude_code:  # which deletes its team when it exits
+        team.snapshot()
     if options.json:
         output.show_json(facts)
     else:
         output.show(_render(facts, team.tasks.snapshot(max_age=60)))
+
+
+def members(options: Options) -> None:
+    facts = Team.open(options.name or options.team).status()
+    keys = ("name", "state", "role", "model")
+    rows = [[output.brief(str(member[key] or "")) for key in keys] for member in facts["members"]]
+    output.result(
+        options.json, {key: facts[key] for key in ("team", "members")}, output.table(rows)
+    )
 
 
 def progress(facts: Record) -> str:
@@ -62,7 +74,8 @@ def _render(facts: Record, tasks: Tasks) -> str:
             for task_id, blockers in facts["blocked"].items()
         ],
         "Failed": [f"{label(i)}: {output.brief(tasks[i].error or '')}" for i in facts["failed"]],
-        "Unreadable": [label(task_id) for task_id in facts["unreadable"]],
+        "Unreadable": [label(task_id) for task_id in facts["unreadable"]]
+        + [f"The inbox of {name}" for name in facts["unreadable_inboxes"]],
         "Used": [
             f"{m['name']}: {output.usage(m['usage'])}" for m in facts["members"] if m["usage"]
         ],
@@ -83,4 +96,9 @@ def _render(facts: Record, tasks: Tasks) -> str:
     return "\n\n".join(blocks)
 
 
-COMMANDS = {"status": Command(status, example="status --team release")}
+_TEAM = argument("name", metavar="TEAM", nargs="?")
+
+COMMANDS = {
+    "status": Command(status, _TEAM, example="status release"),
+    "members": Command(members, _TEAM, example="members release"),
+}

@@ -6,10 +6,9 @@ from crewpost.cli.command import (
     Command,
     Options,
     argument,
-    member_of,
+    board_of,
     seconds,
     switch,
-    team_of,
 )
 from crewpost.protocol import graph
 from crewpost.protocol.task import Task
@@ -17,7 +16,7 @@ from crewpost.team.team import Team
 
 
 def add(options: Options) -> None:
-    me = member_of(options)
+    me = board_of(options).member(options.identity)
     task = me.team.tasks.add(
         options.subject, options.description, after=options.after, group=options.group, by=me.name
     )
@@ -25,7 +24,7 @@ def add(options: Options) -> None:
 
 
 def edit(options: Options) -> None:
-    me = member_of(options)
+    me = board_of(options).member(options.identity)
     fields = {name: getattr(options, name) for name in ("subject", "description")}
     fields = {name: value for name, value in fields.items() if value is not None}
     if options.after or options.not_after:
@@ -37,24 +36,24 @@ def edit(options: Options) -> None:
 
 
 def list_tasks(options: Options) -> None:
-    team = team_of(options)
+    team = board_of(options)
     _list(
         team, team.tasks.ready() if getattr(options, "ready", False) else team.tasks.all(), options
     )
 
 
 def critical_path(options: Options) -> None:
-    team = team_of(options)
+    team = board_of(options)
     _list(team, team.tasks.critical_path(), options)
 
 
 def draw(options: Options) -> None:
-    drawing = team_of(options).tasks.draw(options.format)
+    drawing = board_of(options).tasks.draw(options.format)
     output.result(options.json, {"format": options.format, "graph": drawing}, drawing)
 
 
 def show(options: Options) -> None:
-    team = team_of(options)
+    team = board_of(options)
     task = team.tasks.get(options.id)
     inputs = team.tasks.inputs(task)
     facts = {
@@ -76,12 +75,12 @@ def show(options: Options) -> None:
 
 
 def assign(options: Options) -> None:
-    me = member_of(options)
+    me = board_of(options).member(options.identity)
     _report(me.team.tasks.assign(options.id, options.member, by=me.name), "Assigned", options)
 
 
 def claim(options: Options) -> int:
-    me = member_of(options)
+    me = board_of(options).member(options.identity)
     task = me.claim(options.id, ttl=options.ttl)
     if task is None:
         output.result(options.json, None, "No task is ready.")
@@ -92,31 +91,47 @@ def claim(options: Options) -> int:
 
 
 def renew(options: Options) -> None:
-    task = member_of(options).renew(options.id, options.ttl, fence=options.fence)
+    task = (
+        board_of(options)
+        .member(options.identity)
+        .renew(options.id, options.ttl, fence=options.fence)
+    )
     _report(task, "Renewed", options)
 
 
 def release(options: Options) -> None:
-    _report(member_of(options).release(options.id, fence=options.fence), "Released", options)
+    _report(
+        board_of(options).member(options.identity).release(options.id, fence=options.fence),
+        "Released",
+        options,
+    )
 
 
 def done(options: Options) -> None:
-    task = member_of(options).complete(options.id, options.result, fence=options.fence)
+    task = (
+        board_of(options)
+        .member(options.identity)
+        .complete(options.id, options.result, fence=options.fence)
+    )
     _report(task, "Completed", options)
 
 
 def fail(options: Options) -> None:
-    task = member_of(options).fail(options.id, options.reason, fence=options.fence)
+    task = (
+        board_of(options)
+        .member(options.identity)
+        .fail(options.id, options.reason, fence=options.fence)
+    )
     _report(task, "Failed", options)
 
 
 def retry(options: Options) -> None:
-    me = member_of(options)
+    me = board_of(options).member(options.identity)
     _report(me.team.tasks.retry(options.id, by=me.name), "Reopened", options)
 
 
 def delete(options: Options) -> None:
-    me = member_of(options)
+    me = board_of(options).member(options.identity)
     _report(me.team.tasks.delete(options.id, by=me.name), "Deleted", options)
 
 

@@ -1,11 +1,11 @@
 """`teams` and `join`."""
 
 from crewpost.cli import output
-from crewpost.cli.command import Command, Options, argument, switch, team_of
+from crewpost.cli.command import FAILED, Command, Options, argument, switch
 from crewpost.errors import CrewpostError
 from crewpost.protocol.jsontext import Record
 from crewpost.team.roster import DEFAULT_ROLE
-from crewpost.team.team import Team, identity
+from crewpost.team.team import Team
 
 
 def create(options: Options) -> None:
@@ -32,14 +32,56 @@ def delete(options: Options) -> None:
     if options.force:
         from crewpost.runtime import standing
 
-        standing.stop(team, 0, by=identity(options.identity))
+        standing.stop(team, 0, by=team.identity(options.identity).value)
     team.delete()
     kept = f"Its history stays in `crewpost log --team {team.name}`."
     output.result(options.json, {"name": team.name}, f"Deleted the team {team.name}. {kept}")
 
 
+def resume(options: Options) -> None:
+    from crewpost.team import upkeep
+
+    resumed = upkeep.resume(
+        options.name or options.team,
+        session=options.session,
+        text=options.text,
+        force=options.force,
+    )
+    name, done = resumed.team, "Restored from the ledger" if resumed.restored else "Resumed"
+    lines = [f"{done}: {name}."]
+    lines += [f"No longer active: {', '.join(resumed.reset)}."] * bool(resumed.reset)
+    lines += [f"Told: {', '.join(resumed.told)}."] * bool(resumed.told)
+    steps = [f"crewpost teams cleanup {name}"] * bool(resumed.reset)
+    flag = "--resume" if resumed.inside_session or options.session else "--session-id"
+    steps.append(f"crewpost lead {name}" + f" -- {flag} {resumed.session}" * bool(resumed.session))
+    if resumed.inside_session:
+        lines.append(
+            "A running Claude Code has cached its team, and needs a restart: leave it first."
+        )
+    lines += ["Next:", output.indented("\n".join(steps))]
+    output.result(options.json, resumed._asdict() | {"next": steps}, "\n".join(lines))
+
+
+def clean_up(options: Options) -> int:
+    from crewpost.team import upkeep
+
+    team = Team.open(options.name or options.team)
+    removed, kept = upkeep.clean_up(
+        team, options.member, force=options.force, dry_run=options.dry_run
+    )
+    lines = [f"{'Would remove' if options.dry_run else 'Removed'} {name}." for name in removed]
+    lines += [f"Kept {name}: {state}." for name, state in kept.items()]
+    if removed:
+        lines.append(f"Their mail stays in `crewpost log --team {team.name}`.")
+    if "unknown" in kept.values() or (options.member and kept):
+        lines.append("To remove one that is not known to be dead, name it and add --force.")
+    output.result(options.json, {"removed": removed, "kept": kept}, "\n".join(lines))
+    return FAILED if options.member and kept else 0
+
+
 def join(options: Options) -> None:
-    member = team_of(options).join(options.name, role=options.role)
+    team = Team.open(getattr(options, "of", None) or options.team)
+    member = team.join(options.name, role=options.role, model=options.model, cwd=options.cwd)
     joined = {"name": member.name, "team": member.team.name}
     output.result(options.json, joined, f"{member.name} has joined {member.team.name}.")
 
@@ -47,6 +89,14 @@ def join(options: Options) -> None:
 def _describe(team: Team) -> Record:
     return {"name": team.name, "members": sorted(team.roster.members)}
 
+
+_TEAM = argument("name", metavar="TEAM", nargs="?")
+_JOINER = (
+    argument("name", metavar="NAME"),
+    argument("--role", "--agent-type", default=DEFAULT_ROLE, help="tasks can be kept for a role"),
+    argument("--model"),
+    argument("--cwd", metavar="FOLDER"),
+)
 
 COMMANDS = {
     "teams": Command(
@@ -60,6 +110,25 @@ COMMANDS = {
                 argument("--description", default=""),
                 summary="make a team whose one member is team-lead",
             ),
+            "add-member": Command(
+                join, argument("of", metavar="TEAM"), *_JOINER, summary="the same as `join`"
+            ),
+            "resume": Command(
+                resume,
+                _TEAM,
+                argument("text", metavar="TEXT", nargs="?", help="what the members are told"),
+                argument("--session", metavar="ID", help="default: this session, or a new one"),
+                switch("--force", "though its lead is running"),
+                summary="give a team a new lead session, and restore it if it was deleted",
+            ),
+            "cleanup": Command(
+                clean_up,
+                _TEAM,
+                argument("member", metavar="MEMBER", nargs="?"),
+                switch("--dry-run", "change nothing"),
+                switch("--force", "remove the named member though its state is unknown"),
+                summary="remove the members that are known to be dead",
+            ),
             "delete": Command(
                 delete,
                 argument("name", metavar="NAME", nargs="?"),
@@ -70,8 +139,7 @@ COMMANDS = {
     ),
     "join": Command(
         join,
-        argument("name", metavar="NAME"),
-        argument("--role", default=DEFAULT_ROLE, help="tasks can be kept for a role"),
+        *_JOINER,
         example="join ada --team review",
     ),
 }

@@ -13,6 +13,10 @@ TEXT = "text"
 # Marks an entry whose text was given a leading backslash so that no reader takes it for control.
 _ESCAPED = "crewpostEscaped"
 _AUTOMATIC = "crewpostAutomatic"
+# Holds what was put before the text, for a Claude Code that reads the entry as it is.
+_PREFIX = "crewpostPrefix"
+
+PENDING_ACTION = "PENDING ACTION"
 
 
 class Message(NamedTuple):
@@ -26,6 +30,8 @@ class Message(NamedTuple):
     """It was handed out before and not acknowledged, so it may have been acted on."""
     entry: Record
     """The entry as stored, with any fields that other tools added."""
+    waited: bool = False
+    """It came while its recipient was not running."""
 
     @property
     def payload(self) -> Payload | None:
@@ -39,6 +45,7 @@ class Message(NamedTuple):
             "timestamp": self.timestamp,
             "kind": self.kind,
             "redelivered": self.redelivered,
+            "waited": self.waited,
         }
 
 
@@ -60,6 +67,7 @@ def compose(
     key: str | None = None,
     summary: str | None = None,
     automatic: bool = False,
+    tag: str = "",
 ) -> Letter:
     """Letters with the same sender, recipient and key have the same id."""
     text = body if isinstance(body, str) else body.encode()
@@ -81,7 +89,9 @@ def compose(
         entry["summary"] = check_text(summary, "The summary")
     if automatic:
         entry[_AUTOMATIC] = True
-    if isinstance(body, str) and payloads.resembles_payload(body):
+    if isinstance(body, str) and tag:
+        entry |= {"text": f"[{tag}] {text}", _PREFIX: f"[{tag}] "}
+    elif isinstance(body, str) and payloads.resembles_payload(body):
         entry |= {"text": "\\" + text, _ESCAPED: True}
     return Letter(message_id, sender, recipient, entry)
 
@@ -106,12 +116,14 @@ def read(entry: Record, message_id: str, redelivered: bool = False) -> Message:
         body = entry.get("content", "") if text is None else text
         text = body if isinstance(body, str) else jsontext.encode_text(body)
     kind = TEXT
-    if _ESCAPED in entry:
+    if waited := _PREFIX in entry:
+        text = text.removeprefix(str(entry[_PREFIX]))
+    elif _ESCAPED in entry:
         text = text.removeprefix("\\")
     elif "{" in text and (payload := payloads.parse(text)):
         kind = payload.type
     sender, timestamp = str(entry.get("from") or "unknown"), str(entry.get("timestamp") or "")
-    return Message(message_id, sender, text, timestamp, kind, redelivered, entry)
+    return Message(message_id, sender, text, timestamp, kind, redelivered, entry, waited)
 
 
 def is_automatic(message: Message) -> bool:
@@ -123,6 +135,14 @@ def is_bare_notice(message: Message) -> bool:
     notice = message.payload if message.kind == "idle_notification" else None
     news = ("result", "failure_reason", "completed_task_id")
     return notice is not None and not any(map(notice.fields.get, news))
+
+
+def is_worth_a_turn(message: Message) -> bool:
+    """Other mail is news that can wait for the reader's next turn."""
+    if message.kind == "idle_notification" and (notice := message.payload):
+        completed = notice.fields.get("completed_status") == "resolved"
+        return not (completed or is_bare_notice(message))
+    return message.kind not in ("task_completed", "shutdown_approved")
 
 
 def folded(messages: list[Message]) -> list[Message]:

@@ -8,6 +8,10 @@ from crewpost.protocol.jsontext import Record
 _NATIVE_BACKENDS = ("in-process", "tmux", "iterm2")
 
 
+OUR_PANE = "crewpostPane"
+"""Marks a Claude Code in a tmux pane that crewpost opened, and not the lead."""
+
+
 class Roster:
     def __init__(self, record: Record, fallback_name: str) -> None:
         self.record = record
@@ -40,7 +44,26 @@ class Roster:
 
     @property
     def made_by_claude_code(self) -> bool:
-        return bool(self.record.get("leadSessionId"))
+        return bool(self.lead_session)
+
+    @property
+    def lead_session(self) -> str | None:
+        return str(self.record.get("leadSessionId") or "") or None
+
+    @property
+    def lead_polls(self) -> bool:
+        """Whether a lead that made the team reads its inbox.
+
+        The versions that record their process do so only while they have a teammate of their own.
+        """
+        teammates = (name for name in self.members if name != self.lead)
+        own = (name for name in teammates if not self.members[name].get(OUR_PANE))
+        return "leadProcess" not in self.record or any(map(self.is_native, own))
+
+    @property
+    def folder(self) -> str | None:
+        """Where the lead works."""
+        return str(self.members.get(self.lead, {}).get("cwd") or "") or None
 
     def leads(self, name: str) -> bool:
         """Whether `name` has the lead's authority. The person always has."""
@@ -61,9 +84,9 @@ class Roster:
         """Add a member, or bring the one of that name up to date."""
         details = {"agentType": role, "cwd": cwd} | ({"model": model} if model else {})
         if name in self.members:
-            return self._with_rows(
-                [row | details if _name_of(row) == name else row for row in self._rows]
-            )
+            # Whatever ran under this name before, it is not Claude Code's own teammate now.
+            ended = {"backendType": "crewpost"} if self.is_native(name) else {}
+            return self.with_fields(name, **details, **ended)
         row = {
             "agentId": f"{name}@{self.team}",
             "name": name,
@@ -73,6 +96,11 @@ class Roster:
             "subscriptions": [],
         }
         return self._with_rows([*self._rows, row])
+
+    def with_fields(self, name: str, /, **fields: object) -> "Roster":
+        return self._with_rows(
+            [row | fields if _name_of(row) == name else row for row in self._rows]
+        )
 
     def without_member(self, name: str) -> "Roster":
         return self._with_rows([row for row in self._rows if _name_of(row) != name])

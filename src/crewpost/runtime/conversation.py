@@ -185,16 +185,20 @@ class Conversation:
         desk = self._desk
         asking = [m for m in mail.messages if m.kind == TEXT and not envelope.is_automatic(m)]
         senders = {message.sender for message in asking} - {desk.name}
+        overseer = desk.team.overseer_of(desk.name)
+        # To Claude Code a notice is no answer, and an empty one costs it a turn.
+        native = desk.team.presence.is_claude_code(overseer, desk.team.roster)
         if self._backend.is_model:
             # A model writes to its teammates itself. Relaying every last word would never end.
-            senders &= {names.HUMAN}
+            senders &= {names.HUMAN, *[overseer] * (native and not desk.told_lead)}
         if not text.strip():
             senders = set()
         for sender in sorted(senders):
             # The key makes it harmless to repeat, should we die before the mail is acknowledged.
             self._send_reply(Draft(sender, text, f"reply:{mail.rows[-1]}", automatic=True))
         unheard = bool(text.strip()) and not senders
-        if (self._backend.is_model or unheard) and desk.team.overseer_of(desk.name) not in senders:
+        notified = (self._backend.is_model and not native) or (unheard and not desk.told_lead)
+        if notified and overseer not in senders:
             desk.tell_lead(result=text)
 
     def _send_reply(self, reply: Draft) -> None:

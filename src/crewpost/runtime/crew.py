@@ -95,7 +95,9 @@ class Crew:
         if name not in team.roster.members:
             return
         ours = name in self.workers and not self.workers[name].ended
-        if ours or (team.roster.is_native(name) and not team.presence.is_gone(name, team.roster)):
+        team.presence.sessions.discover(team.roster)
+        theirs = team.roster.is_native(name) or team.presence.sessions.recorded(name)
+        if ours or (theirs and not team.presence.is_gone(name, team.roster)):
             raise Conflict(f"{name} is running already.", "Choose another name, or stop it first.")
 
     def _hire(self, spec: MemberSpec) -> None:

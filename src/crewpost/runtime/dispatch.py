@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from crewpost.errors import Conflict, NotFound
-from crewpost.protocol import graph, names
+from crewpost.protocol import graph, names, stamps
 from crewpost.protocol.roster import Roster
 from crewpost.protocol.task import Task
 from crewpost.runtime.conversation import MOST_IDLE_TURNS
@@ -11,6 +11,8 @@ from crewpost.runtime.crew import Crew
 from crewpost.runtime.worker import Job, Worker
 from crewpost.team import presence
 from crewpost.team.claims import fits
+
+_LULL_SECONDS = 300
 
 
 class Dispatcher:
@@ -90,11 +92,10 @@ def _takes_as(worker: Worker, task: Task, roster: Roster, covered: list[Worker])
 
 
 def _mail_wakes(worker: Worker) -> bool:
-    if worker.inbox.wakes and not worker.conversation.turns_left:
-        # New words from outside the run are no runaway.
-        unread = worker.desk.team.mail.peek(worker.name)
-        roster = worker.desk.team.roster
-        outside = {names.HUMAN, roster.lead} if roster.made_by_claude_code else {names.HUMAN}
-        if any(message.sender in outside and not message.redelivered for message in unread):
+    if worker.inbox.wakes and worker.conversation.turns_left < MOST_IDLE_TURNS:
+        # The person's words are no runaway, and nor is mail that comes after a long silence.
+        lull = stamps.iso(worker.desk.activity.since + _LULL_SECONDS)
+        new = [m for m in worker.desk.team.mail.peek(worker.name) if not m.redelivered]
+        if any(message.sender == names.HUMAN or message.timestamp > lull for message in new):
             worker.conversation.turns_left = MOST_IDLE_TURNS
     return worker.inbox.wakes and worker.conversation.turns_left > 0

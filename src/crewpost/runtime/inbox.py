@@ -20,8 +20,6 @@ _CONTROL = ANSWER_TYPES | {
     "team_permission_update",
     "shutdown_request",
 }
-_NEWS = ("task_completed", "shutdown_approved")
-"""Worth reading with the next turn, but not worth a turn."""
 
 
 class Inbox:
@@ -32,6 +30,7 @@ class Inbox:
         self._obey = obey
         self._seat = ExitStack()
         self._has_chat = False
+        self._waited: set[str] = set()
         self.wakes = False
         """Whether it holds mail that is worth a turn."""
 
@@ -41,6 +40,7 @@ class Inbox:
         for message in stale.messages:
             effects.refuse(self._team, self._name, message, "it was sent before the member started")
         self.acknowledge(stale)
+        self._waited = {message.id for message in self._team.mail.peek(self._name)}
 
     def close(self) -> None:
         self._seat.close()
@@ -50,7 +50,7 @@ class Inbox:
         """Apply the control that it holds. Returns whether there was any."""
         unread = self._team.mail.peek(self._name)
         chat = [message for message in unread if not self._is_control(message)]
-        self._has_chat, self.wakes = bool(chat), any(map(_wakes, chat))
+        self._has_chat, self.wakes = bool(chat), any(map(envelope.is_worth_a_turn, chat))
         if len(chat) == len(unread):
             return False
         control = self._team.mail.take(self._name, self._is_control)
@@ -67,7 +67,8 @@ class Inbox:
         self.poll()
         if not self._has_chat:
             return NO_MAIL
-        return self._team.mail.take(self._name, lambda m: not self._is_control(m))
+        messages, rows = self._team.mail.take(self._name, lambda m: not self._is_control(m))
+        return Delivery([m._replace(waited=m.id in self._waited) for m in messages], rows)
 
     def acknowledge(self, delivery: Delivery) -> None:
         if delivery.messages:
@@ -82,10 +83,3 @@ class Inbox:
         request = payload and self._team.requests.get(payload.request_id)
         ended = bool(request and request.ending)
         return ended or not self._spec.answers(message.kind, message.sender)
-
-
-def _wakes(message: Message) -> bool:
-    if message.kind == "idle_notification" and (notice := message.payload):
-        completed = notice.fields.get("completed_status") == "resolved"
-        return not (completed or envelope.is_bare_notice(message))
-    return message.kind not in _NEWS

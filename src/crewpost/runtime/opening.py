@@ -63,7 +63,7 @@ def tell(team: Team, text: str) -> None:
 
 
 def _refuse_stranger(team: Team, file: TeamFile, fresh: bool) -> None:
-    if team.roster.made_by_claude_code:
+    if team.roster.made_by_claude_code and not (team.presence.last_run() or {}).get("members"):
         raise Conflict(
             f"The team {team.name!r} belongs to a Claude Code session.",
             "Give this team another name, or add members to that one with `crewpost spawn`.",

@@ -22,8 +22,8 @@ from crewpost.team.team import Team
 def hosting(team: Team, overrides: Record) -> TeamFile:
     """A run of the team's spawned members alone, under the rules and limits that it last had."""
     last = team.presence.last_run() or {}
-    leads_folder = team.roster.members.get(team.roster.lead, {}).get("cwd")
-    theirs = leads_folder if team.roster.made_by_claude_code else None
+    theirs = team.roster.folder if team.roster.made_by_claude_code else None
+    theirs = theirs if theirs and os.path.isdir(theirs) else None
     folder = os.path.realpath(last.get("folder") or theirs or os.getcwd())
     raw = {"name": "hosting", "policy": last.get("policy", {}), "limits": last.get("limits", {})}
     return teamfile.read(teamfile.overlay(raw, overrides), folder)._replace(name=team.name)

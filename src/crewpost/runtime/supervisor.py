@@ -130,6 +130,8 @@ class Supervisor:
                 self._team.claims.confirm(worker.name, task)
             except (Conflict, NotFound):
                 worker.abandon_job()
+        if self._team.roster.made_by_claude_code:  # which deletes its team when it exits
+            self._team.snapshot()
         self._crew.poller.suspect_all()
         self._dispatcher.board_is_stale = False
         # A huge board is looked over less often, so that looking stays a small share of the time.

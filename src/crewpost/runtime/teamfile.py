@@ -1,7 +1,6 @@
 """Reading a team file. Any fault in it is found here, before anything starts."""
 
 import os
-import tomllib
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,6 +11,7 @@ from crewpost.protocol.jsontext import Record
 from crewpost.runtime.members import HouseRules, MemberSpec, read_group, read_policy
 from crewpost.runtime.tables import FileTable, TaskTable, TeamCaps, convert, place
 from crewpost.team.board import NewTask, check_words, excerpt
+from crewpost.team.settings import read_toml
 
 GOAL = "goal"
 """The key of the lead's own task."""
@@ -40,7 +40,7 @@ def load(path: str, overrides: Record | None = None) -> TeamFile:
     absolute = os.path.abspath(path)
     folder = os.path.realpath(os.path.dirname(absolute))
     with place(path):
-        file = read(overlay(_parse(path), overrides or {}), folder)
+        file = read(overlay(read_toml(path), overrides or {}), folder)
         if not file.members:
             raise BadInput("It has no members.", 'Add [members.NAME] with backend = "claude".')
     return file._replace(path=os.path.join(folder, os.path.basename(absolute)))
@@ -82,20 +82,6 @@ def overlay(base: Record, over: Record) -> Record:
             value = base[key] + [item for item in value if item not in base[key]]
         merged[key] = value
     return merged
-
-
-def _parse(path: str) -> dict[str, Any]:
-    try:
-        if os.path.getsize(path) > limits.FILE_BYTES:
-            raise BadInput("It is over the limit of 256 MiB.", "Is this the team file?")
-        with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(file.read())
-    except OSError as error:
-        raise BadInput(f"{error.strerror}.", "Give the path of a team file.") from None
-    except UnicodeDecodeError:
-        raise BadInput("It is not UTF-8, as TOML must be.", "Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"It is not valid TOML: {error}.", "Mend that line.") from None
 
 
 def _add_members(members: dict[str, MemberSpec], new: list[MemberSpec]) -> None:

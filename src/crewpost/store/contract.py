@@ -5,7 +5,7 @@ members see: roster, inboxes and tasks. Each verb is atomic. A verb that changes
 the change as a function and runs it under the record's lock, so the rules stay in `team`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -33,11 +33,24 @@ class Delivery(NamedTuple):
     rows: list[int]
 
 
+class Finding(NamedTuple):
+    """Something that is wrong, or worth knowing."""
+
+    kind: str
+    text: str
+    remedy: str
+    problem: bool = True
+    fix: Callable[[], object] | None = None
+
+
 class RosterShelf(Protocol):
     def read(self) -> Roster:
         """Raises NotFound once the team is deleted, even if its name is in use again."""
 
     def update(self, change: Callable[[Roster], tuple[Roster, list[Event]]]) -> Roster: ...
+
+    def snapshot(self) -> None:
+        """Bring the ledger's copy up to date with what others wrote."""
 
 
 class InboxShelf(Protocol):
@@ -59,6 +72,15 @@ class InboxShelf(Protocol):
     def acknowledge(self, name: str, delivery: Delivery, *, prune: bool) -> None:
         """Mark taken mail as handled. With `prune`, old handled mail may leave the inbox."""
 
+    def remember(self, name: str) -> None:
+        """Copy to the ledger the unread mail that others put there. The inbox is not changed."""
+
+    def prune(self, name: str, message_ids: Collection[str]) -> None:
+        """Move these handled messages to the ledger."""
+
+    def remove(self, name: str) -> None:
+        """Move the whole inbox to the ledger. Its unread mail returns with the next reader."""
+
     def watch(self, notify: Callable[[str], None]) -> AbstractContextManager[object]:
         """Call `notify`, from any thread, with an inbox that may have changed. Only a hint."""
 
@@ -70,6 +92,9 @@ class TaskShelf(Protocol):
     def get(self, task_id: str) -> Task | None: ...
 
     def count(self) -> int: ...
+
+    def snapshot(self) -> None:
+        """Bring the ledger's copies up to date with what others wrote."""
 
     def exclusive(self) -> AbstractContextManager[object]:
         """Keep other crewpost writers off the board, to make several steps one. Reentrant."""
@@ -101,6 +126,9 @@ class Store(Protocol):
     def delete(self) -> None:
         """Remove the team. Its history, unread mail included, stays in the ledger."""
 
+    def examine(self) -> Iterable[Finding]:
+        """Damage to what is stored. Changes nothing."""
+
     def close(self) -> None: ...
 
 
@@ -122,6 +150,21 @@ class Site(Protocol):
         """Raises Conflict if the name, or another spelling of it, is in use."""
 
     def open(self, name: str) -> Store | None: ...
+
+    def open_task_list(self, name: str) -> Store | None:
+        """Tasks that belong to no team, under an empty roster."""
+
+    def restore(self, name: str, *, unless_deleted: bool = False) -> bool:
+        """Bring a team that is gone back from its ledger. False if there is none to bring back.
+
+        With `unless_deleted`, not one that a person deleted.
+        """
+
+    def examine(self) -> Iterable[Finding]:
+        """What belongs to no team. Changes nothing."""
+
+    def watched_paths(self, team: str | None, member: str) -> list[str]:
+        """Local files, one of which changes when the member has news, or when a team appears."""
 
     def past_ledger(self, name: str) -> Ledger | None:
         """The ledger of the last team that had this name."""

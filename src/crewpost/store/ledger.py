@@ -126,6 +126,11 @@ class Ledger:
         sql = "SELECT DISTINCT recipient FROM queue WHERE placed = 0"
         return [row[0] for row in self._db.execute(sql)]
 
+    def unplace_all(self) -> None:
+        """For inboxes that are gone: all open mail is owed again."""
+        with self.transaction():
+            self._db.execute("UPDATE queue SET placed = 0")
+
     def mark_placed(self, recipient: str, rows: Iterable[int]) -> None:
         self._each_span("UPDATE queue SET placed = 1", recipient, rows)
 
@@ -174,6 +179,9 @@ class Ledger:
         """The task as crewpost last wrote it, whatever has become of it since."""
         rows = self._db.execute("SELECT * FROM tasks WHERE id = ?", (int(task_id),))
         return _task(rows[0]) if rows else None
+
+    def recall_tasks(self) -> dict[str, Task]:
+        return {str(row[0]): _task(row) for row in self._db.execute("SELECT * FROM tasks")}
 
     def task_ids(self) -> list[str]:
         return [str(row[0]) for row in self._db.execute("SELECT id FROM tasks ORDER BY id")]

@@ -4,8 +4,10 @@ import os
 import sys
 
 
-def claude_folder() -> str:
-    return _resolve(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
+def claude_folder(environment: "dict[str, str] | None" = None) -> str:
+    """This process's, or that of one with another environment."""
+    variables = os.environ if environment is None else environment
+    return _resolve(variables.get("CLAUDE_CONFIG_DIR") or f"{variables.get('HOME') or '~'}/.claude")
 
 
 def state_folder() -> str:

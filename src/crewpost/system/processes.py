@@ -74,22 +74,31 @@ def from_claude_code(record: object) -> Process | None:
     return Process(record["pid"], f"{_boot_id()}:{record.get('procStart')}")
 
 
-class Ancestor(NamedTuple):
+class Seen(NamedTuple):
     process: Process | None
-    mark: str
     arguments: list[str]
+    environment: dict[str, str]
 
 
-def lineage() -> Iterator[Ancestor]:
+def with_argument(word: str) -> Iterator[Seen]:
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if word in (arguments := process.cmdline()):
+                yield Seen(find(process.pid), arguments, _environment_of(process))
+
+
+def lineage() -> Iterator[Seen]:
     """This process, then its parent, and so on up."""
     import psutil
 
     for process in (psutil.Process(), *psutil.Process().parents()):
         with suppress(psutil.Error):
-            yield Ancestor(find(process.pid), _mark_of(process), process.cmdline())
+            yield Seen(find(process.pid), process.cmdline() or [""], _environment_of(process))
 
 
-def end(roots: Iterable[Process], mark: str) -> None:
+def end(roots: Iterable[Process], mark: str | None = None) -> None:
     """End these processes, those whose mark starts with `mark`, and all their descendants.
 
     Returns once they are gone: each is asked first, and killed after the grace time.
@@ -117,7 +126,7 @@ def end(roots: Iterable[Process], mark: str) -> None:
         posix.signal_group(group, posix.SIGKILL)
 
 
-def _family(roots: list[Process], mark: str) -> "set[psutil.Process]":
+def _family(roots: list[Process], mark: str | None) -> "set[psutil.Process]":
     import psutil
 
     root_pids = {root.pid for root in roots if root.alive}
@@ -127,7 +136,9 @@ def _family(roots: list[Process], mark: str) -> "set[psutil.Process]":
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             children.setdefault(process.ppid(), []).append(process)
-            if pid in root_pids or _mark_of(process).startswith(mark):
+            if pid in root_pids or (
+                mark and _environment_of(process).get(MARK, "").startswith(mark)
+            ):
                 frontier.append(process)
     family = set()
     while frontier:
@@ -142,13 +153,13 @@ def _is_running(process: "psutil.Process") -> bool:
     return process.is_running() and find(process.pid) is not None
 
 
-def _mark_of(process: "psutil.Process") -> str:
+def _environment_of(process: "psutil.Process") -> dict[str, str]:
     import psutil
 
     try:
-        return process.environ().get(MARK, "")
+        return process.environ()
     except (psutil.Error, OSError):
-        return ""
+        return {}
 
 
 @cache

@@ -70,6 +70,7 @@ class Claims:
             change = moved(claimed, "task_claimed", member, fence=claimed.fence)
             return change._replace(durable=not supervised)
 
+        self._presence.sessions.bury(member)
         try:
             return self._board.change(task, change)
         except Conflict:
@@ -201,8 +202,8 @@ class Claims:
         if task.owner is None or not self._presence.is_gone(task.owner, self._store.roster.read()):
             return None
         # Someone who claims by hand under a stopped member's name is not that dead process.
-        activity = self._presence.activity(task.owner)
-        if activity and task.leased and not task.supervised and task.claimed_at > activity.since:
+        ended = self._presence.last_life_ended(task.owner)
+        if ended and task.leased and not task.supervised and task.claimed_at > ended:
             return None
         return f"its owner {task.owner} is no longer running"
 

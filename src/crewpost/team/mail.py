@@ -19,6 +19,9 @@ POLL_SECONDS = 1.0
 """How often a waiting reader looks anyway, in case a notification was missed."""
 
 
+Wanted = Callable[[Message], bool] | None
+
+
 class Draft(NamedTuple):
     to: str
     text: str | Payload
@@ -27,6 +30,8 @@ class Draft(NamedTuple):
     summary: str | None = None
     automatic: bool = False
     """A reply that no one chose to send. It gets no such reply in turn."""
+    offline_tag: str = envelope.PENDING_ACTION
+    """What the model sees before the text, in brackets, if the recipient is not running."""
 
 
 class Receipt(NamedTuple):
@@ -55,23 +60,24 @@ class Mail:
         roster, ledger = self._store.roster.read(), self._store.ledger
         now = stamps.iso(ledger.now())
         wanted = [draft if isinstance(draft, Draft) else Draft(*draft) for draft in drafts]
+        spelled = {to: rosters.resolve(to, roster) for to in {draft.to: 0 for draft in wanted}}
+        offline = {name: self._presence.is_gone(name, roster) for name in spelled.values()}
         letters = [
             envelope.compose(
                 sender,
-                rosters.resolve(draft.to, roster),
+                spelled[draft.to],
                 draft.text,
                 timestamp=now,
                 key=draft.key,
                 summary=draft.summary,
                 automatic=draft.automatic,
+                tag=draft.offline_tag if offline[spelled[draft.to]] else "",
             )
             for draft in wanted
         ]
         receipts = []
         new: dict[str, Letter] = {}
         with ledger.transaction():
-            recipients = dict.fromkeys(letter.recipient for letter in letters)
-            offline = {name: self._presence.is_gone(name, roster) for name in recipients}
             for draft, letter in zip(wanted, letters, strict=True):
                 to = letter.recipient
                 used = draft.key is not None and (letter.id in new or ledger.knows(to, letter.id))
@@ -84,9 +90,9 @@ class Mail:
         self._place(list(offline), withdraw=unkeyed)
         return receipts
 
-    def broadcast(self, sender: str, text: str, key: str | None = None) -> list[Receipt]:
-        others = [name for name in self._store.roster.read().members if name != sender]
-        return self.send(sender, [Draft(name, text, key) for name in others])
+    def others(self, sender: str) -> list[str]:
+        """Whom a broadcast reaches."""
+        return [name for name in self._store.roster.read().members if name != sender]
 
     def letter(self, sender: str, recipient: str, body: str | Payload) -> Letter:
         """Mail to commit along with another change. Call `deliver_owed` afterwards."""
@@ -101,14 +107,29 @@ class Mail:
         """Place all mail that is committed and not yet in its inbox."""
         self._place(self._store.ledger.recipients_owed())
 
-    def peek(self, name: str, timeout: float = 0) -> list[Message]:
+    def peek(self, name: str, timeout: float = 0, wanted: Wanted = None) -> list[Message]:
+        def look() -> Delivery:
+            return Delivery(list(filter(wanted, self._store.inboxes.peek(name))), [])
+
         self._store.roster.read()
-        return self._wait(name, timeout, lambda: Delivery(self._store.inboxes.peek(name), []))[0]
+        return self._wait(name, timeout, look).messages
+
+    def unread(self) -> dict[str, list[Message] | None]:
+        """By inbox. None for one that cannot be read, so that it hides no other."""
+        found: dict[str, list[Message] | None] = {}
+        for name in self._store.inboxes.names():
+            try:
+                found[name] = self._store.inboxes.peek(name)
+            except CrewpostError:
+                found[name] = None
+        return found
 
     @contextmanager
-    def receive(self, name: str, timeout: float = 0) -> Iterator[list[Message]]:
-        with self.consume(name):
-            delivery = self._wait(name, timeout, lambda: self.take(name))
+    def receive(
+        self, name: str, timeout: float = 0, wanted: Wanted = None, *, for_session: bool = False
+    ) -> Iterator[list[Message]]:
+        with self.consume(name, for_session=for_session):
+            delivery = self._wait(name, timeout, lambda: self.take(name, wanted))
             yield list(delivery.messages)
             self.acknowledge(name, delivery)
 
@@ -130,19 +151,26 @@ class Mail:
             yield list(delivery.messages)
             await asyncio.to_thread(self.acknowledge, name, delivery)
 
-    def consume(self, name: str) -> AbstractContextManager[object]:
-        """Become the inbox's one consumer, which alone may `take` and `acknowledge`."""
+    def consume(self, name: str, *, for_session: bool = False) -> AbstractContextManager[object]:
+        """Become the inbox's one consumer, which alone may `take` and `acknowledge`.
+
+        `for_session` is for the hooks of the member's own session.
+        """
         peek = "You can look without taking, with `crewpost read --peek`."
         if (caller := self._presence.marked_member()) not in (None, name):
             raise NotAllowed(f"This process belongs to {caller}, not to {name}.", peek)
-        if self._presence.is_read_by_claude_code(name, self._store.roster.read()):
-            raise Conflict(f"A running Claude Code reads the inbox of {name}.", peek)
+        sessions, roster = self._presence.sessions, self._store.roster.read()
+        if not for_session and roster.is_native(name):
+            sessions.discover(roster)
+        session = None if for_session else sessions.of(name, roster)
+        if session and session.alive and (session.polls or not session.is_above):
+            raise Conflict(f"A running agent session reads the inbox of {name}.", peek)
         seat = self._store.seats.take(inbox_seat(name))
         if seat is None:
             raise Conflict(f"Another reader, or a run, is taking the mail of {name}.", peek)
         return seat
 
-    def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
+    def take(self, name: str, wanted: Wanted = None) -> Delivery:
         self._store.roster.read()
         delivery = self._store.inboxes.take(name, wanted)
         self._side_effects(name, delivery.messages)

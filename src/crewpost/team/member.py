@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import TYPE_CHECKING
 
-from crewpost.errors import Conflict
+from crewpost.errors import Conflict, NotAllowed
 from crewpost.protocol import payloads
-from crewpost.protocol.envelope import Message
+from crewpost.protocol.envelope import PENDING_ACTION, Message
 from crewpost.protocol.task import Task
 from crewpost.team import roster
 from crewpost.team.mail import Draft, Receipt
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 
 
 class Member:
-    def __init__(self, team: "Team", name: str) -> None:
+    def __init__(self, team: "Team", name: str, *, guessed: bool = False) -> None:
         self.team = team
         self.name = name
+        self.guessed = guessed
+        """The name came from a file or a shared session, and may be someone else's."""
 
     def __repr__(self) -> str:
         return f"<Member {self.name}@{self.team.name}>"
@@ -32,17 +34,24 @@ class Member:
         key: str | None = None,
         summary: str | None = None,
         interrupt: bool = False,
+        within: float | None = None,
+        offline_tag: str = PENDING_ACTION,
     ) -> Receipt:
         """Once this returns, the message is safe. With a `key`, sending it again is harmless.
 
         With `interrupt`, the lead or the person ends the recipient's turn, so that it reads now.
+        If it is not acted on `within` that many seconds, it is offered again and then escalated.
         """
         team = self.team
         if interrupt:
             team.presence.require_authority(self.name, "interrupt a member")
             if not team.presence.is_supervised(to := roster.resolve(to, team.roster)):
                 raise Conflict(f"No run holds {to}, so nothing was sent.", "Send it plainly.")
-        receipt = team.mail.send(self.name, [Draft(to, text, key, summary)])[0]
+        receipt = team.mail.send(self.name, [Draft(to, text, key, summary, False, offline_tag)])[0]
+        if within is not None and not receipt.duplicate:
+            from crewpost.team import escalation
+
+            escalation.expect(team, receipt.id, within)
         if interrupt and not receipt.duplicate:
             team.orders.give("interrupt", self.name, name=to)
         return receipt
@@ -52,7 +61,12 @@ class Member:
         from crewpost.team.policy import check_mode
 
         self.team.presence.require_authority(self.name, "set a mode")
-        sender = self.team.overseer_of(roster.resolve(name, self.team.roster))
+        sender = self.team.overseer_of(name := roster.resolve(name, self.team.roster))
+        if self.team.presence.is_claude_code(name, self.team.roster):
+            raise Conflict(
+                f"{name} is an interactive Claude Code, which may drop a mode set from outside.",
+                "Set it in its own window.",
+            )
         request = payloads.build("mode_set_request", mode=check_mode(mode), sender=sender)
         return self.team.mail.send(sender, [Draft(name, request)])[0]
 
@@ -60,9 +74,30 @@ class Member:
         """Send `(to, text)` pairs in one commit. If one is refused, none is sent."""
         return self.team.mail.send(self.name, drafts)
 
-    def broadcast(self, text: str, *, key: str | None = None) -> list[Receipt]:
+    def broadcast(
+        self, text: str, *, key: str | None = None, summary: str | None = None
+    ) -> list[Receipt]:
         """Send to every other member."""
-        return self.team.mail.broadcast(self.name, text, key)
+        others = self.team.mail.others(self.name)
+        return self.send_many(Draft(name, text, key, summary) for name in others)
+
+    def acknowledge(self, message: Message | str, reply: str | None = None) -> None:
+        """Tell the sender, through the message's receipt, that it was acted on."""
+        self._refuse_guess()
+        message_id = message if isinstance(message, str) else message.id
+        self.team.receipts.acknowledge(self.name, message_id, reply)
+
+    @property
+    def may_consume(self) -> bool:
+        """A guessed name never takes the mail of a member that may be running."""
+        return not (self.guessed and self.team.presence.may_be_running(self.name, self.team.roster))
+
+    def _refuse_guess(self) -> None:
+        if not self.may_consume:
+            raise NotAllowed(
+                f"That you are {self.name} is only a guess, and that member may be running.",
+                f"If you are, say so with `--as {self.name}`.",
+            )
 
     def peek(self, timeout: float = 0) -> list[Message]:
         """Unread mail, which stays unread."""
@@ -73,10 +108,12 @@ class Member:
 
         It is acknowledged when the block ends cleanly, and otherwise offered again.
         """
+        self._refuse_guess()
         return self.team.mail.receive(self.name, timeout)
 
     def receive_async(self, timeout: float = 0) -> AbstractAsyncContextManager[list[Message]]:
         """`receive` for `async with`."""
+        self._refuse_guess()
         return self.team.mail.receive_async(self.name, timeout)
 
     def briefing(self) -> str:

@@ -1,17 +1,17 @@
 """Who is running, as far as the evidence shows, and on whose behalf this process acts."""
 
 import os
-from itertools import pairwise
 from typing import NamedTuple
 
 from crewpost.errors import NotAllowed
 from crewpost.protocol import names
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
-from crewpost.protocol.roster import Roster
+from crewpost.protocol.roster import OUR_PANE, Roster
 from crewpost.store.contract import Store
 from crewpost.system import processes
 from crewpost.system.processes import Process
+from crewpost.team.sessions import Sessions, named_by
 
 STARTING = "starting"
 IDLE = "idle"
@@ -23,6 +23,7 @@ FAILED = "failed"
 DEAD = "dead"
 STALLED = "stalled"
 ATTACHED = "attached"
+RUNNING = "running"
 UNKNOWN = "unknown"
 
 HEARTBEAT_SECONDS = 1.0
@@ -67,6 +68,7 @@ def run_mark(run_id: str, member: str | None = None) -> str:
 class Presence:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.sessions = Sessions(store)
 
     def activity(self, name: str) -> Activity | None:
         fact = self._store.ledger.fact("member", name)
@@ -92,17 +94,17 @@ class Presence:
             self._store.ledger.record(event)
 
     def state(self, name: str, roster: Roster) -> str:
-        if activity := self.activity(name):
+        activity, session = self.activity(name), self.sessions.of(name, roster)
+        if activity and not (session and session.since > activity.since):
             if activity.state in (STOPPED, FAILED):
                 return activity.state
             return DEAD if activity.abandoned else activity.state
         row = roster.members.get(name, {})
-        host = _claude_code_process(name, roster)
-        if host and not host.alive:
-            return DEAD
+        if session and not session.alive:
+            return STOPPED if session.ended else DEAD
         if isinstance(row.get("isActive"), bool):  # false means between turns, not gone
             return BUSY if row["isActive"] else IDLE
-        return UNKNOWN
+        return RUNNING if session else UNKNOWN
 
     def beat(self) -> None:
         self._store.ledger.set_fact(
@@ -129,9 +131,7 @@ class Presence:
     def running(self, roster: Roster) -> list[str]:
         """The members that are known to have a live process."""
         ours = {name: activity.process for name, activity in self.activities().items()}
-        hosts = {
-            name: ours.get(name) or _claude_code_process(name, roster) for name in roster.members
-        }
+        hosts = {name: ours.get(name) or self.sessions.of(name, roster) for name in roster.members}
         return [name for name, process in hosts.items() if process and process.alive]
 
     def is_listening(self, name: str) -> bool:
@@ -143,9 +143,26 @@ class Presence:
             activity and activity.state not in (STOPPED, FAILED) and activity.supervisor.alive
         )
 
-    def is_read_by_claude_code(self, name: str, roster: Roster) -> bool:
-        host = _claude_code_process(name, roster)
-        return bool(host and host.alive)
+    def is_claude_code(self, name: str, roster: Roster) -> bool:
+        return roster.is_native(name) or bool((s := self.sessions.recorded(name)) and s.polls)
+
+    def may_be_running(self, name: str, roster: Roster) -> bool:
+        """Claude Code's members count until they are known to be gone."""
+        if roster.is_native(name):
+            return not self.is_gone(name, roster)
+        return self.is_listening(name) or bool((s := self.sessions.of(name, roster)) and s.alive)
+
+    def last_life_ended(self, name: str) -> float | None:
+        """What was done in the member's name after this time was done by someone else."""
+        activity, session = self.activity(name), self.sessions.recorded(name)
+        times = [activity and activity.since, session and session.ended and session.since]
+        return max(filter(None, times), default=None)
+
+    def wants_signature(self, name: str, roster: Roster) -> bool:
+        """A teammate that Claude Code 2.1.358 spawned obeys only what that lead has signed."""
+        theirs = name != roster.lead and not roster.members.get(name, {}).get(OUR_PANE)
+        lead = processes.from_claude_code(roster.record.get("leadProcess"))
+        return theirs and roster.is_native(name) and bool(lead and lead.alive)
 
     def marked_member(self, mark: str | None = None) -> str | None:
         """The member of this team's run whose environment this is, or carries `mark`."""
@@ -167,27 +184,21 @@ class Presence:
     def _teammate_above(self, roster: Roster) -> str | None:
         """The teammate from whose process this one descends, whatever it calls itself."""
         recorded = {a.process: name for name, a in self.activities().items() if a.process}
+        sessions: dict[Process | None, str] = {
+            session.process: name
+            for name in roster.members
+            if (session := self.sessions.recorded(name)) and not session.ended
+        }
         for ancestor in processes.lineage():
             name = recorded.get(ancestor.process) if ancestor.process else None
             # A model that we run as lead counts too: its tools say what it may decide.
-            if name := name or self.marked_member(ancestor.mark):
+            if name := name or self.marked_member(ancestor.environment.get(processes.MARK, "")):
                 return name
-            name = _claude_code_teammate(ancestor.arguments, roster)
+            team, name = named_by(ancestor.arguments) or ("", "")
+            name = name if team == roster.team else sessions.get(ancestor.process)
             if name and name != roster.lead:
                 return name
         return None
-
-
-def _claude_code_process(name: str, roster: Roster) -> Process | None:
-    """The lead's process, for the lead and for the teammates that run inside it."""
-    if name == roster.lead or roster.members.get(name, {}).get("backendType") == "in-process":
-        return processes.from_claude_code(roster.record.get("leadProcess"))
-    return None
-
-
-def _claude_code_teammate(arguments: list[str], roster: Roster) -> str | None:
-    flags = dict(pairwise(arguments))
-    return flags.get("--agent-name") if flags.get("--team-name") == roster.team else None
 
 
 def _activity(fact: Record) -> Activity:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound
+from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError
 from crewpost.protocol import envelope, names, payloads, stamps
 from crewpost.protocol.envelope import Message
 from crewpost.protocol.events import Event
@@ -159,6 +159,11 @@ class Requests:
         )
         if request is None:
             raise NotFound(f"There is no request {request_id[:80]!r}.", "See `crewpost requests`.")
+        if self._presence.wants_signature(request.asker, roster):
+            raise NotAllowed(
+                f"{request.asker} accepts only answers that its lead's Claude Code has signed.",
+                "Answer in that Claude Code's window.",
+            )
         if request.asker == by:
             raise NotAllowed(f"{by} may not answer its own request.", "Leave it to the person.")
         return request
@@ -220,7 +225,11 @@ class Requests:
         return {p.request_id for m, p in control if p.type in ANSWER_TYPES and m.sender != asker}
 
     def _control(self, name: str, roster: Roster) -> Iterator[tuple[Message, Payload]]:
-        for message in self._store.inboxes.peek(name, handled_too=True):
+        try:
+            mail = self._store.inboxes.peek(name, handled_too=True)
+        except (StoreError, BadInput):
+            return  # `status` and `doctor` name the file
+        for message in mail:
             payload = message.payload
             if payload and not payload.fault(from_lead=roster.leads(message.sender)):
                 yield message, payload

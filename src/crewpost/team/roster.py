@@ -1,6 +1,5 @@
 """Joining and leaving a team, and finding a member by name."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,12 +38,12 @@ def check_new_name(name: str) -> str:
     return name
 
 
-def join(store: Store, name: str, role: str) -> None:
+def join(store: Store, joiner: Joiner) -> None:
     def change(roster: Roster) -> tuple[Roster, list[Event]]:
-        _refuse_taken(name, roster)
-        return _with(roster, [Joiner(name, role, os.getcwd())], store.ledger.now())
+        _refuse_taken(joiner.name, roster)
+        return _with(roster, [joiner], store.ledger.now())
 
-    check_new_name(name)
+    check_new_name(joiner.name)
     store.roster.update(change)
 
 

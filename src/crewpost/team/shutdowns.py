@@ -10,6 +10,7 @@ from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.payloads import Payload
 from crewpost.protocol.task import COMPLETED
+from crewpost.system import processes
 from crewpost.team import roster as rosters
 from crewpost.team.orders import wait_until
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 ANSWERS = ("shutdown_approved", "shutdown_rejected")
 _UNANSWERED = {"approved": True, "reason": "It was taken off the roster without its answer."}
+_NOT_OURS = "crewpost ends only the processes that it started. --force takes it off the roster."
+_LEFT = {"approved": True, "reason": ""}
 GRACE_SECONDS = 30.0
 ENDING_SECONDS = 15.0
 """What it may take, after the grace time, to end a process tree."""
@@ -47,6 +50,9 @@ class Shutdowns:
         team.presence.require_authority(by, "stop a member")
         name = rosters.resolve(name, team.roster)
         supervised = team.presence.is_supervised(name)
+        team.presence.sessions.discover(team.roster)
+        session = team.presence.sessions.recorded(name)
+        pane = session.process if session and session.ours and session.alive else None
         if name in (team.roster.lead, names.HUMAN) and not supervised:
             raise Conflict(f"{name} leads the team, and cannot be stopped.", "Name another member.")
         if team.presence.is_gone(name, team.roster):
@@ -55,16 +61,25 @@ class Shutdowns:
         grace = 0 if force else grace
         request_id = self.request(name, reason, grace, by=by)
         patience = grace + ENDING_SECONDS * supervised
-        answer = wait_until(lambda: self.outcome(name, request_id), patience)
+        # A Claude Code that leads may take the answer first. It then takes the member off too.
+        wait_until(
+            lambda: self.outcome(name, request_id) or name not in team.roster.members, patience
+        )
+        answer = self.outcome(name, request_id) or (None if name in team.roster.members else _LEFT)
         if answer and not answer["approved"]:
             raise Conflict(f"{name} will not stop: {answer['reason']}", "Add --force to end it.")
         if supervised and not wait_until(lambda: not team.presence.is_supervised(name), patience):
             raise Conflict(f"The run that holds {name} does not respond.", "See `crewpost status`.")
-        if not (answer or force or supervised):
-            raise Conflict(
-                f"{name} has not answered, and crewpost ends only the processes that it started.",
-                "End it yourself. --force takes it off the roster.",
-            )
+        if pane:
+            processes.end([pane])
+        elif (
+            session
+            and not wait_until(lambda: not session.alive, grace * bool(answer))
+            and not force
+        ):
+            raise Conflict(f"{name} still runs, in process {session.process.pid}.", _NOT_OURS)
+        elif not (answer or force or supervised):
+            raise Conflict(f"{name} has not answered.", _NOT_OURS)
         if not supervised and not self.recorded(request_id):
             self._ledger.record(Event("shutdown_ended", name, request_id, answer or _UNANSWERED))
         self.clear_up(name)
@@ -119,7 +134,7 @@ class Shutdowns:
             if task.owner == name and task.status != COMPLETED:
                 with suppress(Conflict, NotFound):
                     self._team.claims.release(names.HUMAN, task.id, by=names.SYSTEM)
-        for kind in ("spawned", "granted"):
+        for kind in ("spawned", "granted", "session"):
             self._ledger.drop_fact(kind, name)
         if name != self._team.roster.lead:
             rosters.leave(self._team.store, name)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def of(team: "Team") -> Record:
+    team.presence.sessions.discover(team.roster)
     roster, tasks, requests = team.roster, team.tasks.snapshot(), team.requests.open()
     shown = [task for task in tasks.values() if not task.hidden]
     counts = Counter(task.status for task in shown)
@@ -22,14 +23,15 @@ def of(team: "Team") -> Record:
     for task in shown:
         if task.status == IN_PROGRESS:
             working.setdefault(task.owner, []).append(task.id)
-    inboxes = team.store.inboxes
+    unread = team.mail.unread()
     return {
         "team": roster.team,
         "members": [
             _member(team, name, roster, working.get(name, []), requests)
             for name in sorted(roster.members)
         ],
-        "unread": {name: len(inboxes.peek(name)) for name in inboxes.names()},
+        "unread": {name: len(mail) for name, mail in unread.items() if mail is not None},
+        "unreadable_inboxes": [name for name, mail in unread.items() if mail is None],
         "tasks": {status: counts[status] for status in (PENDING, IN_PROGRESS, COMPLETED)},
         "ready": [task.id for task in graph.ready(tasks)],
         "blocked": {
@@ -63,6 +65,7 @@ def _member(
         "state": state,
         "since": since and stamps.iso(since),
         "role": roster.role(name),
+        "model": roster.members[name].get("model"),
         "tasks": tasks,
         "requests": [request.id for request in asked],
         "detail": detail,

@@ -2,10 +2,11 @@
 
 import os
 import time
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from crewpost.errors import BadInput, Conflict, NotFound, choices
+from crewpost.errors import BadInput, Conflict, NotFound, StoreError, choices
 from crewpost.protocol import envelope, names
 from crewpost.protocol.envelope import Message
 from crewpost.protocol.events import Event
@@ -13,6 +14,7 @@ from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
 from crewpost.store import site_from_environment
 from crewpost.store.contract import Site, Store
+from crewpost.team import choosing, sessions, settings
 from crewpost.team import roster as rosters
 from crewpost.team.history import History
 from crewpost.team.mail import Mail
@@ -23,6 +25,7 @@ if TYPE_CHECKING:  # imported on first use: sending mail should not pay for the 
     from crewpost.team.board import Board
     from crewpost.team.claims import Claims
     from crewpost.team.orders import Orders
+    from crewpost.team.receipts import Receipts
     from crewpost.team.requests import Requests
     from crewpost.team.shutdowns import Shutdowns
 
@@ -47,11 +50,29 @@ class Team:
     def open(cls, name: str | None = None, *, site: Site | None = None) -> "Team":
         """The team of that name; or the one that the environment names; or the only one."""
         site = site or site_from_environment()
-        name = _chosen(name, site)
+        name = choosing.team_name(name, site)
         store = site.open(name)
         if store is None:
-            raise NotFound(f"There is no team {name[:80]!r}.", choices(name, site.names(), "teams"))
+            remedy = choices(name, site.names(), "teams")
+            if site.past_ledger(name):
+                remedy = f"It was deleted; `crewpost teams resume {name}` brings it back."
+            raise NotFound(f"There is no team {name[:80]!r}.", remedy)
+        if store.roster.read().made_by_claude_code:
+            store.roster.snapshot()
         return cls(store)
+
+    @classmethod
+    def open_board(cls, name: str | None = None) -> "Team":
+        """Like `open`, but also the task list of a Claude Code session that has no team."""
+        site = site_from_environment()
+        own = not name and (os.environ.get("CLAUDE_CODE_TASK_LIST_ID") or sessions.id_here())
+        try:
+            return cls.open(name, site=site)
+        except (NotFound, BadInput):
+            listed = name or settings.get("core.default_team").value or own
+            if listed and (store := site.open_task_list(listed)):
+                return cls(store)
+            raise
 
     @staticmethod
     def names(*, site: Site | None = None) -> list[str]:
@@ -61,7 +82,7 @@ class Team:
     def history_of(cls, name: str | None = None, *, site: Site | None = None) -> History:
         """A team's log, which outlives the team."""
         site = site or site_from_environment()
-        name = _chosen(name, site)
+        name = choosing.team_name(name, site)
         if site.open(name) is None and (ledger := site.past_ledger(name)):
             return History(ledger)
         return cls.open(name, site=site).history
@@ -103,6 +124,20 @@ class Team:
 
         return Orders(self.store, self.presence)
 
+    @cached_property
+    def receipts(self) -> "Receipts":
+        from crewpost.team.receipts import Receipts
+
+        return Receipts(self)
+
+    def snapshot(self) -> None:
+        """Copy the roster, tasks and unread mail to the ledger, from which they can be restored."""
+        self.store.roster.snapshot()
+        self.store.tasks.snapshot()
+        for name in self.store.inboxes.names():
+            with suppress(StoreError, BadInput):
+                self.store.inboxes.remember(name)
+
     def overseer_of(self, name: str) -> str:
         """Whom a member reports to: the lead, who reports to the person."""
         lead = self.roster.lead
@@ -112,18 +147,37 @@ class Team:
         """The file that holds a supervised member's standard error."""
         return f"{self.store.log_folder}/{names.file_stem(name)}.log"
 
-    def join(self, name: str, *, role: str = rosters.DEFAULT_ROLE) -> Member:
-        rosters.join(self.store, name, role)
+    def join(
+        self,
+        name: str,
+        *,
+        role: str = rosters.DEFAULT_ROLE,
+        model: str | None = None,
+        cwd: str | None = None,
+    ) -> Member:
+        rosters.join(self.store, rosters.Joiner(name, role, os.path.abspath(cwd or "."), model))
         return Member(self, name)
 
     def member(self, name: str | None = None) -> Member:
-        """Act as this member; or the one that the environment names; or `human`."""
+        """Act as this member, or as whoever `identity` finds."""
+        name, source = self.identity(name)
         try:
-            return Member(self, rosters.resolve(name := identity(name), self.roster))
+            name = rosters.resolve(name, self.roster)
         except NotFound:
-            if name in self.store.inboxes.names():  # one who has left may still have mail
-                return Member(self, name)
-            raise
+            if name not in self.store.inboxes.names():  # one who has left may still have mail
+                raise
+        return Member(self, name, guessed=source == "session" or os.sep in source)
+
+    def identity(self, stated: str | None = None) -> settings.Setting:
+        """The name given; or the environment's, the session's, `.atm.toml`'s; or `human`."""
+        if stated:
+            return settings.Setting(stated, "--as")
+        setting = settings.get("core.identity")
+        if setting.value and not setting.from_file:
+            return setting
+        if here := self.presence.sessions.member_here(self.roster):
+            return settings.Setting(here, "session")
+        return setting if setting.value else settings.Setting(names.HUMAN)
 
     def status(self) -> Record:
         from crewpost.team import status
@@ -144,10 +198,12 @@ class Team:
 
     def discard(self) -> None:
         """`delete`, for the holder of the team's run seat."""
+        self.presence.sessions.discover(self.roster)
         if running := self.presence.running(self.roster):
             raise Conflict(
                 f"The team {self.name!r} is in use by {', '.join(running)}.", "Stop them first."
             )
+        self.snapshot()
         self.history.record("team_deleted", names.HUMAN)
         self.store.delete()
 
@@ -160,28 +216,3 @@ class Team:
             from crewpost.team import effects
 
             effects.apply(self, recipient, control)
-
-
-def identity(stated: str | None = None) -> str:
-    return stated or _from_environment("CREWPOST_MEMBER", "ATM_IDENTITY") or names.HUMAN
-
-
-def _chosen(stated: str | None, site: Site) -> str:
-    if name := stated or _from_environment("CREWPOST_TEAM", "ATM_TEAM"):
-        return name
-    teams = list(site.names())
-    if not teams:
-        raise NotFound(
-            "There are no teams.",
-            "Start one with `crewpost run FILE` or `crewpost teams create NAME`.",
-        )
-    if len(teams) > 1:
-        raise BadInput(
-            "There is more than one team.",
-            f"Name one with --team or CREWPOST_TEAM. {choices('', teams, 'teams')}",
-        )
-    return teams[0]
-
-
-def _from_environment(*variables: str) -> str | None:
-    return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), None)

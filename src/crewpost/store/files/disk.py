@@ -61,6 +61,11 @@ def load(path: str, shape: type, known: Snapshot | None = None) -> Snapshot | No
     return Snapshot(data, seen, None)
 
 
+def is_plain_utf8(data: bytes) -> bool:
+    """Claude Code reads neither a byte-order mark nor UTF-16."""
+    return b"\0" not in data[:4] and not data.startswith(b"\xef\xbb\xbf")
+
+
 def check_size(path: str, size: int) -> None:
     if size > limits.FILE_BYTES:
         raise BadInput(

@@ -82,9 +82,7 @@ class InboxFile:
         if not contents.intact or contents.snapshot is None:
             return None
         data = contents.snapshot.data
-        if b"\0" in data[:4]:  # UTF-16, which Claude Code cannot read
-            return None
-        if data.startswith(b"\xef\xbb\xbf"):  # nor a byte-order mark
+        if not disk.is_plain_utf8(data):
             return None
         bracket = data.rindex(b"]")
         end = len(data[:bracket].rstrip())

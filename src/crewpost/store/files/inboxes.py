@@ -7,8 +7,9 @@ what a damaged or missing file has lost.
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, suppress
+from typing import cast
 
 from crewpost.errors import CrewpostError
 from crewpost.protocol import envelope, jsontext, names
@@ -105,6 +106,49 @@ class FileInboxes:
             if trusted or not self._ledger.unplaced(name):
                 guard.leave_note(tail.encode())
 
+    def remember(self, name: str) -> None:
+        with self._guard(name):
+            unread, ids, queue = self._reconcile(name, self._file(name).read())
+            self._adopt(name, ids, entries.messages(unread, ids, queue), queue)
+
+    def prune(self, name: str, message_ids: Collection[str]) -> None:
+        def is_doomed(entry: object) -> bool:
+            handled = isinstance(entry, dict) and entry.get("read") is True
+            return handled and envelope.identity(cast(Record, entry)) in message_ids
+
+        file = self._file(name)
+        with self._guard(name) as guard:
+            self._place(name, guard, repair=not file.read().intact)
+            with guard.native(file.path) as lock:
+                contents = file.read()
+                if contents.intact:
+                    self._archive(name, list(filter(is_doomed, contents.entries)))
+                    kept = (entry for entry in contents.entries if not is_doomed(entry))
+                    file.rewrite(map(jsontext.encode, kept), lock)
+            file.sync()
+
+    def remove(self, name: str) -> None:
+        file = self._file(name)
+        if file.read().snapshot is None:
+            return
+        with self._guard(name) as guard, guard.native(file.path):
+            unread, ids, queue = self._reconcile(name, contents := file.read())
+            with self._ledger.transaction():
+                self._adopt(name, ids, entries.messages(unread, ids, queue), queue)
+                self._archive(name, contents.entries)
+            self._set_aside_if_damaged(file, contents)
+            os.unlink(file.path)
+
+    def absorb(self, name: str, path: str) -> None:
+        """Deliver the unread mail of another inbox file, and keep the rest in the ledger."""
+        found = InboxFile(path, self._disk).read().entries
+        unread = entries.every_message(envelope.unread(found))
+        new = {m.id: m for m in unread if not self._ledger.knows(name, m.id)}.values()
+        with self._ledger.transaction():
+            self._ledger.post([Letter(m.id, _printable(m.sender), name, m.entry) for m in new])
+            self._archive(name, found)
+        self.place(name)
+
     def archive(self, name: str) -> None:
         """Copy the whole inbox to the ledger."""
         with self._ledger.transaction():
@@ -181,17 +225,22 @@ class FileInboxes:
         self, name: str, ids: list[str], messages: list[Message], queue: Queue
     ) -> list[int]:
         with self._ledger.transaction():
-            if strangers := [
-                Letter(key, _printable(message.sender), name, message.entry)
-                for key, message in zip(ids, messages, strict=True)
-                if key not in queue
-            ]:
-                self._ledger.post(strangers, placed=True)
+            if self._adopt(name, ids, messages, queue):
                 queue = self._ledger.queued(name)
             rows = [queue[key][ROW] for key in ids]
             self._ledger.mark_taken(name, rows)
             self._ledger.record(_receipt("mail_taken", name, messages))
         return rows
+
+    def _adopt(self, name: str, ids: list[str], messages: list[Message], queue: Queue) -> bool:
+        """Queue the mail that others put in the file. Returns whether there was any."""
+        if strangers := [
+            Letter(key, _printable(message.sender), name, message.entry)
+            for key, message in zip(ids, messages, strict=True)
+            if key not in queue
+        ]:
+            self._ledger.post(strangers, placed=True)
+        return bool(strangers)
 
     def _archive(self, name: str, old: Sequence[object]) -> None:
         messages = entries.every_message(old)

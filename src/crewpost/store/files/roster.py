@@ -66,6 +66,11 @@ class FileRoster:
             self._disk.replace(self._path, jsontext.encode_indented(roster.record), lock)
         return roster
 
+    def snapshot(self) -> None:
+        roster = self.read()
+        if roster.members and roster.record != self._ledger.fact("roster"):
+            self.remember(roster)
+
     def remember(self, roster: Roster, *events: Event) -> None:
         with self._ledger.transaction():
             self._ledger.set_fact("roster", "", roster.record)
@@ -94,6 +99,22 @@ class FileRoster:
         members = list((last.members | salvaged.members).values())
         record = last.record | salvaged.record | {"members": members}
         return Roster({"name": last.team, "createdAt": self._created_at} | record, last.team)
+
+
+class EmptyRoster:
+    """For a task list that belongs to no team."""
+
+    def __init__(self, name: str) -> None:
+        self._roster = Roster({"name": name, "members": []}, name)
+
+    def read(self) -> Roster:
+        return self._roster
+
+    def update(self, change: Callable[[Roster], tuple[Roster, list[Event]]]) -> Roster:
+        raise NotFound(f"{self._roster.team} is a task list, not a team.")
+
+    def snapshot(self) -> None:
+        pass
 
 
 def _salvage(data: bytes) -> Record:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from crewpost.errors import StoreError
+from crewpost.errors import BadInput, StoreError
 from crewpost.protocol import jsontext
 from crewpost.protocol import task as tasks
 from crewpost.protocol.task import DELETED, UNREADABLE, Task
@@ -18,6 +18,9 @@ from crewpost.store.ledger import Ledger
 
 # Blanks after a record, so that a new owner or status fits in place.
 _ROOM = 96
+
+
+_OPEN = (tasks.PENDING, tasks.IN_PROGRESS)
 
 
 class FileTasks:
@@ -112,6 +115,35 @@ class FileTasks:
             self._signatures.pop(task_id, None)
             return task
 
+    def snapshot(self) -> None:
+        with self.exclusive():
+            board, saved = self.all(), self._ledger.recall_tasks()
+            changed = [
+                task
+                for task in board.values()
+                if task.status != UNREADABLE
+                and (task.id not in saved or saved[task.id].record != task.record)
+            ]
+            # Open work that has left the board was deleted, and must not come back with a restore.
+            gone = [t for t in saved.values() if t.id not in board and t.status in _OPEN]
+            if not os.path.isdir(self._folder):
+                gone = []
+            changed += [t._replace(record=t.record | {"status": DELETED}) for t in gone]
+            if changed:
+                with self._ledger.transaction():
+                    self._ledger.save_tasks(changed)
+
+    def restore(self) -> None:
+        """Write the ledger's tasks again, if the folder has none."""
+        saved = [task for task in self._ledger.recall_tasks().values() if not task.hidden]
+        with self.exclusive():
+            self._disk.make_folder(self._folder)
+            if not self._ids() and any(task.status in _OPEN for task in saved):
+                for task in saved:
+                    self._disk.replace(
+                        self._path(task.id), jsontext.encode_indented(task.to_record())
+                    )
+
     def _commit(self, changes: Sequence[Change]) -> list[Task]:
         saved = [change.task._replace(record=change.task.to_record()) for change in changes]
         with self._ledger.transaction(durable=any(change.durable for change in changes)):
@@ -161,7 +193,11 @@ class FileTasks:
         self._tasks, self._signatures, self._scanned_at = found, signatures, began
 
     def _load(self, task_id: str) -> tuple[Task | None, Snapshot | None]:
-        snapshot = disk.load(self._path(task_id), dict)
+        try:
+            snapshot = disk.load(self._path(task_id), dict)
+        except (StoreError, BadInput):  # one such file must not hide the rest
+            stand_in = {"subject": f"({task_id}.json cannot be read)", "status": UNREADABLE}
+            return tasks.read(task_id, stand_in, {}), Snapshot(b"", (0, 0, 0), None)
         if snapshot is None:
             return None, None
         if snapshot.value is not None:

@@ -1,0 +1,156 @@
+"""`read` and `inbox`."""
+
+import argparse
+import sys
+import time
+
+from crewpost.cli import output
+from crewpost.cli.command import NOTHING_CAME, Command, Options, argument, seconds, switch, team_of
+from crewpost.protocol import envelope, stamps
+from crewpost.protocol.envelope import TEXT, Message
+from crewpost.protocol.jsontext import Record
+from crewpost.team import addresses, reading
+from crewpost.team.team import Team
+
+
+def read(options: Options) -> int:
+    if options.name:
+        team, name = addresses.locate(options.name, options.team)
+        viewer = team.identity(options.identity).value
+    else:
+        team = team_of(options)
+        name = viewer = team.member(options.identity).name
+    mark = name == viewer and not (options.peek or options.no_mark)
+    if mark and not team.member(options.identity).may_consume:
+        output.warn(f"That you are {name} is only a guess, so its mail stays unread. See --as.")
+        mark = False
+    query = reading.Query(
+        sender=options.sender,
+        since=options.since,
+        limit=options.limit,
+        everything=options.all,
+        since_last_seen=options.since_last_seen,
+        mark=mark,
+        move_cursor=not (options.peek or options.no_update_seen),
+        timeout=options.timeout or 0,
+    )
+    with reading.read(team, name, viewer, query) as messages:
+        show(messages, name, options)
+        sys.stdout.flush()  # if the reader has gone, the mail must stay unread
+    return NOTHING_CAME if options.timeout is not None and not messages else 0
+
+
+def show(messages: list[Message], name: str, options: Options) -> None:
+    messages = envelope.folded(messages)
+    if options.json:
+        output.show_json([message.to_json() for message in messages])
+    else:
+        output.show("\n\n".join(map(_render, messages)) or f"No unread mail for {name}.")
+
+
+def inbox(options: Options) -> None:
+    shown = None
+    while True:
+        teams = map(Team.open, Team.names()) if options.all_teams else [team_of(options)]
+        rows = [row for team in teams for row in _inboxes(team, options)]
+        if rows != shown:
+            head = ("Inbox", "Unread", "New", "Kept", "Latest")
+            output.result(options.json, rows, output.table([head, *map(_inbox_row, rows)]))
+            sys.stdout.flush()
+        if not options.watch:
+            return
+        shown = rows
+        time.sleep(max(options.interval_ms, 50) / 1000)
+
+
+def _inboxes(team: Team, options: Options) -> list[Record]:
+    rows, viewer = [], team.identity(options.identity).value
+    inboxes = team.mail.unread()
+    for name in dict.fromkeys([*team.roster.members, *inboxes]):
+        if (unread := inboxes.get(name, [])) is None:
+            output.warn(f"The inbox of {name} cannot be read. See `crewpost doctor`.")
+            continue
+        kept = team.store.inboxes.peek(name, handled_too=True)
+        missed = reading.missed(team, name, viewer) if options.since_last_seen else []
+        counts = {"unread": len(unread), "new": len(unread) + len(missed), "total": len(kept)}
+        latest = max((message.timestamp for message in kept), default=None)
+        rows.append({"team": team.name, "name": name, **counts, "latest": latest})
+    team.close()
+    return rows
+
+
+def _inbox_row(row: Record) -> list[str]:
+    counts = (str(row[key]) for key in ("unread", "new", "total"))
+    latest = f"{output.age(row['latest'])} ago" if row["latest"] else ""
+    return [output.brief(f"{row['name']}@{row['team']}"), *counts, latest]
+
+
+def _render(message: Message) -> str:
+    if envelope.is_bare_notice(message):
+        return output.brief(f"{message.sender} is idle, {message.timestamp}", 200)
+    notes = [
+        message.timestamp,
+        message.kind != TEXT and message.kind,
+        message.redelivered and "repeat",
+        message.id,
+    ]
+    head = ", ".join([f"From {message.sender}", *(str(note) for note in notes if note)])
+    tag = f"[{envelope.PENDING_ACTION}] " * message.waited
+    return f"{output.brief(head, 200)}\n{output.indented(tag + _body(message))}"
+
+
+def _body(message: Message) -> str:
+    notice = message.payload if message.kind == "idle_notification" else None
+    if notice is None:
+        return message.text
+    told = notice.fields
+    task = told.get("completed_task_id")
+    head = task and f"Task {task}: {told.get('completed_status')}."
+    failure = told.get("failure_reason") and f"Failed: {told['failure_reason']}"
+    parts = [head, told.get("summary"), failure, told.get("result")]
+    return "\n".join(map(str, filter(None, parts)))
+
+
+def timestamp(text: str) -> float:
+    if (value := stamps.seconds(text.strip().upper())) is None:
+        raise argparse.ArgumentTypeError("write it like 2027-01-31 or 2027-01-31T09:00Z")
+    return value
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+_LAST_SEEN = argument(
+    "--since-last-seen",
+    action=argparse.BooleanOptionalAction,
+    default=True,
+    help="also what another reader marked as read since you last looked",
+)
+
+COMMANDS = {
+    "read": Command(
+        read,
+        argument("name", metavar="NAME[@TEAM]", nargs="?", help="another's mail stays unread"),
+        switch("--peek", "change nothing"),
+        argument("--timeout", type=seconds, metavar="SECONDS", help="wait this long for mail"),
+        switch("--all", "handled mail too"),
+        argument("--from", dest="sender", metavar="NAME", help="only this sender's"),
+        argument("--since", type=timestamp, metavar="TIME"),
+        argument("--limit", type=count, metavar="N", help="only the latest N"),
+        _LAST_SEEN,
+        switch("--no-mark", "leave the mail unread"),
+        switch("--no-update-seen", "leave the last-seen cursor where it is"),
+        example="read --as team-lead --timeout 60",
+    ),
+    "inbox": Command(
+        inbox,
+        switch("--all-teams", "of every team"),
+        _LAST_SEEN,
+        switch("--watch", "print it again at every change"),
+        argument("--interval-ms", type=int, default=1000, metavar="N"),
+        example="inbox --all-teams",
+    ),
+}

@@ -1,0 +1,123 @@
+"""`doctor`, `init`, `hook`, `config` and `cleanup`."""
+
+import shutil
+
+from crewpost.cli import output
+from crewpost.cli.command import FAILED, Command, Options, argument, switch, team_of
+from crewpost.errors import CrewpostError
+from crewpost.hooks import quick
+from crewpost.protocol.jsontext import Record
+from crewpost.team import settings, upkeep
+from crewpost.team.team import Team
+
+_VENDORS = ("claude", "codex", "gemini")
+
+
+def doctor(options: Options) -> int:
+    from crewpost.runtime.doctor import examine
+
+    findings: list[Record] = []
+    for team, finding in examine(options.team):
+        row = finding._asdict() | {"team": team, "fix": finding.fix is not None, "fixed": False}
+        if options.fix and finding.fix:
+            try:
+                finding.fix()
+                row["fixed"] = True
+            except (CrewpostError, OSError) as error:
+                row["remedy"] = f"The fix failed: {error}"
+        findings.append(row)
+    left = [row for row in findings if row["problem"] and not row["fixed"]]
+    verdict = f"{output.counted(len(left), 'problem')}." if left else "No problems."
+    if not options.fix and (mendable := sum(row["fix"] for row in left)):
+        verdict += f" `crewpost doctor --fix` mends {mendable}."
+    text = "\n".join([*map(_render_finding, findings), verdict])
+    output.result(options.json, {"ok": not left, "findings": findings}, text)
+    return FAILED if left else 0
+
+
+def _render_finding(row: Record) -> str:
+    label = "fixed" if row["fixed"] else "problem" if row["problem"] else "note"
+    line = output.brief(f"{label}: {row['team'] + ': ' if row['team'] else ''}{row['text']}", 400)
+    return line if row["fixed"] else f"{line}\n{output.indented(row['remedy'])}"
+
+
+def init(options: Options) -> int:
+    from crewpost.hooks import install, vendors
+
+    installed = [name for name in _VENDORS if options.remove or shutil.which(name)]
+    done, lines, status = [], [], 0
+    for name in options.only or installed:
+        vendor = vendors.all_vendors()[name]
+        try:
+            changed = install.apply(name, vendor, remove=options.remove)
+        except CrewpostError as error:
+            output.warn(str(error))
+            status = FAILED
+            continue
+        done.append({"cli": name, "file": vendor.file, "changed": changed})
+        if options.remove:
+            lines += [f"Took the hooks out of {vendor.file}."] * changed
+        else:
+            lines.append(
+                f"The hooks {'are now' if changed else 'were'} in {vendor.file}. {vendor.note}"
+            )
+    nothing = (
+        "There were no hooks." if options.remove else f"None of {', '.join(_VENDORS)} is on PATH."
+    )
+    output.result(options.json, done, "\n".join(map(str.rstrip, lines)) or nothing * (not status))
+    return status
+
+
+def hook(options: Options) -> int:
+    return quick.main(options.vendor, options.event)
+
+
+def config(options: Options) -> None:
+    found = {key: settings.get(key) for key in settings.KNOWN}
+    found |= {f"aliases.{alias}": setting for alias, setting in settings.aliases().items()}
+    try:
+        team = team_of(options)
+        found["core.identity"] = team.identity(options.identity)
+        source = "--team" if options.team else found["core.default_team"].source
+        found["core.default_team"] = settings.Setting(team.name, source)
+    except CrewpostError as error:
+        output.warn(str(error))
+    rows = [
+        (key, "" if value is None else str(value), source) for key, (value, source) in found.items()
+    ]
+    shown = {key.removeprefix("core."): setting._asdict() for key, setting in found.items()}
+    output.result(options.json, shown, output.table(rows))
+
+
+def cleanup(options: Options) -> None:
+    teams = map(Team.open, Team.names()) if options.all_teams else [team_of(options)]
+    moved = {team.name: upkeep.apply_retention(team, dry_run=options.dry_run) for team in teams}
+    total = sum(count for inboxes in moved.values() for count in inboxes.values())
+    verb = "Would move" if options.dry_run else "Moved"
+    output.result(
+        options.json, moved, f"{verb} {output.counted(total, 'handled message')} to the ledger."
+    )
+
+
+COMMANDS = {
+    "doctor": Command(doctor, switch("--fix", "mend what can be mended safely"), example="doctor"),
+    "init": Command(
+        init,
+        argument("--only", action="append", choices=_VENDORS, help="default: those on PATH"),
+        switch("--remove", "take the hooks out again"),
+        example="init",
+    ),
+    "hook": Command(
+        hook,
+        argument("vendor", choices=_VENDORS),
+        argument("event", metavar="EVENT"),
+        example="hook claude PostToolUse",
+    ),
+    "config": Command(config, example="config"),
+    "cleanup": Command(
+        cleanup,
+        switch("--all-teams", "in every team"),
+        switch("--dry-run", "change nothing"),
+        example="cleanup --dry-run",
+    ),
+}

@@ -1,0 +1,141 @@
+"""What a hook does when there may be news: record the session, brief it, and bring it its mail."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+
+from crewpost.backends import prompts
+from crewpost.errors import Conflict, CrewpostError
+from crewpost.hooks import binding as bindings
+from crewpost.hooks import quick, vendors
+from crewpost.hooks.binding import Binding
+from crewpost.protocol import envelope, jsontext
+from crewpost.protocol.envelope import Message
+from crewpost.store import site_from_environment
+from crewpost.store.files.locks import FileSeats
+from crewpost.system.processes import Seen
+
+_LOOK_SECONDS = 0.2
+_REWAKE = 2
+"""The status with which a waiting hook gives Claude Code its standard error."""
+
+
+def handle(vendor: str, event: str, given: bytes, bookmark: str) -> int:
+    facts = jsontext.decode(given)
+    session_id, agent = facts["session_id"], bindings.agent_process()
+    if facts.get("agent_id"):
+        return 0  # a subagent must not be handed its session's mail
+    if event == quick.WAIT:
+        # A Claude Code that cannot be woken, or will not stay, would lose what it was handed.
+        wakeable = "CLAUDE_CODE_SESSION_ID" in os.environ and not bindings.is_headless(agent)
+        return _wait(vendor, session_id, agent, bookmark) if wakeable else 0
+    if event == "SessionEnd":
+        for path in (bookmark, f"{bookmark}.seat"):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+        with _news(session_id, agent, ended=True):
+            return 0
+    ends_turn = event == vendors.all_vendors()[vendor].turn_end
+    with _news(session_id, agent) as (binding, seen), suppress(Conflict):
+        if binding:
+            show = partial(_answer, event, ends_turn)
+            _deliver(binding, show, starting=event == "SessionStart", wakes=ends_turn)
+        if not (binding and ends_turn):  # which leaves minor news for the next prompt
+            os.makedirs(os.path.dirname(bookmark), 0o700, exist_ok=True)
+            with open(bookmark, "wb") as file:
+                file.write(seen)
+    if vendor == "codex" and event == "SessionStart" and binding and os.fork() == 0:
+        # Codex has no waiting hook, so the waiter leaves the hook behind.
+        os.setsid()
+        for descriptor in range(3):
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        os._exit(_wait(vendor, session_id, agent, bookmark))
+    return 0
+
+
+def _answer(event: str, ends_turn: bool, text: str) -> None:
+    context = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
+    reply = {"decision": "block", "reason": text} if ends_turn else context
+    sys.stdout.buffer.write(jsontext.encode(reply))
+    sys.stdout.flush()
+
+
+def _wait(vendor: str, session_id: str, agent: Seen, bookmark: str) -> int:
+    """Stay with an idle session until it has mail. Each has at most one such process."""
+    folder, name = os.path.split(bookmark)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    seat = FileSeats(folder).take(name)
+    if seat is None:
+        return 0
+    seen, nudged = b"", set[str]()
+    with seat:
+        while agent.process and agent.process.alive and os.path.exists(f"{bookmark}.seat"):
+            time.sleep(_LOOK_SECONDS)
+            if not (seen and quick.is_unchanged(seen)):
+                with suppress(CrewpostError), _news(session_id, agent) as (binding, now):
+                    if binding and vendor == "codex":
+                        _nudge_codex(binding, nudged)
+                    elif binding and _deliver(binding, _to_stderr, wakes=True):
+                        return _REWAKE
+                    seen = now
+    return 0
+
+
+def _nudge_codex(binding: Binding, nudged: set[str]) -> None:
+    """The prompt's own hook brings the mail, which so is never taken for the person's words."""
+    unread = binding.team.mail.peek(binding.name)
+    if new := {message.id for message in unread if envelope.is_worth_a_turn(message)} - nudged:
+        nudged |= new
+        words = ["queue", f"--thread={binding.session.id}", "--message=You have team mail."]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(["codex", *words], timeout=30)
+
+
+@contextmanager
+def _news(
+    session_id: str, agent: Seen, ended: bool = False
+) -> Iterator[tuple[Binding | None, bytes]]:
+    """The session's member, if it is one, and the bookmark as of before anything was read."""
+    site = site_from_environment()
+    seen = quick.look(site.watched_paths(None, ""))
+    binding = bindings.find(session_id, agent)
+    if binding is None:
+        yield None, seen
+        return
+    with closing(binding.team) as team:
+        seen = quick.look(site.watched_paths(team.name, binding.name))
+        team.presence.sessions.record(binding.name, binding.session._replace(ended=ended))
+        team.snapshot()
+        yield binding, seen
+
+
+def _deliver(
+    binding: Binding, show: Callable[[str], None], *, starting: bool = False, wakes: bool = False
+) -> bool:
+    """With `wakes`, showing anything costs a turn. Returns whether something was shown."""
+    team, name = binding.team, binding.name
+    # A lead alone in the team that Claude Code makes for every session needs no briefing.
+    briefed = starting and len(team.roster.members) > 1
+    parts = [prompts.briefed(team.member(name).briefing())] if briefed else []
+    unread = [] if binding.session.polls else team.mail.peek(name)
+    if wakes and not any(map(envelope.is_worth_a_turn, unread)):
+        return False
+    with ExitStack() as stack:
+        mail: list[Message] = []
+        if unread:
+            mail = stack.enter_context(team.mail.receive(name, for_session=True))
+        if mail:
+            mail = [m._replace(waited=m.waited or starting) for m in envelope.folded(mail)]
+            parts.append(prompts.for_session(mail, team.name, name))
+        if parts:
+            show("\n\n".join(parts))
+    return bool(parts)
+
+
+def _to_stderr(text: str) -> None:
+    sys.stderr.buffer.write(text.encode(errors="replace"))
+    sys.stderr.flush()

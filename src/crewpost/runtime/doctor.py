@@ -1,0 +1,126 @@
+"""What is wrong with the teams on this machine, and how to mend it."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+
+from crewpost import backends
+from crewpost.errors import CrewpostError, choices
+from crewpost.protocol import envelope, names
+from crewpost.protocol.task import COMPLETED
+from crewpost.store import site_from_environment
+from crewpost.store.contract import Finding
+from crewpost.team import escalation
+from crewpost.team.team import Team
+
+
+def examine(only: str | None = None) -> Iterator[tuple[str | None, Finding]]:
+    """Each finding with its team's name. A fix must be made before the next is asked for."""
+    site = site_from_environment()
+    seen = set()
+    for name in [only] if only else site.names():
+        try:
+            team = Team.open(name, site=site)
+            if (identity := (team.name, team.roster.created_at)) not in seen:
+                seen.add(identity)
+                yield from ((team.name, finding) for finding in _of_team(team))
+            team.close()
+        except CrewpostError as error:
+            if only and error.code == "not_found":
+                raise
+            yield name, Finding("unreadable_file", error.cause, error.remedy)
+    if not only:
+        yield from ((None, finding) for finding in site.examine())
+    yield from ((None, finding) for finding in _versions())
+
+
+def deaf_lead(team: Team) -> Finding | None:
+    roster, sessions = team.roster, team.presence.sessions
+    lead = sessions.of(roster.lead, roster)
+    if not (lead and lead.alive) or roster.lead_polls or sessions.recorded(roster.lead):
+        return None
+    if all(map(roster.is_native, roster.members)):
+        return None
+    text = "This Claude Code reads its inbox only while it has a teammate of its own."
+    return Finding("deaf_lead", text, "Run `crewpost init`, then send it one prompt.")
+
+
+def _of_team(team: Team) -> Iterator[Finding]:
+    yield from team.store.examine()
+    team.presence.sessions.discover(team.roster)
+    yield from _lead(team)
+    yield from _inboxes(team)
+    yield from _owners(team)
+    for request in team.requests.open():
+        text = f"{request.asker} waits for an answer to {request.id}."
+        yield Finding("unanswered_request", text, "See `crewpost requests`.")
+    ledger = team.store.ledger
+    if owed := ledger.recipients_owed():
+        text = f"Mail for {', '.join(owed)} is in the ledger but not yet in the inbox."
+        yield Finding("unplaced_mail", text, "--fix delivers it.", fix=team.mail.deliver_owed)
+    if ledger.facts("deadline") and not team.store.seats.is_taken(escalation.SEAT):
+        keep = partial(escalation.start_keeper, team)
+        yield Finding(
+            "unkept_deadline", "Nothing keeps the deadlines of mail.", "Use --fix.", fix=keep
+        )
+
+
+def _lead(team: Team) -> Iterator[Finding]:
+    roster = team.roster
+    if roster.made_by_claude_code and team.presence.is_gone(roster.lead, roster):
+        remedy = f"Run `crewpost teams resume {team.name}`, or `crewpost teams delete {team.name}`."
+        yield Finding("orphan_team", "The session that led it has ended.", remedy)
+    if finding := deaf_lead(team):
+        yield finding
+
+
+def _inboxes(team: Team) -> Iterator[Finding]:
+    roster = team.roster
+    members = {names.file_stem(name): name for name in (*roster.members, names.HUMAN)}
+    for stem, mail in team.mail.unread().items():
+        count = sum(not envelope.is_bare_notice(message) for message in mail or ())
+        read = f"Read it with `crewpost read {stem} --team {team.name}`."
+        if stem not in members and count:
+            text = f"{count} unread in the inbox of {stem}, who is no member."
+            yield Finding(
+                "phantom_inbox", text, f"{read} {choices(stem, roster.members, 'members')}"
+            )
+        elif stem not in members and mail is not None:
+            remove = partial(team.store.inboxes.remove, stem)
+            text = f"{stem} is no member, but has an inbox."
+            yield Finding("phantom_inbox", text, "--fix moves it to the ledger.", False, remove)
+        elif count and team.presence.is_gone(members[stem], roster):
+            text = f"{count} unread for {stem}, who is not running."
+            yield Finding("stranded_mail", text, f"Start that member again. Or: {read}")
+
+
+def _owners(team: Team) -> Iterator[Finding]:
+    roster = team.roster
+    for task in team.tasks.all():
+        if task.owner is None or task.status == COMPLETED or task.failed:
+            continue
+        release = partial(team.claims.release, names.HUMAN, task.id, by=names.SYSTEM)
+        remedy = f"Run `crewpost tasks release {task.id} --team {team.name}`."
+        if task.owner in roster.members and team.presence.is_gone(task.owner, roster):
+            text = f"Task {task.id} is owned by {task.owner}, who is not running."
+            yield Finding("dead_owner", text, remedy, fix=release)
+        elif roster.members and task.owner not in (*roster.members, names.HUMAN):
+            text = f"Task {task.id} is owned by {task.owner}, who is no member."
+            yield Finding("dead_owner", text, remedy)
+
+
+def _versions() -> Iterator[Finding]:
+    for name, tested in backends.TESTED_VERSIONS.items():
+        try:
+            said = subprocess.run(
+                [name, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            text = f"{name} is not on PATH, or does not start."
+            yield Finding("missing_cli", text, "Install it if you want such members.", False)
+            continue
+        version = re.search(r"\d+\.\d+\.\d+", said.stdout.decode(errors="replace"))
+        if not (version and version[0] in tested):
+            text = f"{name} {version[0] if version else 'of no known version'} is untested."
+            yield Finding("untested_cli", text, f"If it misbehaves, install {tested[-1]}.", False)

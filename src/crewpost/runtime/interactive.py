@@ -1,0 +1,118 @@
+"""The person's own interactive Claude Code as a member: in this terminal, or in a tmux pane."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from crewpost.backends.base import locate
+from crewpost.errors import BadInput, Conflict, CrewpostError
+from crewpost.protocol import names
+from crewpost.protocol.events import Event
+from crewpost.protocol.roster import OUR_PANE, Roster
+from crewpost.runtime import standing
+from crewpost.store import site_from_environment
+from crewpost.system import processes
+from crewpost.team import roster as rosters
+from crewpost.team.orders import wait_until
+from crewpost.team.sessions import Session
+from crewpost.team.team import Team
+
+_START_SECONDS = 30
+_EARLY_EXIT_SECONDS = 1.5
+
+
+def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
+    """A team that Claude Code has deleted is restored, and one that never was is made."""
+    _claude()
+    site = site_from_environment()
+    if name and not site.restore(name, unless_deleted=True) and not site.open(name):
+        Team.create(name, site=site)
+    team = Team.open(name, site=site)
+    team.presence.require_authority(names.HUMAN, "lead")
+    _refuse_live(team, team.roster.lead)
+    team.presence.sessions.record(team.roster.lead, Session(processes.current(), polls=True))
+    if team.store.ledger.facts("spawned") and not team.orders.running:
+        standing.detach(team.name, [f"--team={team.name}"])
+    become(team, team.roster.lead, arguments)
+
+
+def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
+    """Replace this process with a Claude Code that is the member."""
+    program = _claude()
+    role = f"You are {name}, a member of the team {team.name}. `crewpost brief` prints its state."
+    if name == team.roster.lead:
+        role += " To add a member, run `crewpost spawn NAME --backend claude|codex|gemini`."
+    identity = ["--agent-id", f"{name}@{team.name}", "--agent-name", name, "--team-name", team.name]
+    variables = {
+        "CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1",
+        "CREWPOST_TEAM": team.name,
+        "CREWPOST_MEMBER": name,
+    }
+    # Without these it would take itself for a session's child.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("CLAUDECODE", processes.MARK)}
+    session = Session(processes.current(), polls=True, ours=name != team.roster.lead)
+    team.presence.sessions.record(name, session)
+    team.close()
+    command = [program, *identity, "--append-system-prompt", role, *arguments]
+    os.execve(program, command, inherited | variables)
+
+
+def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, by: str) -> str:
+    """Returns the pane's id, once Claude Code runs in it."""
+    team.presence.require_authority(by, "spawn a member")
+    rosters.check_new_name(name)
+    _claude()
+    [tmux] = locate(["tmux"], os.getcwd(), "Install tmux, or leave out --pane.")
+    last = team.presence.last_run() or {}
+    if last.get("policy", {}).get("deny"):
+        raise BadInput("The team's deny rules would not hold in a pane.", "Leave out --pane.")
+    _refuse_live(team, name)
+    folder = last.get("folder") or team.roster.folder or os.getcwd()
+    rosters.enrol(team.store, [rosters.Joiner(name, rosters.DEFAULT_ROLE, folder, model)])
+    team.store.ledger.drop_fact("spawned", name)
+    # A tmux server that is running already has an environment of its own.
+    variables = site_from_environment().environment() | {"PATH": os.environ.get("PATH", "")}
+    command = ["env", *(f"{key}={value}" for key, value in variables.items())]
+    command += [sys.executable, "-P", "-m", __name__, team.name, name]
+    command += [f"--model={model}"] if model else []
+    place = ["split-window"] if os.environ.get("TMUX") else ["new-session", "-x", "200", "-y", "50"]
+    options = ["-d", "-P", "-F", "#{pane_id}", "-c", folder.replace("#", "##")]
+    opened = subprocess.run(
+        [tmux, *place, *options, f"exec {shlex.join(command)}"], capture_output=True, text=True
+    )
+
+    def is_alive() -> bool:
+        return bool((session := team.presence.sessions.recorded(name)) and session.alive)
+
+    started = not opened.returncode and wait_until(is_alive, _START_SECONDS)
+    if not started or wait_until(lambda: not is_alive(), _EARLY_EXIT_SECONDS):
+        team.shutdowns.clear_up(name)
+        cause = opened.stderr.strip() or "Claude Code exited at once"
+        raise CrewpostError(f"{name} did not start: {cause}.", "See that `claude` runs by itself.")
+    pane = opened.stdout.strip()
+
+    def seat(roster: Roster) -> tuple[Roster, list[Event]]:
+        return roster.with_fields(name, backendType="tmux", tmuxPaneId=pane, **{OUR_PANE: True}), []
+
+    team.store.roster.update(seat)
+    if prompt:
+        team.member(team.roster.lead).send(name, prompt)
+    return pane
+
+
+def _claude() -> str:
+    remedy = "Install Claude Code: `npm install -g @anthropic-ai/claude-code`."
+    return locate(["claude"], os.getcwd(), remedy)[0]
+
+
+def _refuse_live(team: Team, name: str) -> None:
+    team.presence.sessions.discover(roster := team.roster)
+    if name in team.presence.running(roster) or team.presence.is_listening(name):
+        raise Conflict(f"{name} is running already.", "Use that one, or end it first.")
+
+
+if __name__ == "__main__":
+    become(Team.open(sys.argv[1]), sys.argv[2], sys.argv[3:])

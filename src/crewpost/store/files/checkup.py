@@ -1,0 +1,110 @@
+"""Damage and leftovers in a Claude folder."""
+
+import glob
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from crewpost.errors import CrewpostError
+from crewpost.protocol import names, task
+from crewpost.store.contract import Change, Finding
+from crewpost.store.files import disk
+from crewpost.store.files.locks import STALE_SECONDS, NativeLock
+
+if TYPE_CHECKING:
+    from crewpost.store.files.site import FileSite, FileStore
+
+
+def of_team(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
+    folders = store.team_folder, f"{store.team_folder}/inboxes", store.task_folder
+    for folder in folders:
+        for name in sorted(disk.list_folder(folder)):
+            if finding := _lock(f"{folder}/{name}"):
+                yield finding
+    yield from _torn(store)
+    yield from _split(site, store)
+
+
+def of_site(site: "FileSite") -> Iterator[Finding]:
+    """Deleted teams whose work or mail is left."""
+    teams = {names.fold_team(name) for name in site.names()}
+    for name in sorted(disk.list_folder(f"{site.claude}/tasks")):
+        if names.fold_team(name) not in teams and (store := site.open_task_list(name)):
+            unfinished = [t for t in store.tasks.all().values() if t.status != task.COMPLETED]
+            restorable = store.ledger.fact("roster")
+            store.close()
+            if count := sum(not each.hidden for each in unfinished):
+                look = f"`crewpost tasks list --team {name}`"
+                remedy = f"Run `crewpost teams resume {name}`." if restorable else f"See {look}."
+                text = f"The task list {name} has {count} open, and no team."
+                yield Finding("orphan_tasks", text, remedy, problem=False)
+
+
+def _lock(path: str) -> Finding | None:
+    # The task folder's own `.lock` is the thing that is locked, not a lock.
+    if not path.endswith((".json.lock", ".lock.lock")):
+        return None
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return None
+    if time.time() - status.st_mtime < STALE_SECONDS:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        text = f"The lock {path} is stale."
+    else:
+        text = f"{path} is a file, which shuts Claude Code out for good."
+    return Finding("stale_lock", text, "Remove it.", fix=partial(_unlock, path))
+
+
+def _unlock(path: str) -> None:
+    # Taking it breaks it only if it is stale still, and waits for a program that holds the file.
+    with NativeLock(path):
+        if os.path.isfile(path):
+            os.unlink(path)
+
+
+def _torn(store: "FileStore") -> Iterator[Finding]:
+    salvage = "--fix keeps what is whole, and sets the damaged bytes aside."
+    config = f"{store.team_folder}/config.json"
+    files: list[tuple[str, type, Callable[[], object]]] = []
+    files.append((config, dict, partial(store.roster.update, lambda roster: (roster, []))))
+    for name in store.inboxes.names():
+        path = f"{store.team_folder}/inboxes/{name}.json"
+        files.append((path, list, partial(store.inboxes.prune, name, set())))
+    for path in glob.glob(f"{glob.escape(store.task_folder)}/[0-9]*.json"):
+        task_id = os.path.basename(path).removesuffix(".json")
+        if task.is_id(task_id):
+            files.append((path, dict, partial(store.tasks.update, task_id, Change)))
+    for path, shape, fix in files:
+        try:
+            snapshot = disk.load(path, shape)
+        except CrewpostError as error:
+            yield Finding("unreadable_file", error.cause, error.remedy)
+            continue
+        if snapshot and snapshot.value is None:
+            yield Finding("torn_file", f"{path} is not valid.", salvage, fix=fix)
+        elif snapshot and not disk.is_plain_utf8(snapshot.data):
+            text = f"{path} has a byte-order mark or is not UTF-8, so Claude Code may discard it."
+            yield Finding("torn_file", text, "--fix saves it as plain UTF-8.", fix=fix)
+        elif snapshot is None and path == config:
+            text = f"{store.team_folder} has inboxes but no config, so it is no live team."
+            remedy = "Read its mail with `crewpost read NAME`, then `crewpost teams delete` it."
+            yield Finding("orphan_team", text, remedy)
+
+
+def _split(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
+    own = os.path.basename(store.team_folder)
+    for other in site.names():
+        if other == own or names.fold_team(other) != names.fold_team(own):
+            continue
+        folder = f"{site.claude}/teams/{other}"
+        text = f"The team also has the folder {folder}, under another spelling."
+        if os.path.exists(f"{folder}/config.json"):
+            yield Finding("split_team", text, "Each has a roster: delete the one not in use.")
+        else:
+            remedy = f"--fix moves its mail to {own}."
+            yield Finding("split_team", text, remedy, fix=partial(store.absorb, folder))

@@ -1,0 +1,43 @@
+"""Which team a caller means, when it names none."""
+
+import os
+from contextlib import closing, suppress
+
+from crewpost.errors import BadInput, CrewpostError, NotFound, choices
+from crewpost.store.contract import Site
+from crewpost.team import settings
+from crewpost.team.sessions import Sessions
+
+
+def team_name(stated: str | None, site: Site) -> str:
+    if name := stated or settings.get("core.default_team").value:
+        return str(name)
+    teams = list(site.names())
+    if not teams:
+        raise NotFound(
+            "There are no teams.",
+            "Start one with `crewpost run FILE` or `crewpost teams create NAME`.",
+        )
+    nearby = teams if len(teams) == 1 else _nearby(teams, site)
+    if len(nearby) != 1:
+        raise BadInput(
+            "There is more than one team.",
+            f"Name one with --team or CREWPOST_TEAM. {choices('', teams, 'teams')}",
+        )
+    return nearby[0]
+
+
+def _nearby(teams: list[str], site: Site) -> list[str]:
+    """This Claude Code session's team, or else those that a live one leads in this folder."""
+    led_here = []
+    for name in teams:
+        with suppress(CrewpostError):
+            if store := site.open(name):
+                with closing(store):
+                    roster, sessions = store.roster.read(), Sessions(store)
+                    if sessions.member_here(roster):
+                        return [name]
+                    lead = sessions.of(roster.lead, roster)
+                    if lead and lead.alive and roster.folder == os.getcwd():
+                        led_here.append(name)
+    return led_here

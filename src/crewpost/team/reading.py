@@ -1,0 +1,84 @@
+"""Reading mail as a person does: with filters, history, and a cursor for what others consumed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from crewpost.protocol import envelope, stamps
+from crewpost.protocol.envelope import Message
+from crewpost.protocol.events import MESSAGE
+
+if TYPE_CHECKING:
+    from crewpost.team.team import Team
+
+
+class Query(NamedTuple):
+    sender: str | None = None
+    since: float | None = None
+    limit: int | None = None
+    """Only the latest so many. The rest stay unread."""
+    everything: bool = False
+    """Handled mail too."""
+    since_last_seen: bool = True
+    """Also what another reader has marked as read since the viewer last looked."""
+    mark: bool = True
+    move_cursor: bool = True
+    timeout: float = 0
+
+    def fits(self, message: Message) -> bool:
+        if self.sender and self.sender.lower() != message.sender.lower():
+            return False
+        return self.since is None or (stamps.seconds(message.timestamp) or 0) >= self.since
+
+
+@contextmanager
+def read(team: "Team", name: str, viewer: str, query: Query) -> Iterator[list[Message]]:
+    """What is shown is marked, and the cursor moved, only if the block ends cleanly."""
+    ledger = team.store.ledger
+    cursor = {"at": ledger.now(), "seq": ledger.last_seq()}
+    earlier = _history(team, name) if query.everything else []
+    if query.since_last_seen and not query.everything:
+        earlier = missed(team, name, viewer)
+    earlier = list(filter(query.fits, earlier))
+    timeout, wanted = 0 if earlier else query.timeout, query.fits
+    if query.limit is not None:
+        latest = (earlier + team.mail.peek(name, timeout, wanted))[::-1][: query.limit]
+        ids = {message.id for message in latest}
+        earlier, timeout = [message for message in earlier if message.id in ids], 0
+
+        def wanted(message: Message) -> bool:
+            return message.id in ids
+
+    if query.mark:
+        with team.mail.receive(name, timeout, wanted) as unread:
+            yield earlier + unread
+    else:
+        yield earlier + team.mail.peek(name, timeout, wanted)
+    if query.move_cursor and not (query.sender or query.since or query.limit):
+        ledger.set_fact("seen", f"{name}/{viewer}", cursor)
+
+
+def missed(team: "Team", name: str, viewer: str) -> list[Message]:
+    cursor = team.store.ledger.fact("seen", f"{name}/{viewer}")
+    if cursor is None:
+        return []
+    since = stamps.iso(cursor["at"])
+    kept = team.store.inboxes.peek(name, handled_too=True)
+    newer = [m for m in kept if m.entry.get("read") is True and m.timestamp > since]
+    if newer and viewer == name:
+        events = team.store.ledger.events(cursor["seq"], ["mail_handled"])
+        ours = {
+            key for event in events if event.type == "mail_handled" for key in event.data["ids"]
+        }
+        return [message for message in newer if message.id not in ours]
+    return newer
+
+
+def _history(team: "Team", name: str) -> list[Message]:
+    """Handled mail, from the ledger and the inbox."""
+    events = (e for e in team.store.ledger.events(0, [name]) if e.target == name)
+    logged = [envelope.read(e.data, e.ref or "") for e in events if e.type == MESSAGE]
+    known = {m.id: m for m in (*logged, *team.store.inboxes.peek(name, handled_too=True))}
+    unread = {message.id for message in team.mail.peek(name)}
+    handled = (message for message in known.values() if message.id not in unread)
+    return sorted(handled, key=lambda message: stamps.seconds(message.timestamp) or 0)

@@ -1,0 +1,114 @@
+"""Defaults from the environment, the project's `.atm.toml` and the user's atm settings."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from crewpost.errors import BadInput
+from crewpost.protocol import limits
+from crewpost.protocol.jsontext import Record
+
+PROJECT_FILE = ".atm.toml"
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+class Known(NamedTuple):
+    kind: type | tuple[type, ...]
+    variables: tuple[str, ...] = ()
+    users_only: bool = False
+    """It names a command, which a checked-out repository must not be able to do."""
+
+
+KNOWN = {
+    "core.default_team": Known(str, ("CREWPOST_TEAM", "ATM_TEAM")),
+    "core.identity": Known(str, ("CREWPOST_MEMBER", "ATM_IDENTITY")),
+    "messaging.offline_action": Known(str),
+    "retention.max_age": Known((str, int)),
+    "retention.max_count": Known(int),
+    "escalation.within": Known((str, int, float)),
+    "escalation.notify": Known(str, ("CREWPOST_NOTIFY",), users_only=True),
+}
+
+
+class Setting(NamedTuple):
+    value: Any = None
+    source: str = "default"
+    """A variable's name, or a file's path."""
+
+    @property
+    def from_file(self) -> bool:
+        return os.sep in self.source
+
+
+def get(key: str) -> Setting:
+    known = KNOWN[key]
+    for variable in known.variables:
+        if value := os.environ.get(variable, "").strip():
+            return Setting(value, variable)
+    table, name = key.split(".")
+    for path, content in _files(project_too=not known.users_only):
+        if (stated := _table(path, content, table).get(name)) is not None:
+            if not isinstance(stated, known.kind):
+                raise BadInput(f"{path}: {key} has the wrong type.", "Mend it, or remove it.")
+            return Setting(stated.strip() if isinstance(stated, str) else stated, path)
+    return Setting()
+
+
+def aliases() -> dict[str, Setting]:
+    found: dict[str, Setting] = {}
+    for path, content in _files():
+        for alias, address in _table(path, content, "aliases").items():
+            found.setdefault(alias.lower(), Setting(str(address).strip(), path))
+    return found
+
+
+def seconds(text: object) -> float:
+    """A duration such as `90`, `10m` or `7d`."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?) ?([smhdw]?)", str(text).strip().lower())
+    if not match:
+        raise BadInput(f"{text!r} is not a duration.", "Write it like 90s, 10m, 12h or 7d.")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def read_toml(path: str) -> Record:
+    import tomllib
+
+    try:
+        if os.path.getsize(path) > limits.FILE_BYTES:
+            raise BadInput("It is over the limit of 256 MiB.", "Is this the right file?")
+        with open(path, encoding="utf-8-sig") as file:
+            return tomllib.loads(file.read())
+    except OSError as error:
+        raise BadInput(f"{error.strerror}.", "Check the path.") from None
+    except UnicodeDecodeError:
+        raise BadInput("It is not UTF-8, as TOML must be.", "Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"It is not valid TOML: {error}.", "Mend that line.") from None
+
+
+def _files(*, project_too: bool = True) -> Iterator[tuple[str, Record]]:
+    users = os.path.join(os.environ.get("ATM_HOME") or "~", ".config/atm/config.toml")
+    for path in (project_too and _project_file(), os.path.expanduser(users)):
+        if path and os.path.isfile(path):
+            try:
+                yield path, read_toml(path)
+            except BadInput as error:
+                raise BadInput(f"{path}: {error.cause}", error.remedy) from None
+
+
+def _project_file() -> str | None:
+    folder = os.getcwd()
+    while not os.path.isfile(path := os.path.join(folder, PROJECT_FILE)):
+        if os.path.exists(f"{folder}/.git") or folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return path
+
+
+def _table(path: str, content: Record, name: str) -> Record:
+    table: object = next((value for key, value in content.items() if key.lower() == name), {})
+    if not isinstance(table, dict):
+        raise BadInput(f"{path}: {name} is not a table.", f"Write it as [{name}].")
+    return {key.lower(): value for key, value in table.items()}

@@ -1,0 +1,128 @@
+"""Bringing a team back after its lead's session, and clearing away its dead."""
+
+import os
+import uuid
+from typing import NamedTuple
+
+from crewpost.errors import Conflict
+from crewpost.protocol import names, stamps
+from crewpost.protocol.events import Event
+from crewpost.protocol.roster import Roster
+from crewpost.store import site_from_environment
+from crewpost.team import choosing, sessions, settings
+from crewpost.team import roster as rosters
+from crewpost.team.mail import Draft
+from crewpost.team.team import Team
+
+_KEPT_HANDLED = 10
+
+
+class Resumed(NamedTuple):
+    team: str
+    restored: bool
+    """Its folder was gone, and came back from the ledger."""
+    session: str | None
+    reset: list[str]
+    told: list[str]
+    inside_session: bool
+
+
+def resume(
+    name: str | None, *, session: str | None = None, text: str | None = None, force: bool = False
+) -> Resumed:
+    site = site_from_environment()
+    name = choosing.team_name(name, site)
+    restored = site.restore(name)
+    team = Team.open(name, site=site)
+    team.presence.require_authority(names.HUMAN, "resume a team")
+    team.presence.sessions.discover(roster := team.roster)
+    lead = team.presence.sessions.of(roster.lead, roster)
+    inside = team.presence.sessions.member_here(roster) == roster.lead
+    if lead and lead.alive and not (inside or force):
+        raise Conflict(
+            f"The lead of {team.name} is running, in process {lead.process.pid}.",
+            "End that session first, or add --force.",
+        )
+    session = session or sessions.id_here() or (roster.lead_session and str(uuid.uuid4()))
+    stale = _bury_stale(team, roster)
+
+    def rebind(current: Roster) -> tuple[Roster, list[Event]]:
+        for member in stale:
+            current = current.with_fields(member, isActive=False)
+        record = current.record | ({"leadSessionId": session} if session else {})
+        if not inside:
+            record.pop("leadProcess", None)
+        resumed = Event("team_resumed", names.HUMAN, None, {"session": session, "reset": stale})
+        return Roster(record, current.team), [resumed]
+
+    roster = team.store.roster.update(rebind)
+    if not (lead and lead.alive):
+        team.store.ledger.drop_fact("session", roster.lead)
+    others = [
+        m for m in roster.members if m != roster.lead and not team.presence.is_gone(m, roster)
+    ]
+    notice = text or "The lead has a new session, and may have lost its context."
+    team.mail.send(roster.lead if text else names.SYSTEM, [Draft(m, notice) for m in others])
+    live = bool(sessions.id_here() or os.environ.get("CLAUDECODE"))
+    return Resumed(team.name, restored, session, stale, others, live)
+
+
+def _bury_stale(team: Team, roster: Roster) -> list[str]:
+    """Claude Code's teammates that are not known to run. The dead stay known to be dead."""
+    stale = []
+    for name in roster.members:
+        session = team.presence.sessions.of(name, roster)
+        if name != roster.lead and roster.is_native(name) and not (session and session.alive):
+            stale.append(name)
+            if session:
+                team.presence.sessions.record(name, session._replace(ended=True))
+    return stale
+
+
+def clean_up(
+    team: Team, only: str | None = None, *, force: bool = False, dry_run: bool = False
+) -> tuple[list[str], dict[str, str]]:
+    """Remove the members known to be dead. Returns those, and the state of each that is kept.
+
+    With `force`, also the one named `only` if its state is not known.
+    """
+    team.presence.require_authority(names.HUMAN, "remove members")
+    team.presence.sessions.discover(roster := team.roster)
+    wanted = [rosters.resolve(only, roster)] if only else list(roster.members)
+    running = team.presence.running(roster)
+    removed, kept = [], {}
+    for name in wanted:
+        forced = force and only and name not in running and not team.presence.is_listening(name)
+        if roster.leads(name) or not (forced or team.presence.is_gone(name, roster)):
+            kept[name] = "the lead" if roster.leads(name) else team.presence.state(name, roster)
+        else:
+            removed.append(name)
+    for name in [] if dry_run else removed:
+        team.shutdowns.clear_up(name)
+        team.store.inboxes.remove(name)
+    return removed, kept
+
+
+def apply_retention(team: Team, *, dry_run: bool = False) -> dict[str, int]:
+    """Move old handled mail from the inboxes to the ledger. Returns how much, by inbox."""
+    age, count = (settings.get(f"retention.{key}").value for key in ("max_age", "max_count"))
+    oldest = team.store.ledger.now() - settings.seconds(age) if age else 0
+    most = _KEPT_HANDLED if count is None and not age else count
+    team.presence.sessions.discover(roster := team.roster)
+    moved = {}
+    for name in team.store.inboxes.names():
+        if roster.is_native(name) and not team.presence.is_gone(name, roster):
+            continue  # only an inbox's reader removes from it
+        mail = team.store.inboxes.peek(name, handled_too=True)
+        handled = [message for message in mail if message.entry.get("read") is True][::-1]
+        doomed = {
+            message.id
+            for rank, message in enumerate(handled)
+            if (most is not None and rank >= most)
+            or (stamps.seconds(message.timestamp) or oldest) < oldest
+        }
+        if doomed:
+            moved[name] = len(doomed)
+            if not dry_run:
+                team.store.inboxes.prune(name, doomed)
+    return moved

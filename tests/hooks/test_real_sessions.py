@@ -1,0 +1,236 @@
+"""The real interactive CLIs under tmux, with the hooks. Only the model is scripted."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from crewpost import Team
+from support import agents, native
+from support.model import Call, Say, shell, team_tool
+from support.project import PROGRAM, crewpost, crewpost_json, requests, state_of, until
+from support.terminal import Terminal
+
+pytestmark = pytest.mark.agents
+
+OLD, NEW = "claude-2.1.37", "claude"
+MANUAL = "--permission-mode default"
+PAGE = (Path(__file__).parents[2] / "docs/claude-code.md").read_text()
+
+
+@pytest.fixture(params=[OLD, NEW])
+def version(request, model, tmp_path, monkeypatch):
+    for name, value in agents.set_up(request.param, tmp_path / "bin", model.url).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", "1")
+    return request.param
+
+
+def mail(version, to, text):
+    if version == NEW:
+        return Call("SendMessage", {"to": to, "message": text, "summary": "Mail"})
+    return Call(
+        "SendMessage", {"type": "message", "recipient": to, "content": text, "summary": "Mail"}
+    )
+
+
+def lead(project, team="crew"):
+    return Terminal(f"{shlex.join(PROGRAM)} lead {team} -- {MANUAL}", project.folder)
+
+
+def own_session(project, model, version):
+    """Claude Code as people start it, with a team."""
+    if version == OLD:
+        model.script("team-lead", Call("TeamCreate", {"team_name": "crew"}))
+    model.script("team-lead", Say("READY"))
+    return Terminal(
+        f"claude {MANUAL} --teammate-mode tmux 'You are team-lead, a member.'", project.folder
+    )
+
+
+def from_the_page(start):
+    [line] = re.findall(rf"^crewpost ({start}.*)$", PAGE, re.MULTILINE)[:1]
+    return shlex.split(line)
+
+
+def hears(model, member, text):
+    until(lambda: model.times_heard(member, text))
+
+
+def test_s15_the_standing_pair(project, model, version, codex):
+    crewpost(*from_the_page("init"))
+    with own_session(project, model, version) as terminal:
+        terminal.wait_for("READY")
+        team = crewpost_json(*from_the_page("spawn"), cwd=project.folder)["team"]
+        model.script("team-lead", mail(version, "reviewer", "FIRST-DIFF"), Say("ASKED"))
+        model.script("reviewer", shell("touch checked"), Say("FIRST-VERDICT"))
+        terminal.type("Have it reviewed.")
+        crewpost("approve", until(lambda: crewpost_json("requests"))[0]["id"])
+        if version == OLD:  # it has put up its own dialog too
+            terminal.wait_for("touch checked")
+            terminal.press("Enter")
+        hears(model, "team-lead", "FIRST-VERDICT")
+        terminal.type("/exit")
+        terminal.wait_for("EXITED-WITH")
+    assert (project / "checked").exists()
+    assert model.times_heard("team-lead", "FIRST-VERDICT") == 1
+    assert len(model.requests["reviewer"]) == 2
+    if version == NEW:
+        assert Team.names() == []
+        until(lambda: Team.history_of(team) and not native_run_is_up(team))
+
+    model.script("team-lead", mail(version, "reviewer", "SECOND-DIFF"), Say("ASKED"))
+    model.script("reviewer", Say("SECOND-VERDICT"))
+    with lead(project, team) as terminal:
+        terminal.wait_for("team-lead")
+        terminal.type("Once more.")
+        hears(model, "team-lead", "SECOND-VERDICT")
+        assert "FIRST-DIFF" in model.heard("reviewer")
+        assert "FIRST-VERDICT" in crewpost(*from_the_page("log")).stdout
+        model.script("reviewer", team_tool("answer_shutdown", approve=True))
+        crewpost(*from_the_page("stop"))
+        assert [m["state"] for m in crewpost_json("members")["members"]] == ["running"]
+
+
+def native_run_is_up(team):
+    return not any(event["type"] == "run_ended" for event in Team.history_of(team).events())
+
+
+def test_the_lead_answers_a_spawned_member_in_its_own_dialog(project, model, version, acp):
+    with lead(project) as terminal:
+        terminal.wait_for("team-lead")
+        assert "running already" in crewpost("lead", "crew", status=1).stderr
+        crewpost("spawn", "ada", "--backend", "acp", "--command", "acp-agent", cwd=project.folder)
+        model.script("ada", shell("touch from-the-dialog"), Say("MADE-IT"))
+        crewpost("send", "ada", "Make it.", "--as", "team-lead")
+        terminal.wait_for("touch from-the-dialog")
+        terminal.press("Enter")
+        hears(model, "team-lead", "MADE-IT")
+        terminal.type("/exit")
+        terminal.wait_for("EXITED-WITH")
+    assert (project / "from-the-dialog").exists()
+    assert (state_of("team-lead"), state_of("ada")) == ("dead", "idle")
+
+
+def test_a_pane_asks_crewpost_and_a_burst_is_neither_lost_nor_doubled(
+    project, model, version, team
+):
+    (native.claude_folder() / "settings.json").write_text(
+        '{"permissions": {"defaultMode": "default"}}'
+    )
+    with Terminal("true", project.folder) as terminal:
+        inside = {"env": os.environ | terminal.variables(), "cwd": project.folder}
+        native.edit(
+            native.config(),
+            members=[team.roster.members["team-lead"] | {"cwd": str(project.folder)}],
+        )
+        model.script("ada", shell("touch asked"), Say("MADE-IT"))
+        crewpost("spawn", "ada", "--pane", "--prompt", "Make it.", **inside)
+        assert "running already" in crewpost("spawn", "ada", "--pane", status=1, **inside).stderr
+        crewpost("approve", until(requests)[0].id)
+        until((project / "asked").exists)
+
+        until(lambda: len(model.requests["ada"]) == 2)
+        model.script("ada", *(mail(version, "team-lead", f"BACK-{n}.") for n in range(10)))
+        receipts = [team.member().send("ada", f"BURST-{n}.") for n in range(100)]
+        until(lambda: all(model.times_heard("ada", f"BURST-{n}.") for n in (0, 99)))
+        until(lambda: "BACK-9." in native.inbox("team-lead").read_text())
+        assert {model.times_heard("ada", f"BURST-{n}.") for n in range(100)} == {1}
+        back = [
+            m["text"] for m in crewpost_json("read", "--as", "team-lead") if m["kind"] == "text"
+        ]
+        assert back == [f"BACK-{n}." for n in range(10)]
+        assert team.receipts.wait(receipts[-1].id, "delivered", 10).stage == "delivered"
+
+        agent = team.presence.sessions.recorded("ada").process
+        crewpost("stop", "ada", "--grace", 1)
+        assert (agent.alive, state_of("ada")) == (False, None)
+
+
+def test_a_teammate_of_claude_codes_own_is_answered_or_said_to_want_a_signature(
+    project, model, version
+):
+    crewpost("init")
+    wanted = {"description": "Help", "prompt": "You are ada, a member.", "name": "ada"}
+    old = {"subagent_type": "general-purpose", "team_name": "crew"}
+    model.script("ada", shell("touch asked"), Say("Done."))
+    with own_session(project, model, version) as terminal:
+        terminal.wait_for("READY")
+        model.script(
+            "team-lead", Call("Agent", wanted) if version == NEW else Call("Task", wanted | old)
+        )
+        terminal.type("Get help.")
+        [request] = until(lambda: crewpost_json("requests"))
+        if version == OLD:
+            crewpost("approve", request["id"])
+        else:
+            assert "signed" in crewpost("approve", request["id"], status=1).stderr
+            terminal.wait_for("touch asked")
+            terminal.press("Enter")
+        until((project / "asked").exists)
+        assert {m["state"] for m in crewpost_json("members")["members"]} <= {
+            "running",
+            "busy",
+            "idle",
+        }
+
+
+def test_s18_the_lead_is_briefed_after_a_compaction(project, model, version, team, ada):
+    crewpost("init")
+    with lead(project) as terminal:
+        terminal.wait_for("team-lead")
+        model.script("team-lead", Say("FIRST"), Say("<summary>Nothing yet.</summary>"))
+        terminal.type("Hello.")
+        terminal.wait_for("FIRST")
+        assert model.times_heard("team-lead", "- ada: ") == 1
+        team.tasks.add("ADDED-MEANWHILE")
+        terminal.type("/compact")
+        terminal.wait_for("ompacted")
+        terminal.type("Go on.")
+        hears(model, "team-lead", "ADDED-MEANWHILE")
+
+
+@pytest.mark.parametrize("vendor", ["codex", "gemini"])
+def test_another_vendors_session_gets_its_mail_once(
+    project, model, vendor, ada, request, monkeypatch
+):
+    request.getfixturevalue(vendor)
+    crewpost("init")
+    if vendor == "codex":
+        with open(Path.home() / ".codex/config.toml", "a") as settings:
+            settings.write(
+                f'[projects.{json.dumps(str(project.folder))}]\ntrust_level = "trusted"\n'
+            )
+    crewpost("send", "ada", "BEFORE-THE-START")
+    with Terminal(f"CREWPOST_MEMBER=ada {vendor}", project.folder) as terminal:
+        try:
+            if vendor == "codex":
+                terminal.wait_for("rust all")
+                terminal.press("2")
+                terminal.press("Enter")
+            terminal.wait_for("scripted" if vendor == "codex" else "Type your message")
+
+            def mails_meanwhile():
+                crewpost("send", "ada", "DURING-THE-TURN")
+                return Say("FIRST")
+
+            model.script("ada", mails_meanwhile, Say("SECOND"))
+            terminal.type("You are ada, a member.")
+            terminal.wait_for("SECOND")
+            assert state_of("ada") == "running"
+            assert "reads the inbox" in crewpost("read", "--as", "ada", status=1).stderr
+            crewpost("send", "ada", "WHILE-IDLE")
+            if vendor == "gemini":
+                terminal.type("Anything new?")
+            hears(model, "ada", "WHILE-IDLE")
+            texts = ["[PENDING ACTION] BEFORE-THE-START", "DURING-THE-TURN", "WHILE-IDLE"]
+            assert [model.times_heard("ada", text) for text in texts] == [1, 1, 1]
+            terminal.type("/quit")
+            until(lambda: state_of("ada") in ("stopped", "dead"))
+        finally:
+            if vendor == "codex":
+                subprocess.run(["codex", "app-server", "daemon", "stop"], timeout=30)
