@@ -47,6 +47,7 @@ ROWS = [
     Row("CLI send", "command_send", "cc-team", 2),
     Row("CLI read", "command_read", "cc-team", 2),
     Row("CLI send, beside Rust", "command_send", "hcom", None),
+    Row("A hook that finds no mail, beside `python -c pass`", "hook", "python", 1 / 2),
     Row("Add, claim and complete among 2,000 tasks", "task_cycle 2000", "cc-team", 5),
     Row("List the ready among 2,000 tasks", "list_ready 2000", "clawteam", 5),
     Row("Run 400 commands of 50 ms, 8 at a time", "task_graph 400", "make", 1 / 1.2),

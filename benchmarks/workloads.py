@@ -185,12 +185,31 @@ def task_graph(runner, size):
     return timings
 
 
+def hook(side):
+    """The installed hook, in a session that is a member and has no mail."""
+    command = [sys.executable, "-c", "pass"]
+    options = {"input": b'{"session_id": "bench"}', "check": True, "capture_output": True}
+    if side == "crewpost":
+        from crewpost import Team
+
+        Team.create("bench").join("ada")
+        time.sleep(0.1)
+        options["env"] = os.environ | {"CREWPOST_MEMBER": "ada"}
+        command = [sys.executable, "-P", "-m", "crewpost", "hook", "claude"]
+        assert b"You are ada" in subprocess.run([*command, "SessionStart"], **options).stdout
+        command.append("PostToolUse")
+    timings = []
+    for _ in range(40):
+        assert not clock(timings, lambda: subprocess.run(command, **options)).stdout
+    return timings
+
+
 def main(side, workload, *arguments):
     assert not os.listdir(Path.home()), "start this through run.py, which gives it an empty home"
     workloads = globals()
     if workload in ("tool_call", "member_memory"):
         workloads = vars(importlib.import_module("tools"))
-    elif workload != "task_graph":
+    elif workload not in ("task_graph", "hook"):
         side = importlib.import_module(f"sides.{side.replace('-', '_')}_side").Side()
     print(json.dumps(workloads[workload](side, *map(int, arguments))))
 

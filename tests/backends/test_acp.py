@@ -29,6 +29,12 @@ def test_an_agent_that_breaks_its_word_to_ask_is_stopped(project, acp):
     assert "without asking" in project.run(status=1)["a"]["reason"]
 
 
+def test_an_answer_of_the_wrong_shape_fails_that_member_and_not_the_run(project):
+    agent = """read line; echo '{"id": 1, "result": {"agentCapabilities": [1]}}'; read line"""
+    project.write(member_text("ada", "acp", command=["sh", "-c", agent]) + ONCE)
+    assert "could not be read" in project.run(status=1).summary["members"][0]["detail"]
+
+
 def test_a_third_partys_backend_plugs_in_by_entry_point(project, acp, home, monkeypatch):
     (home / "theirs.py").write_text(
         "from crewpost.backends.acp import AcpBackend\n"

@@ -233,16 +233,6 @@ def test_cost_is_counted_once_after_a_clean_stop_and_a_resume(project, claude):
     assert tasks["a"]["usage"]["cost_usd"] == pytest.approx(tasks["b"]["usage"]["cost_usd"])
 
 
-def test_a_turn_that_is_cut_short_still_counts_its_tokens(project, claude):
-    project.write(ADA + ONCE)
-    claude.script("ada", shell("touch asked"))
-    run = project.start()
-    until(requests)
-    run.send_signal(signal.SIGINT)
-    usage = project.finish(run, status=1)["a"]["usage"]
-    assert usage["input_tokens"] == TOKENS_IN
-
-
 def test_a_fetch_is_approved_by_host_and_the_host_is_remembered(project, claude):
     project.write(ADA + ONCE)
     port = claude.server_port

@@ -194,6 +194,17 @@ def test_a_crash_restarts_the_member_with_its_conversation(project, model, backe
     assert not (project / "asked").exists()
 
 
+def test_a_turn_that_is_cut_short_counts_against_the_caps(project, model, backend):
+    project.write(ada(backend) + ONCE)
+    model.script("ada", team_tool("roster"), team_tool("roster"), shell("touch asked"))
+    run = project.start()
+    until(requests)
+    run.send_signal(signal.SIGINT)
+    usage = project.finish(run, status=1)["a"]["usage"]
+    assert usage["input_tokens"] >= 2 * TOKENS_IN
+    assert bool(usage["cost_usd"]) == (backend == "claude")
+
+
 def test_relayed_text_stays_text(project, model, backend, team):
     (project / "secret.txt").write_text("SECRET-BODY")
     project.write(ada(backend))

@@ -4,20 +4,24 @@ import json
 import os
 import re
 import shlex
+import signal
 import subprocess
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from crewpost import Team
 from support import agents, native
-from support.model import Call, Say, shell, team_tool
+from support.model import Call, Say, held, shell, team_tool
 from support.project import PROGRAM, crewpost, crewpost_json, requests, state_of, until
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.agents
 
 OLD, NEW = "claude-2.1.37", "claude"
+LIVE = ("running", "busy", "idle")
 MANUAL = "--permission-mode default"
 PAGE = (Path(__file__).parents[2] / "docs/claude-code.md").read_text()
 
@@ -57,6 +61,15 @@ def from_the_page(start):
     return shlex.split(line)
 
 
+@contextmanager
+def holding_still(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def hears(model, member, text):
     until(lambda: model.times_heard(member, text))
 
@@ -71,8 +84,7 @@ def test_s15_the_standing_pair(project, model, version, codex):
         terminal.type("Have it reviewed.")
         crewpost("approve", until(lambda: crewpost_json("requests"))[0]["id"])
         if version == OLD:  # it has put up its own dialog too
-            terminal.wait_for("touch checked")
-            terminal.press("Enter")
+            terminal.confirm("touch checked")
         hears(model, "team-lead", "FIRST-VERDICT")
         terminal.type("/exit")
         terminal.wait_for("EXITED-WITH")
@@ -81,7 +93,7 @@ def test_s15_the_standing_pair(project, model, version, codex):
     assert len(model.requests["reviewer"]) == 2
     if version == NEW:
         assert Team.names() == []
-        until(lambda: Team.history_of(team) and not native_run_is_up(team))
+        until(lambda: has_ended(team))
 
     model.script("team-lead", mail(version, "reviewer", "SECOND-DIFF"), Say("ASKED"))
     model.script("reviewer", Say("SECOND-VERDICT"))
@@ -93,11 +105,11 @@ def test_s15_the_standing_pair(project, model, version, codex):
         assert "FIRST-VERDICT" in crewpost(*from_the_page("log")).stdout
         model.script("reviewer", team_tool("answer_shutdown", approve=True))
         crewpost(*from_the_page("stop"))
-        assert [m["state"] for m in crewpost_json("members")["members"]] == ["running"]
+        assert (state_of("reviewer", team), state_of("team-lead", team) in LIVE) == (None, True)
 
 
-def native_run_is_up(team):
-    return not any(event["type"] == "run_ended" for event in Team.history_of(team).events())
+def has_ended(team):
+    return any(event["type"] == "run_ended" for event in Team.history_of(team).events())
 
 
 def test_the_lead_answers_a_spawned_member_in_its_own_dialog(project, model, version, acp):
@@ -107,8 +119,7 @@ def test_the_lead_answers_a_spawned_member_in_its_own_dialog(project, model, ver
         crewpost("spawn", "ada", "--backend", "acp", "--command", "acp-agent", cwd=project.folder)
         model.script("ada", shell("touch from-the-dialog"), Say("MADE-IT"))
         crewpost("send", "ada", "Make it.", "--as", "team-lead")
-        terminal.wait_for("touch from-the-dialog")
-        terminal.press("Enter")
+        terminal.confirm("touch from-the-dialog")
         hears(model, "team-lead", "MADE-IT")
         terminal.type("/exit")
         terminal.wait_for("EXITED-WITH")
@@ -157,26 +168,26 @@ def test_a_teammate_of_claude_codes_own_is_answered_or_said_to_want_a_signature(
     crewpost("init")
     wanted = {"description": "Help", "prompt": "You are ada, a member.", "name": "ada"}
     old = {"subagent_type": "general-purpose", "team_name": "crew"}
-    model.script("ada", shell("touch asked"), Say("Done."))
+    gate = threading.Event()
+    model.script("ada", held(gate, shell("touch asked")), Say("Done."))
     with own_session(project, model, version) as terminal:
         terminal.wait_for("READY")
         model.script(
             "team-lead", Call("Agent", wanted) if version == NEW else Call("Task", wanted | old)
         )
         terminal.type("Get help.")
-        [request] = until(lambda: crewpost_json("requests"))
-        if version == OLD:
-            crewpost("approve", request["id"])
-        else:
-            assert "signed" in crewpost("approve", request["id"], status=1).stderr
-            terminal.wait_for("touch asked")
-            terminal.press("Enter")
+        until(lambda: model.requests["ada"])
+        team = Team.open()
+        paused = team.presence.sessions.recorded("team-lead").process
+        with holding_still(paused.pid):  # or 2.1.358 takes the request before we see it
+            gate.set()
+            [request] = until(team.requests.open)
+            answered = crewpost("approve", request.id, status=int(version == NEW))
+        if version == NEW:
+            assert "signed" in answered.stderr
+            terminal.confirm("touch asked")
         until((project / "asked").exists)
-        assert {m["state"] for m in crewpost_json("members")["members"]} <= {
-            "running",
-            "busy",
-            "idle",
-        }
+        assert {m["state"] for m in crewpost_json("members")["members"]} <= set(LIVE)
 
 
 def test_s18_the_lead_is_briefed_after_a_compaction(project, model, version, team, ada):
@@ -225,12 +236,13 @@ def test_another_vendors_session_gets_its_mail_once(
             assert "reads the inbox" in crewpost("read", "--as", "ada", status=1).stderr
             crewpost("send", "ada", "WHILE-IDLE")
             if vendor == "gemini":
-                terminal.type("Anything new?")
+                terminal.type("Go on.")
             hears(model, "ada", "WHILE-IDLE")
             texts = ["[PENDING ACTION] BEFORE-THE-START", "DURING-THE-TURN", "WHILE-IDLE"]
             assert [model.times_heard("ada", text) for text in texts] == [1, 1, 1]
             terminal.type("/quit")
-            until(lambda: state_of("ada") in ("stopped", "dead"))
+            terminal.wait_for("EXITED-WITH")
         finally:
             if vendor == "codex":
                 subprocess.run(["codex", "app-server", "daemon", "stop"], timeout=30)
+    until(lambda: state_of("ada") in ("stopped", "dead"))

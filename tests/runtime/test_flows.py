@@ -133,6 +133,31 @@ def test_each_task_needs_its_own_plan_but_a_second_attempt_does_not(project, acp
     assert not (project / "early").exists()
 
 
+def test_a_plan_that_was_approved_on_mail_does_not_cover_later_mail(project, acp):
+    project.write(member_text("ada", "acp", plan=True))
+    acp.script("ada", team_tool("submit_plan", plan="One."), Say("."), shell("touch one"), Say("1"))
+    acp.script("ada", shell("touch two"), Say("2"))
+    project.start("--stay")
+    until(lambda: state_of("ada") == "idle")
+    crewpost("send", "ada", "Make one.")
+    crewpost("approve", until(requests)[0].id, "--mode", "bypassPermissions")
+    until((project / "one").exists)
+    crewpost("send", "ada", "Make two.")
+    until(lambda: "2" in [message.text for message in Team.open().member().peek()])
+    assert not (project / "two").exists()
+
+
+def test_words_said_after_an_interrupt_are_not_the_result_that_was_declared(project, acp):
+    project.write(ADA + ONCE)
+    gate = threading.Event()
+    acp.script("ada", done("")[0], held(gate, Say("Late.")), Say("Reverted."), *done("Redone."))
+    run = project.start()
+    until(lambda: len(acp.requests["ada"]) == 2)
+    crewpost("send", "ada", "That is wrong.", "--interrupt")
+    assert project.finish(run)["a"]["result"] == "Redone."
+    gate.set()
+
+
 def test_a_member_that_asks_the_lead_keeps_its_task_and_spends_nothing(project, acp):
     project.write(ADA + "timeout = 5\n" + ONCE)
     acp.script("ada", team_tool("ask_lead", question="CSV or JSON?"), Say("Asked."), *done("CSV."))

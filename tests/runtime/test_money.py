@@ -32,7 +32,7 @@ def test_members_that_start_together_cannot_pass_a_cap_together(project, acp):
     project.write("[limits]\nturns = 2\n" + member_text("m", "acp", count=4) + FOUR)
     tasks = project.run(status=1)
     assert sum(map(len, acp.requests.values())) == 2
-    assert [task["attempts"] for task in tasks.values()] == [0] * 4
+    assert "limit of 2 turns" in tasks.summary["stopped"]
 
 
 def test_a_members_own_cap_leaves_the_work_to_others(project, acp):
@@ -57,9 +57,9 @@ def test_a_cap_on_cost_alone_is_refused_for_an_agent_that_reports_none(project, 
 
 
 def test_s32_a_cap_on_time_ends_the_run_and_lists_what_is_left(project):
-    project.program("time.sleep(1)", {"a": {}, "b": {}})
-    tasks = project.run("--max-time", 0.8, status=1)
-    assert (outcomes(tasks), "0.8 s" in tasks.summary["stopped"]) == (
+    project.program('task["key"] == "a" or wait_for("never")', {"a": {}, "b": {}})
+    tasks = project.run("--max-time", 1.5, status=1)
+    assert (outcomes(tasks), "1.5 s" in tasks.summary["stopped"]) == (
         ["completed", "blocked"],
         True,
     )
@@ -80,6 +80,14 @@ def test_models_that_only_keep_each_other_awake_are_stopped_and_their_mail_kept(
     team.member().send("ada", "Thank bo.")
     assert "took 25 turns" in crewpost("run", project.file).stdout
     assert crewpost_json("read", "--as", "ada", "--peek")[0]["text"] == "Thanks!"
+
+
+def test_a_member_whose_turns_always_fail_is_given_up_before_it_fails_the_board(project, acp):
+    project.write(member_text("ada", "acp") + FOUR)
+    acp.script("ada", *[Refuse(400)] * 20)
+    tasks = project.run(status=1)
+    assert [task["attempts"] for task in tasks.values()] == [2, 1, 0, 0]
+    assert "3 times in a row" in tasks.summary["members"][0]["detail"]
 
 
 def test_a_rate_limit_moves_the_task_to_the_fallback(project, acp):

@@ -73,6 +73,7 @@ def take_turn(number, text):
         used = {"inputTokens": used["inputTokens"] + 120, "outputTokens": used["outputTokens"] + 7}
         if session["turn"] != number:
             break
+        update("usage_update", used=120, size=1_000)
         if "name" not in step:
             file.write_text(json.dumps([*history, step["text"]]))
             update("agent_message_chunk", content={"type": "text", "text": step["text"]})

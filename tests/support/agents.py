@@ -22,7 +22,7 @@ TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 _OUTSIDE = dict(os.environ)
 _ORDINARY = (
     "bash cat chmod cut dirname echo env false git grep head id ls mkdir node printf ps rm sed "
-    "sh sleep sort tail test tmux touch tr true uname wc"
+    "sh sleep sort tail test tmux touch tr true uname wc which"
 )
 
 

@@ -48,8 +48,8 @@ def process_of(name):
     return Team.open("crew").presence.activity(name).process
 
 
-def state_of(name):
-    return {m["name"]: m["state"] for m in Team.open("crew").status()["members"]}.get(name)
+def state_of(name, team="crew"):
+    return {m["name"]: m["state"] for m in Team.open(team).status()["members"]}.get(name)
 
 
 def events(kind):

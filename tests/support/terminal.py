@@ -47,6 +47,18 @@ class Terminal:
         time.sleep(0.5)  # or Enter is taken as part of a paste
         self.press("Enter")
 
+    def confirm(self, subject):
+        """Say yes to Claude Code's dialog, which ignores keys for a moment after it appears."""
+        self.wait_for("Do you want to proceed?")
+        assert subject in self.screen()
+
+        def is_gone():
+            self.press("Enter")
+            time.sleep(0.3)
+            return "Do you want to proceed?" not in self._tmux("capture-pane", "-p", "-t", "%0")
+
+        until(is_gone)
+
     def press(self, key):
         self._tmux("send-keys", "-t", "%0", key)
 

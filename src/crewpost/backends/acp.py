@@ -28,7 +28,7 @@ from crewpost.backends.lines import note_unknown
 from crewpost.backends.rpc import Rpc, RpcError
 from crewpost.protocol import jsontext
 from crewpost.protocol.jsontext import Record
-from crewpost.team.policy import Action, Kind
+from crewpost.team.policy import UNKNOWN_HOST, Action, Kind
 
 _BRIDGE = os.path.join(os.path.dirname(__file__), "acp_bridge.py")
 _AUTH_REQUIRED = -32000
@@ -62,6 +62,7 @@ class AcpBackend(Backend):
         self._prompt: int | None = None
         self._cost: float | None = None
         self._cost_reported = 0.0
+        self._tokens_seen = 0
         self._unknown: set[str] = set()
 
     @classmethod
@@ -119,7 +120,7 @@ class AcpBackend(Backend):
                 raise RateLimited(str(error)) from error
             raise
         finally:
-            self._end_turn(reply.get("usage") or {})
+            self._end_turn(reply["usage"] if isinstance(reply.get("usage"), dict) else {})
         if reply.get("stopReason") == "cancelled":
             raise Interrupted  # the role is sent again, since Gemini forgets a cancelled prompt
         self._role = None
@@ -149,7 +150,8 @@ class AcpBackend(Backend):
             raw = raw or {"command": title}
         elif kind == "net":
             urls = re.findall(r"""\w+://[^\s"']+""", f"{title} {raw.get('url', '')}")
-            targets = list(dict.fromkeys(map(host_of, urls)))
+            cut_short = "url" not in raw and title.rstrip('"').endswith("...")
+            targets = list(dict.fromkeys(map(host_of, urls))) + [UNKNOWN_HOST] * cut_short
         elif kind == "edit":
             targets = list(dict.fromkeys(targets + [diff["path"] for diff in diffs]))
         if not targets and kind in ("net", "read", "tool", "own"):
@@ -217,6 +219,7 @@ class AcpBackend(Backend):
             case "tool_call_update":
                 self._audit(self._merged(update))
             case "usage_update":
+                self._tokens_seen += _count(update.get("used"))
                 if (cost := update.get("cost") or {}).get("currency") == "USD":
                     self._cost = float(cost["amount"])
             case kind if kind not in _ROUTINE:
@@ -252,7 +255,13 @@ class AcpBackend(Backend):
         self.host.session_started(self._session)
         cost = None if self._cost is None else max(self._cost - self._cost_reported, 0)
         self._cost_reported = self._cost or 0
-        self.host.used(Usage(tokens.get("inputTokens") or 0, tokens.get("outputTokens") or 0, cost))
+        # A turn that is cut short has no count. The size of each request is the next best thing.
+        taken_in, self._tokens_seen = _count(tokens.get("inputTokens")) or self._tokens_seen, 0
+        self.host.used(Usage(taken_in, _count(tokens.get("outputTokens")), cost))
+
+
+def _count(stated: object) -> int:
+    return stated if isinstance(stated, int) and stated > 0 else 0
 
 
 def _tool_server(launch: Launch, able: Record) -> Record:

@@ -3,7 +3,8 @@
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import ClassVar, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
@@ -184,6 +185,15 @@ class Backend(ABC):
     @abstractmethod
     async def stop(self) -> None:
         """End the program and all that it started. `start` may follow."""
+
+
+@contextmanager
+def misreading() -> Iterator[None]:
+    """An answer of a shape that we do not know ends that program, and not the run."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Crashed(f"Its answer could not be read: {error!r}.") from error
 
 
 def host_of(url: str) -> str:

@@ -7,6 +7,7 @@ tests pin them against the real program.
 import asyncio
 import uuid
 from collections.abc import Collection
+from contextlib import suppress
 
 from crewpost.backends import prompts
 from crewpost.backends.base import (
@@ -58,6 +59,8 @@ _INPUT_COUNTS = (
     *("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"),
 )
 _OUTPUT_COUNTS = ("output_tokens", "outputTokens")
+_INTERRUPT = {"type": "control_request", "request_id": "halt", "request": {"subtype": "interrupt"}}
+_LAST_RESULT_SECONDS = 2
 # One 401 may be a token that is about to be refreshed.
 _LOGIN_RETRIES = 3
 _LOGIN = "Claude Code is not logged in. Set ANTHROPIC_API_KEY, or run `claude` and log in."
@@ -127,13 +130,17 @@ class ClaudeBackend(Backend):
 
     def interrupt(self) -> None:
         if self._awaited and self._awaited[0] != "start":
-            request = {"subtype": "interrupt"}
-            self._send({"type": "control_request", "request_id": "interrupt", "request": request})
+            self._send(_INTERRUPT)
 
     async def stop(self) -> None:
         asks = list(self._asks.values())
         for ask in asks:
             ask.cancel()
+        if self._wire and self._unbilled and not self._crash:
+            # Only a turn's result says what it cost.
+            with suppress(TimeoutError, Crashed, LoginMissing):
+                async with asyncio.timeout(_LAST_RESULT_SECONDS):
+                    await self._exchange("stop", _INTERRUPT)
         if self._wire:
             await self._wire.stop()
             self._wire = None

@@ -48,6 +48,8 @@ _ROUTINE = (
     *("item/", "thread/", "turn/", "hook/", "account/", "mcpServer/", "remoteControl/"),
     *("skills/", "model/", "app/", "warning", "configWarning", "deprecationNotice"),
 )
+# Its sandbox makes these, empty, for the time of a command, and leaves them if it is ended then.
+_GUARDED_FOLDERS = (".git", ".codex", ".agents", ".aws")
 _RATE_LIMITS = ("usageLimitExceeded", "rateLimitExceeded", "serverOverloaded")
 _LOGIN = "Codex is not logged in. Run `codex login`, or set your provider's key."
 
@@ -66,7 +68,8 @@ class CodexBackend(Backend):
         self._usage = Usage()
         self._allowed: dict[str, Action] = {}
         self._changes: dict[str, list[Record]] = {}
-        self._outside_calls: dict[str, Action] = {}
+        self._outside_calls: dict[str, list[Action]] = {}
+        self._absent: list[str] = []
         self._hooks: set[asyncio.Task[Record]] = set()
         self._unknown: set[str] = set()
 
@@ -81,6 +84,8 @@ class CodexBackend(Backend):
 
     async def start(self, launch: Launch) -> None:
         self._folder = launch.settings.folder
+        guarded = (os.path.join(self._folder, name) for name in _GUARDED_FOLDERS)
+        self._absent = [path for path in guarded if not os.path.lexists(path)]
         handlers = {
             "item/commandExecution/requestApproval": self._command_asked,
             "item/fileChange/requestApproval": self._change_asked,
@@ -136,6 +141,9 @@ class CodexBackend(Backend):
             self._rpc = None
         for hook in self._hooks:
             hook.cancel()
+        for path in self._absent:
+            with suppress(OSError):
+                os.rmdir(path)
 
     async def hook(self, call: Record) -> Record:
         judging = asyncio.create_task(self._judge(call))
@@ -153,11 +161,17 @@ class CodexBackend(Backend):
             return {}
         if reason := self.host.gate.forbids(action):
             return _denial(reason)
-        if action.kind == "tool":  # Codex asks about these itself, as the user has set it to
-            self._outside_calls[action.tool.split("__")[1]] = action
+        if action.tool.startswith("mcp__"):  # Codex asks about these itself, as the user has set it
+            self._outside_calls.setdefault(action.tool.split("__")[1], []).append(action)
             return {}
+        # A shell call can name a folder to run in, and the hook is not told which.
+        if call["tool"] == "Bash" and action.kind == "edit" and not codex_calls.is_absolute(action):
+            return _denial("Give the patch absolute paths, or use the apply_patch tool.")
         if self.host.gate.is_harmless(action):
-            return {}
+            if action.kind != "run":
+                return {}
+            confined = codex_calls.confined(action.target, self._folder)
+            return {"permissionDecision": "allow", "updatedInput": {"command": confined}}
         ending = await self.host.gate.ask(action)
         if not ending.allow:
             return _denial(ending.reason)
@@ -180,6 +194,7 @@ class CodexBackend(Backend):
         config = hooks | {
             "hooks.state": {ours["key"]: {"trusted_hash": ours["currentHash"], "enabled": True}},
             "agents.enabled": False,  # its own mail and spawning would bypass the team's
+            "features.unified_exec_tty": False,  # no hook sees what is typed into a terminal
             "features.goals": False,  # a goal starts turns that no one asked for
             f"mcp_servers.{TOOL_SERVER}": {
                 "url": launch.tools.url,
@@ -241,6 +256,9 @@ class CodexBackend(Backend):
                 self._changes[item["id"]] = item.get("changes", [])
                 on = str(item.get("command") or "")[:500]
                 self.host.report("tool_called", tool=item.get("tool") or item["type"], on=on)
+            case "item/completed", "mcpToolCall":
+                waiting = self._outside_calls.get(codex_calls.server_key(item["server"]), [])
+                waiting[:] = [action for action in waiting if action.call_id != item["id"]]
             case "serverRequest/resolved", _:
                 self._rpc.cancel_served(news["requestId"])
             case "error", _ if news.get("willRetry"):
@@ -254,6 +272,7 @@ class CodexBackend(Backend):
             hook.cancel()
         self._allowed.clear()
         self._changes.clear()
+        self._outside_calls.clear()
         self.host.used(self._usage)
 
     async def _command_asked(self, asked: Record) -> Record:
@@ -263,7 +282,11 @@ class CodexBackend(Backend):
             moved = f"cd {asked['cwd']} && {action.target}"
             action = action._replace(target=moved, input={"command": moved})
         earlier = self._allowed.get(action.call_id)
-        return await self._decide(action, settled=earlier is not None and earlier[:2] == action[:2])
+        same = earlier is not None and (earlier.kind, earlier.target) == (
+            action.kind,
+            action.target,
+        )
+        return await self._decide(action, settled=same)
 
     async def _change_asked(self, asked: Record) -> Record:
         call_id = asked["itemId"]
@@ -283,15 +306,17 @@ class CodexBackend(Backend):
         return {"decision": "decline"}
 
     async def _elicited(self, asked: Record) -> Record:
-        action = self._outside_calls.pop(asked["serverName"], None)
-        wants_data = (asked.get("requestedSchema") or {}).get("properties")
-        if (
-            action
-            and not wants_data
-            and (await self._decide(action, settled=False))["decision"] == "accept"
-        ):
-            return {"action": "accept", "content": {}}
-        return {"action": "decline"}
+        # It does not say which call it asks about, so every open call to that server is put.
+        calls = list(self._outside_calls.get(codex_calls.server_key(asked["serverName"]), ()))
+        if not calls or (asked.get("requestedSchema") or {}).get("properties"):
+            self.host.report("event_unknown", kind=f"a question from {asked['serverName']}")
+            return {"action": "decline"}
+        for action in calls:
+            decided = await self._decide(action, settled=action.call_id in self._allowed)
+            if decided["decision"] != "accept":
+                return {"action": "decline"}
+            self._allowed[action.call_id] = action
+        return {"action": "accept", "content": {}}
 
     def _paths(self, action: Action) -> set[str]:
         return {os.path.realpath(os.path.join(self._folder, part.target)) for part in action.parts}

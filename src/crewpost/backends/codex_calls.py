@@ -1,6 +1,8 @@
 """Codex's tool calls as actions that the policy can judge."""
 
+import os
 import re
+import shlex
 
 from crewpost.protocol import shell
 from crewpost.protocol.jsontext import Record
@@ -13,6 +15,12 @@ _PATCHED_PATH = re.compile(
 _PATCH_COMMAND = re.compile(r"apply_patch <<'(\w+)'\n((?:(?!\1\n).*\n)*)\1\n?")
 
 
+_OWN = (
+    *("update_plan", "write_stdin", "exec", "wait", "tool_search", "request_user_input"),
+    *("list_mcp_resources", "list_mcp_resource_templates"),
+)
+
+
 def from_hook(tool: str, given: Record, call_id: str) -> Action:
     command = str(given.get("command") or "")
     if tool == "apply_patch" or (tool == "Bash" and _PATCH_COMMAND.fullmatch(command)):
@@ -22,7 +30,22 @@ def from_hook(tool: str, given: Record, call_id: str) -> Action:
         return Action("run", command, tool, given, call_id=call_id)
     if tool == "view_image":
         return Action("read", str(given.get("path")), tool, given, call_id=call_id)
-    return Action("tool" if tool.startswith("mcp__") else "own", tool, tool, given, call_id=call_id)
+    return Action("own" if tool in _OWN else "tool", tool, tool, given, call_id=call_id)
+
+
+def is_absolute(action: Action) -> bool:
+    return all(os.path.isabs(part.target) for part in action.parts)
+
+
+def confined(command: str, folder: str) -> str:
+    """The command, made to stop if it finds itself outside the folder."""
+    test = 'case "$(pwd -P)/" in "$0"/*) ;; *) echo "Use absolute paths here." >&2; exit 1;; esac'
+    return f"{shlex.join(['/bin/sh', '-c', test, folder])} || exit 1\n{command}"
+
+
+def server_key(name: str) -> str:
+    """An MCP server's name as it stands in a tool's."""
+    return re.sub(r"\W", "_", name)
 
 
 def from_command_request(asked: Record) -> Action:

@@ -99,4 +99,3 @@ async def serve(member: Member) -> None:
     server = tools.server(lambda _: toolbox, role)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
-    toolbox.before_call()

@@ -5,7 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 
 from crewpost.backends import oneshot, prompts
-from crewpost.backends.base import CannotStart, Crashed, Launch, ToolAccess, TurnFailed
+from crewpost.backends.base import CannotStart, Crashed, Launch, ToolAccess, TurnFailed, misreading
 from crewpost.errors import BadInput, Conflict
 from crewpost.protocol.jsontext import Record
 from crewpost.runtime.desk import Desk
@@ -40,7 +40,8 @@ class Agent:
         self._launch = launch = await self._describe_launch()
         try:
             async with asyncio.timeout(START_SECONDS):
-                await self.backend.start(launch)
+                with misreading():
+                    await self.backend.start(launch)
         except (Crashed, TimeoutError, BadInput) as error:
             reason = str(error) or f"It was not ready after {START_SECONDS} s."
             await self.stop()

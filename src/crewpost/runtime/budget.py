@@ -22,10 +22,14 @@ class Budget:
         self._used = usage.plus(self._used, more)
 
     @property
-    def exhausted(self) -> str | None:
+    def out_of_time(self) -> str | None:
         if self._caps.time and time.monotonic() - self._began >= self._caps.time:
             return f"The run reached its limit of {self._caps.time:g} s."
-        return reached("The team", self._caps, self._used)
+        return None
+
+    @property
+    def exhausted(self) -> str | None:
+        return self.out_of_time or reached("The team", self._caps, self._used)
 
 
 def reached(who: str, caps: Caps, used: Record | None) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from crewpost.backends import prompts
-from crewpost.backends.base import Backend, Interrupted, Turn, TurnFailed
+from crewpost.backends.base import Backend, Crashed, Interrupted, Turn, TurnFailed, misreading
 from crewpost.errors import BadInput, NotFound
 from crewpost.protocol import envelope, flows, names
 from crewpost.protocol.envelope import TEXT
@@ -20,6 +20,10 @@ from crewpost.team.mail import Draft
 
 MOST_IDLE_TURNS = 25
 """In a row, while no task starts. Past this, members are only keeping each other awake."""
+
+
+class AgentFault(TurnFailed):
+    """The model failed or fell silent, which may have nothing to do with the task."""
 
 
 class Conversation:
@@ -56,7 +60,7 @@ class Conversation:
             text = await self._follow_up(await self._say(notes=[prompts.REMINDER])) or text
         if desk.declared is None:
             last = f" Its last words: {text}" if text else ""
-            raise TurnFailed(f"{desk.name} stopped twice without calling finish_task.{last}")
+            raise AgentFault(f"{desk.name} stopped twice without calling finish_task.{last}")
         outcome, reason = desk.declared
         if outcome != "done":
             raise TurnFailed("\n".join(filter(None, [reason, text])) or f"{desk.name} gave up.")
@@ -93,9 +97,15 @@ class Conversation:
             told = self._open_turn(notes)
             try:
                 shown = envelope.folded(mail.messages)
-                text = await self._backend.turn(Turn(task, inputs, shown, told, planning))
+                with misreading():
+                    text = await self._backend.turn(Turn(task, inputs, shown, told, planning))
                 break
+            except TurnFailed as error:
+                if self._backend.is_model and not isinstance(error, Crashed):
+                    raise AgentFault(str(error)) from error
+                raise
             except Interrupted:
+                desk.declared = None  # what it says next is no longer that result
                 desk.report("turn_interrupted")
                 mail = self._inbox.take()
                 desk.note(prompts.INTERRUPTED)

@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 
 from crewpost.backends.base import LoginMissing, ToolAccess
 from crewpost.errors import BadInput, Conflict, CrewpostError, NotFound
@@ -113,9 +112,10 @@ class Crew:
     async def _employ(self, worker: Worker) -> None:
         spawned = worker.spec not in self.run.file.members
         try:
-            # The team was complete without a spawned member, so it goes on without one.
-            with suppress(*[LoginMissing] * spawned):
-                await worker.serve()
+            await worker.serve()
+        except LoginMissing:
+            if not spawned:  # the team was complete without a spawned member, and goes on
+                raise
         finally:
             self.poller.remove(worker.name)
             self._toolboxes.pop(self._tokens.pop(worker, ""), None)

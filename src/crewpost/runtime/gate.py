@@ -67,7 +67,7 @@ class Gate:
             if (action.kind, action.target) in self._allowed_once:
                 self._allowed_once.remove((action.kind, action.target))
                 return Ending(ALLOWED, names.SYSTEM)
-            by_host = action.kind == "net" and action.target
+            by_host = action.kind == "net" and all(part.target for part in action.parts)
             ending = await (self._ask_hosts(action) if by_host else self._ask_tool(action))
             # The mode or the rules may have tightened while it waited.
             if ending.allow and (reason := self.forbids(action)):
@@ -98,7 +98,7 @@ class Gate:
 
     def turn_to(self, task_id: str | None) -> None:
         """A plan holds for the task that it was made for, and for further attempts at that."""
-        if task_id != self._planned_task:
+        if task_id is None or task_id != self._planned_task:
             self._planned_task = task_id
             self._reset_plan()
 
@@ -157,7 +157,9 @@ class Gate:
         ending = await self._put(
             TOOL,
             agent_id=self._spec.name,
-            tool_name=action.tool,
+            tool_name="Bash"
+            if action.kind == "run"
+            else action.tool,  # as a lead's dialog knows it
             tool_use_id=action.call_id,
             description=action.description,
             input=action.input,

@@ -11,6 +11,7 @@ from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import COMPLETED, IN_PROGRESS
 from crewpost.runtime import summary
+from crewpost.runtime.conversation import Conversation
 from crewpost.runtime.crew import Crew
 from crewpost.runtime.dispatch import Dispatcher
 from crewpost.runtime.opening import Run, tell
@@ -20,6 +21,7 @@ from crewpost.runtime.toolbox import ServeTools
 from crewpost.system import posix
 from crewpost.system.reaper import Reaper
 from crewpost.team import presence
+from crewpost.team.shutdowns import GRACE_SECONDS
 
 _TICK_SECONDS = 0.2
 _RESCAN_SECONDS = 1.0
@@ -95,6 +97,8 @@ class Supervisor:
                     gate.collect_answers()
             self._team.mail.deliver_owed()
             self._team.orders.serve(self._carry_out)
+            if reason := self._crew.budget.out_of_time:
+                self.stop(reason, min(GRACE_SECONDS, self._run.file.house.caps.time or 0))
             if (now := time.monotonic()) >= self._beat_at:
                 self._beat_at = now + presence.HEARTBEAT_SECONDS
                 self._team.presence.beat()
@@ -148,9 +152,15 @@ class Supervisor:
             return True
         lead = next((w.conversation for w in self._crew if w.conversation.awaits_team), None)
         if self._standing and not lead and not self._crew.budget.exhausted:
-            young = time.monotonic() - self._began < _FIRST_ORDER_SECONDS
-            waiting = young and not self._crew.workers
-            return bool(self._run.file.members) or any(self._crew) or waiting
+            return self._has_members()
+        return self._can_move(lead)
+
+    def _has_members(self) -> bool:
+        young = time.monotonic() - self._began < _FIRST_ORDER_SECONDS
+        return bool(self._run.file.members) or any(self._crew) or (young and not self._crew.workers)
+
+    def _can_move(self, lead: Conversation | None) -> bool:
+        """With nobody at work. A lead that waits for its team is the last to be tried."""
         # About to end: decide on a fresh look, not on notifications.
         self._team.mail.deliver_owed()
         self._rescan()

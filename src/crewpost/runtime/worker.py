@@ -21,7 +21,7 @@ from crewpost.protocol.task import Task
 from crewpost.runtime.agent import Agent
 from crewpost.runtime.backoff import Backoff
 from crewpost.runtime.budget import Budget, OverBudget
-from crewpost.runtime.conversation import MOST_IDLE_TURNS, Conversation
+from crewpost.runtime.conversation import MOST_IDLE_TURNS, AgentFault, Conversation
 from crewpost.runtime.departure import Left
 from crewpost.runtime.desk import Desk
 from crewpost.runtime.inbox import NO_MAIL, Inbox
@@ -67,6 +67,7 @@ class Worker:
         self._stirred = asyncio.Event()
         self._crash: str | None = None
         self._crashes = Backoff(0.5, 30, tries=5)
+        self._faults = Backoff(0.5, 30, tries=3)
         self._rate_limits = Backoff(2, 300, tries=100)
         self._mail_failures = Backoff(0.5, 30, tries=3)
 
@@ -181,6 +182,8 @@ class Worker:
             raise
         except TurnFailed as failure:
             await self._failed(job, str(failure))
+            if job.task and isinstance(failure, AgentFault):
+                await self._rest(self._faults, str(failure))
         else:
             self._succeeded(job, result)
         finally:
@@ -196,7 +199,7 @@ class Worker:
         return result
 
     def _succeeded(self, job: Job, result: str) -> None:
-        for backoff in (self._crashes, self._rate_limits, self._mail_failures):
+        for backoff in (self._crashes, self._faults, self._rate_limits, self._mail_failures):
             backoff.reset()
         if job.task:
             report = [self.desk.report_to_lead(result=result)]

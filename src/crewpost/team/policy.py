@@ -17,6 +17,9 @@ Kind = Literal["read", "edit", "run", "net", "tool", "own"]
 
 MODES = ("plan", "default", "acceptEdits", "dontAsk", "bypassPermissions")
 
+UNKNOWN_HOST = ""
+"""Every rule that denies a host denies this one too."""
+
 _EXAMPLES = {
     "read": "read",
     "edit": "edit",
@@ -159,7 +162,7 @@ class Policy:
             targets = [self._resolved(part).target for part in action.parts]
             rules = [{"toolName": tool, "ruleContent": t, "exact": True} for t in targets if t]
         else:
-            rules = [{"toolName": action.tool}]
+            rules = [{"toolName": action.tool}] * (action.kind != "net")
         return [{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "session"}]
 
     def _allowing_command(self, action: Action) -> list[str]:
@@ -222,7 +225,8 @@ def _is_only(rule: Rule, action: Action) -> bool:
 
 
 def _denies(rule: Rule, action: Action) -> bool:
-    if _is_only(rule, action):
+    unknown_host = rule.kind == action.kind == "net" and action.target == UNKNOWN_HOST
+    if unknown_host or _is_only(rule, action):
         return True
     if rule.kind == action.kind == "run":
         return any(

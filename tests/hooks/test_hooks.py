@@ -1,0 +1,97 @@
+"""Installing the hooks, and what they do with the input that a CLI gives them."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from support import native
+from support.project import crewpost
+
+THEIRS = {"model": "opus", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "beep"}]}]}}
+
+
+def hook(event, **facts):
+    given = json.dumps({"session_id": "s-1", "hook_event_name": event, **facts})
+    return crewpost("hook", "claude", event, input=given)
+
+
+@pytest.fixture
+def as_ada(ada, monkeypatch):
+    monkeypatch.setenv("CREWPOST_MEMBER", "ada")
+    return ada
+
+
+def test_init_adds_its_hooks_once_and_takes_them_out_leaving_the_rest(home):
+    native.claude_folder().mkdir()
+    (kept := home / "dotfiles.json").write_text(json.dumps(THEIRS), encoding="utf-8-sig")
+    kept.chmod(0o600)
+    (link := native.claude_folder() / "settings.json").symlink_to(kept)
+    for _ in range(2):
+        crewpost("init", "--only", "claude")
+        assert len(native.load(kept)["hooks"]["Stop"]) == 2
+    crewpost("init", "--remove")
+    assert (native.load(kept), link.is_symlink(), kept.stat().st_mode & 0o777) == (
+        THEIRS,
+        True,
+        0o600,
+    )
+    assert not (home / ".codex").exists()
+
+
+def test_init_leaves_alone_settings_that_it_cannot_write_back_whole(home):
+    (home / ".gemini").mkdir()
+    (settings := home / ".gemini/settings.json").write_text("// mine\n{}")
+    assert "comments" in crewpost("init", "--only", "gemini", status=1).stderr
+    assert settings.read_text() == "// mine\n{}"
+
+
+def test_mail_is_shown_once_and_never_to_a_subagent(as_ada, bo):
+    assert "You are ada" in hook("SessionStart").stdout
+    for text in ("FIRST", "SECOND"):
+        bo.send("ada", text)
+        assert hook("PostToolUse", agent_id="sub").stdout == ""
+        assert (
+            text
+            in json.loads(hook("PostToolUse").stdout)["hookSpecificOutput"]["additionalContext"]
+        )
+        assert hook("PostToolUse").stdout == ""
+
+
+def test_t14_an_idle_notice_does_not_extend_a_turn(as_ada):
+    native.append("ada", "bo", {"type": "idle_notification"})
+    assert hook("Stop").stdout == ""
+    native.append("ada", "bo", "Real news.")
+    assert json.loads(hook("Stop").stdout)["decision"] == "block"
+
+
+def test_a_session_is_not_made_the_lead_by_a_settings_file(team, bo, home):
+    (home / ".atm.toml").write_text('[core]\nidentity = "team-lead"\n')
+    bo.send("team-lead", "Not for just any session.")
+    assert hook("SessionStart").stdout == ""
+
+
+@pytest.mark.parametrize("given", ["", "{", '{"session_id": "s", '])
+def test_a_failing_hook_never_blocks(given):
+    done = crewpost("hook", "claude", "Stop", input=given)
+    assert (done.stdout, "The hook failed" in done.stderr) == ("", True)
+
+
+def test_a_hook_with_no_news_loads_almost_nothing(as_ada):
+    time.sleep(0.05)  # files that have just been written are not trusted to show a change
+    hook("SessionStart")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "crewpost",
+        "hook",
+        "claude",
+        "PostToolUse",
+    ]
+    loaded = subprocess.run(command, input='{"session_id":"s-1"}', capture_output=True, text=True)
+    assert "crewpost.hooks.quick" in loaded.stderr
+    assert not [name for name in ("json", "typing", "sqlite3") if f" {name}\n" in loaded.stderr]
