@@ -51,6 +51,7 @@ ROWS = [
     Row("Add, claim and complete among 2,000 tasks", "task_cycle 2000", "cc-team", 5),
     Row("List the ready among 2,000 tasks", "list_ready 2000", "clawteam", 5),
     Row("Run 400 commands of 50 ms, 8 at a time", "task_graph 400", "make", 1 / 1.2),
+    Row("A task in a worktree, merged", "worktree_task 40", "git", 1 / 1.5),
     Row("MCP send, no sync, beside an empty tool", "tool_call 400", "sdk", 1 / 1.3, "process"),
     Row("MCP send, with sync, beside an empty tool", "tool_call 400", "sdk", 1 / 1.3),
     Row("MB for a further member, beside a server each", "member_memory 50", "sdk", None),

@@ -7,6 +7,7 @@ import importlib
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import threading
@@ -185,6 +186,35 @@ def task_graph(runner, size):
     return timings
 
 
+def worktree_task(side, count):
+    """For each task that adds a file to a repository of some 200 files, start-up included."""
+
+    def git(*words, folder="repository"):
+        person = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
+        subprocess.run(["git", *person, *words], cwd=folder, check=True, capture_output=True)
+
+    def by_hand():
+        for number in range(count):
+            git("worktree", "add", "-b", f"task-{number}", f"../tree-{number}")
+            subprocess.run(["mktemp", "made-XXXXXXXX"], cwd=f"tree-{number}", capture_output=True)
+            git("add", "--all", folder=f"tree-{number}")
+            git("commit", "--message=Task", folder=f"tree-{number}")
+            git("merge", f"task-{number}")
+
+    for package in ("asyncio", "email", "encodings", "json", "xml"):
+        source, ignored = Path(os.__file__).parent / package, shutil.ignore_patterns("__pycache__")
+        shutil.copytree(source, f"repository/{package}", ignore=ignored)
+    head = 'name = "bench"\nworkspace = "worktree"\n[members.w]\nbackend = "command"\n'
+    tasks = "".join(f'[[tasks]]\nsubject = "Task {number}"\n' for number in range(count))
+    Path("repository/team.toml").write_text(f'{head}command = ["mktemp", "made-XXXXXXXX"]\n{tasks}')
+    for words in (["init"], ["add", "--all"], ["commit", "--message=Start"]):
+        git(*words)
+    command, timings = [sys.executable, "-m", "crewpost", "run", "repository/team.toml"], []
+    clock(timings, by_hand if side == "git" else lambda: subprocess.check_output(command))
+    git("cat-file", "-e", f"{'HEAD' if side == 'git' else 'crewpost/bench'}~{count}")
+    return [timings[0] / count]
+
+
 def hook(side):
     """The installed hook, in a session that is a member and has no mail."""
     command = [sys.executable, "-c", "pass"]
@@ -209,7 +239,7 @@ def main(side, workload, *arguments):
     workloads = globals()
     if workload in ("tool_call", "member_memory"):
         workloads = vars(importlib.import_module("tools"))
-    elif workload not in ("task_graph", "hook"):
+    elif workload not in ("task_graph", "hook", "worktree_task"):
         side = importlib.import_module(f"sides.{side.replace('-', '_')}_side").Side()
     print(json.dumps(workloads[workload](side, *map(int, arguments))))
 

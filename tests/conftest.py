@@ -13,6 +13,7 @@ from crewpost.system.processes import Process
 from support import agents
 from support.model import ScriptedModel
 from support.project import Project
+from support.repository import Repository
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -124,3 +125,10 @@ def acp(model, tmp_path, monkeypatch):
     program.chmod(0o755)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
     return model
+
+
+@pytest.fixture
+def repository(project):
+    repository = Repository(project.folder)
+    repository.commit(shared="one\n")
+    return repository

@@ -67,9 +67,18 @@ def test_t14_an_idle_notice_does_not_extend_a_turn(as_ada):
     assert json.loads(hook("Stop").stdout)["decision"] == "block"
 
 
-def test_a_session_is_not_made_the_lead_by_a_settings_file(team, bo, home):
-    (home / ".atm.toml").write_text('[core]\nidentity = "team-lead"\n')
-    bo.send("team-lead", "Not for just any session.")
+def test_mail_that_does_not_fit_one_hook_stays_unread_for_the_next(as_ada, bo):
+    bo.send_many([("ada", f"PART-{number}." + "x" * 1_000) for number in range(12)])
+    bo.send("ada", "y" * 50_000)
+    shown = [hook("PostToolUse").stdout for _ in range(4)]
+    assert max(map(len, shown)) < 10_000
+    assert ("".join(shown).count("PART-"), "crewpost why" in "".join(shown)) == (12, True)
+    assert as_ada.peek() == []
+
+
+def test_a_session_is_not_made_a_member_by_a_settings_file(ada, bo, home):
+    (home / ".atm.toml").write_text('[core]\nidentity = "ada"\n')
+    bo.send("ada", "Not for just any session.")
     assert hook("SessionStart").stdout == ""
 
 

@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +16,15 @@ import pytest
 from crewpost import Team
 from support import agents, native
 from support.model import Call, Say, held, shell, team_tool
-from support.project import PROGRAM, crewpost, crewpost_json, requests, state_of, until
+from support.project import (
+    PROGRAM,
+    crewpost,
+    crewpost_json,
+    end_processes_under,
+    requests,
+    state_of,
+    until,
+)
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.agents
@@ -49,7 +58,7 @@ def lead(project, team="crew"):
 def own_session(project, model, version):
     """Claude Code as people start it, with a team."""
     if version == OLD:
-        model.script("team-lead", Call("TeamCreate", {"team_name": "crew"}))
+        model.script("team-lead", Call("TeamCreate", {"team_name": "My_Crew"}))
     model.script("team-lead", Say("READY"))
     return Terminal(
         f"claude {MANUAL} --teammate-mode tmux 'You are team-lead, a member.'", project.folder
@@ -167,7 +176,7 @@ def test_a_teammate_of_claude_codes_own_is_answered_or_said_to_want_a_signature(
 ):
     crewpost("init")
     wanted = {"description": "Help", "prompt": "You are ada, a member.", "name": "ada"}
-    old = {"subagent_type": "general-purpose", "team_name": "crew"}
+    old = {"subagent_type": "general-purpose", "team_name": "My_Crew"}
     gate = threading.Event()
     model.script("ada", held(gate, shell("touch asked")), Say("Done."))
     with own_session(project, model, version) as terminal:
@@ -221,6 +230,7 @@ def test_another_vendors_session_gets_its_mail_once(
         try:
             if vendor == "codex":
                 terminal.wait_for("rust all")
+                time.sleep(1)  # it drops keys for a moment
                 terminal.press("2")
                 terminal.press("Enter")
             terminal.wait_for("scripted" if vendor == "codex" else "Type your message")
@@ -246,3 +256,4 @@ def test_another_vendors_session_gets_its_mail_once(
             if vendor == "codex":
                 subprocess.run(["codex", "app-server", "daemon", "stop"], timeout=30)
     until(lambda: state_of("ada") in ("stopped", "dead"))
+    end_processes_under(Path.home())  # Codex's daemon leaves a helper running

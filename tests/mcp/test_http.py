@@ -23,7 +23,7 @@ def workers(project):
     project.program("", {"a": {}}, count=2)
     with open_run(teamfile.load(str(project.file))) as run:
         budget = Budget(run.team, run.file.house.caps)
-        hired = [Worker(run, spec, None, budget, None, None) for spec in run.file.members]
+        hired = [Worker(run, spec, None, budget, None, None, None) for spec in run.file.members]
         yield {f"token-{worker.name}": worker for worker in hired}
 
 

@@ -48,7 +48,7 @@ class Flows(RuleBasedStateMachine):
 
     def start(self):
         budget = Budget(self.team, self.file.house.caps)
-        self.worker = Worker(self.run, self.file.members[0], None, budget, None, lambda: None)
+        self.worker = Worker(self.run, self.file.members[0], None, budget, None, lambda: None, None)
         self.worker.agent.running = True
         self.worker.inbox.open()
         self.gate, self.departure = self.worker.desk.gate, self.worker.desk.departure

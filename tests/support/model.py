@@ -68,6 +68,10 @@ def done(result):
     return [team_tool("finish_task", outcome="done"), Say(result)]
 
 
+def sends_back(reason):
+    return team_tool("finish_task", outcome="failed", reason=reason), Say("")
+
+
 def held(gate, step):
     """The model thinks until the event is set."""
     return lambda: gate.wait(60) and step

@@ -63,14 +63,22 @@ def member_text(name, backend, **keys):
     return f'[members.{name}]\nbackend = "{backend}"\n{"".join(lines)}'
 
 
-def processes_under(home):
+def _started_under(home):
     """Those that were started with this scratch home, the test itself aside."""
-    found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.pid != os.getpid() and process.environ().get("HOME") == str(home):
-                found.append(process.cmdline())
-    return found
+                yield process, process.cmdline()
+
+
+def processes_under(home):
+    return [command for _, command in _started_under(home)]
+
+
+def end_processes_under(home):
+    for process, _ in _started_under(home):
+        with suppress(psutil.Error):
+            process.kill()
 
 
 class Project:

@@ -1,8 +1,10 @@
 """Receipts, offline members and escalation."""
 
+import os
+
 import pytest
 
-from crewpost import NotAllowed
+from crewpost import NotAllowed, Team
 from crewpost.system import processes
 from crewpost.team import escalation
 from crewpost.team.sessions import Session
@@ -86,6 +88,14 @@ def test_mail_that_is_acted_on_is_not_escalated(team, ada, bo, act, monkeypatch)
         native.append("ada", "bo", "Done.", timestamp="2999-01-01T00:00:00.000Z")
     escalation.advance(team)
     assert (team.store.ledger.facts("deadline"), bo.peek()) == ({}, [])
+
+
+def test_an_acknowledgement_answers_a_sender_in_another_team(ada):
+    bo = Team.create("other").join("bo")
+    given = {"env": os.environ | {"CREWPOST_TEAM": "other"}}
+    sent = crewpost_json("send", "ada@crew", "Ready?", "--as", "bo", **given)
+    ada.acknowledge(sent["id"], "Yes.")
+    assert [(message.sender, message.text) for message in bo.peek()] == [("ada@crew", "Yes.")]
 
 
 def test_a_repository_cannot_name_the_notify_command(team, home):

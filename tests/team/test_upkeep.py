@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -61,6 +62,8 @@ def test_resume_brings_back_a_team_that_claude_code_deleted(team, ada, bo):
     crewpost("status")
     shutil.rmtree(native.claude_folder())
     assert "teams resume crew" in crewpost("status", "crew", status=1).stderr
+    native.inbox("ada").parent.mkdir(parents=True)
+    native.append("ada", "bo", "From a teammate that outlived the team.")
     assert crewpost_json("teams", "resume", "crew")["restored"]
     team = Team.open("crew")
     assert sorted(team.roster.members) == ["ada", "bo", "team-lead"]
@@ -79,7 +82,7 @@ def test_cleanup_removes_only_the_known_dead_and_keeps_their_mail(team, ada, bo)
     assert native.files() == before
     assert crewpost_json("teams", "cleanup", "crew")["kept"]["bo"] == "idle"
     assert (native.inbox("ada").exists(), team.tasks.get(held).owner) == (False, None)
-    assert "Never read." in crewpost("log").stdout
+    assert "Never read." in crewpost("read", "ada", "--all").stdout
     assert [message.text for message in team.join("ada").peek()] == ["Never read."]
     crewpost("teams", "cleanup", "crew", "bo", status=1)
     crewpost("teams", "cleanup", "crew", "bo", "--force")
@@ -93,6 +96,12 @@ def test_a_teammate_in_a_process_of_its_own_is_found_without_hooks(team, ada):
         assert state_of("ada") == "running"
         assert "reads the inbox" in crewpost("read", "--as", "ada", status=1).stderr
     assert state_of("ada") == "dead"
+
+
+def test_a_new_member_is_not_taken_for_the_dead_one_whose_name_it_has(team, ada):
+    die(team, "ada")
+    make_native(team, ada={"backendType": "tmux", "joinedAt": (time.time() + 1) * 1000})
+    assert crewpost_json("teams", "cleanup")["removed"] == []
 
 
 def test_doctor_finds_nothing_in_a_sound_team_but_the_missing_clis(team, ada, bo):

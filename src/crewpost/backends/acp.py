@@ -88,11 +88,11 @@ class AcpBackend(Backend):
         self._role, self._tools = launch.role, list(launch.tools.names)
         self._cost, self._cost_reported = None, 0.0
         command, environment = self.command(launch)
-        await rpc.start(command, launch.settings.folder, environment)
+        await rpc.start(command, launch.folder, environment)
         try:
             hello = await rpc.call("initialize", protocolVersion=1, clientCapabilities={})
             able = hello.get("agentCapabilities") or {}
-            place = {"cwd": launch.settings.folder, "mcpServers": [_tool_server(launch, able)]}
+            place = {"cwd": launch.folder, "mcpServers": [_tool_server(launch, able)]}
             if launch.session and able.get("loadSession"):
                 await rpc.call("session/load", sessionId=launch.session, **place)
                 self._session = launch.session
@@ -127,6 +127,10 @@ class AcpBackend(Backend):
         if reply.get("stopReason") != "end_turn":
             raise TurnFailed(f"The agent stopped: {reply.get('stopReason')}. {self._last_words}")
         return self._last_words
+
+    @property
+    def turn_tokens(self) -> int:
+        return self._tokens_seen
 
     def interrupt(self) -> None:
         if self._rpc and self._prompt:

@@ -42,6 +42,8 @@ class ToolAccess(NamedTuple):
 
 class Launch(NamedTuple):
     settings: Settings
+    folder: str
+    """Where it works: the team's folder, or its place in a worktree."""
     environment: Mapping[str, str]
     role: str
     """Standing instructions for a model."""
@@ -53,6 +55,12 @@ class Launch(NamedTuple):
     deny: Sequence[str] = ()
 
 
+class Review(NamedTuple):
+    author: str
+    result: str
+    diff: str
+
+
 class Turn(NamedTuple):
     task: Task | None
     inputs: Mapping[str, str | None]
@@ -61,6 +69,9 @@ class Turn(NamedTuple):
     """The supervisor's own words to a model."""
     read_only: bool = False
     """The host denies changes anyway. A backend that has a sandbox closes that too."""
+    review: Review | None = None
+    """Another's work on the task, to be judged."""
+    team_notes: Sequence[str] = ()
 
 
 class Usage(NamedTuple):
@@ -165,6 +176,11 @@ class Backend(ABC):
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]] | None:
         """The command, and added variables, that open the conversation in the vendor's own UI."""
         return None
+
+    @property
+    def turn_tokens(self) -> int:
+        """What the running turn has used so far, as far as the program has said."""
+        return 0
 
     async def hook(self, call: Record) -> Record:
         """A call that the program itself, not its model, makes to the team tools' endpoint."""

@@ -98,7 +98,7 @@ class ClaudeBackend(Backend):
         environment.setdefault("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")
         self._crash = None
         self._wire = JsonLines(self.host, self._receive, self._ended)
-        await self._wire.start(_command(launch), launch.settings.folder, environment)
+        await self._wire.start(_command(launch), launch.folder, environment)
         # Claude Code asks only about what its own settings leave open. The hook sees every call.
         hooks = {"PreToolUse": [{"hookCallbackIds": ["policy"]}]}
         request = {"subtype": "initialize", "hooks": hooks}
@@ -127,6 +127,11 @@ class ClaudeBackend(Backend):
         if self._error == "rate_limit" or result.get("api_error_status") in (429, 529):
             raise RateLimited(text)
         raise TurnFailed(text or f"Claude Code failed: {result.get('errors')}")
+
+    @property
+    def turn_tokens(self) -> int:
+        names = (*_INPUT_COUNTS, *_OUTPUT_COUNTS)
+        return sum(count.get(name) or 0 for count in self._unbilled.values() for name in names)
 
     def interrupt(self) -> None:
         if self._awaited and self._awaited[0] != "start":

@@ -83,7 +83,7 @@ class CodexBackend(Backend):
         return command, _isolation(launch)[0]
 
     async def start(self, launch: Launch) -> None:
-        self._folder = launch.settings.folder
+        self._folder = launch.folder
         guarded = (os.path.join(self._folder, name) for name in _GUARDED_FOLDERS)
         self._absent = [path for path in guarded if not os.path.lexists(path)]
         handlers = {
@@ -128,6 +128,10 @@ class CodexBackend(Backend):
         if ended["status"] != "completed":
             raise _failure(ended.get("error") or {})
         return self._last_words
+
+    @property
+    def turn_tokens(self) -> int:
+        return self._usage.input_tokens + self._usage.output_tokens if self._turn else 0
 
     def interrupt(self) -> None:
         self._interrupting = True

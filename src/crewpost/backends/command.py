@@ -52,12 +52,14 @@ class CommandBackend(Backend):
             "attempt": task and task.attempts + 1,
             "error": task and task.error,
             "prompt": settings.prompt,
+            "notes": turn.team_notes,
+            "review": turn.review and turn.review._asdict(),
         }
         line = jsontext.encode(given) + b"\n"
         try:
             async with asyncio.timeout(None) as self._running:
                 return await oneshot.run(
-                    self.host, self._command, settings.folder, self._launch.environment, line
+                    self.host, self._command, self._launch.folder, self._launch.environment, line
                 )
         except TimeoutError:
             raise Interrupted from None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from html import escape
 
-from crewpost.backends.base import TOOL_SERVER, Turn
+from crewpost.backends.base import TOOL_SERVER, Review, Turn
 from crewpost.protocol.envelope import PENDING_ACTION, TEXT, Message
 from crewpost.protocol.task import Task
 from crewpost.team.board import excerpt
@@ -21,6 +21,7 @@ PLAN_FIRST = (
     "You are in plan mode: you can look, but change nothing. Before you make changes, call "
     "submit_plan with your plan and end your turn. The answer comes as your next message."
 )
+READ_ONLY = "You may only read in this task, and nobody can be asked for more."
 PLAN_APPROVED = "Your plan is approved. Carry it out."
 INTERRUPTED = "You were interrupted. Go on as the latest message says, or else where you left off."
 SETTLED = (
@@ -52,6 +53,15 @@ def plan_rejected(feedback: str) -> str:
     return f"Your plan was rejected. Revise and submit it.\n{_wrap('task-feedback', feedback)}"
 
 
+def in_worktree(conflicts: Sequence[str]) -> str:
+    place = (
+        "Your folder is a git worktree with the team's finished work, and any earlier attempt at "
+        "this task. Leave your changes in it: they are committed and merged for you."
+    )
+    marked = _wrap("task-error", "\n".join(conflicts))
+    return f"{place} First resolve the merge conflicts in:\n{marked}" if conflicts else place
+
+
 def mode_is(mode: str) -> str:
     return f"Your permission mode is now {mode}."
 
@@ -70,9 +80,22 @@ def render(turn: Turn) -> str:
     parts = [_mail(message) for message in turn.mail]
     if parts:
         parts.insert(0, "You have mail. To answer it, use the send tool.")
+    if turn.task and turn.team_notes:
+        parts += ["The team's notes:", _wrap("task-notes", "\n\n".join(turn.team_notes))]
     if turn.task:
-        parts += _task(turn.task, turn)
+        parts += _review(turn.task, turn.review) if turn.review else _task(turn.task, turn)
     return "\n\n".join([*parts, *turn.notes]) or "Go on."
+
+
+def _review(task: Task, review: Review) -> list[str]:
+    return [
+        f"Review the work of {review.author} on this task. Your folder has it. Change nothing.",
+        _wrap("task", f"{task.subject}\n\n{task.description}".strip(), id=task.id),
+        _wrap("task-result", excerpt(review.result), of=review.author),
+        _wrap("task-diff", excerpt(review.diff) or "It changed no file."),
+        'To approve it, call finish_task with outcome "done". To send it back, use "failed", and '
+        "say in the reason what must change.",
+    ]
 
 
 def _task(task: Task, turn: Turn) -> list[str]:

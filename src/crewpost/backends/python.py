@@ -43,4 +43,4 @@ class PythonBackend(CommandBackend):
     def command_of(cls, settings: Settings) -> list[str]:
         if not re.fullmatch(r"[\w.]+:[\w.]+", settings.function or ""):
             raise BadInput("It names no function.", 'Write it like function = "module:name".')
-        return [sys.executable, "-P", _CALLER, str(settings.function)]
+        return [sys.executable, "-P", _CALLER, settings.folder, str(settings.function)]

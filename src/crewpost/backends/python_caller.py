@@ -7,11 +7,11 @@ import sys
 from collections.abc import Coroutine
 
 
-def main(target: str, *flags: str) -> None:
+def main(folder: str, target: str, *flags: str) -> None:
     # The result has standard output to itself; whatever the function prints goes to the log.
     results = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="backslashreplace")
     os.dup2(2, 1)
-    sys.path.insert(0, os.getcwd())
+    sys.path.insert(0, folder)
     function = pkgutil.resolve_name(target)
     if not callable(function):
         raise TypeError(f"{target} is not a function")

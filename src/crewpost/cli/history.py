@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from crewpost.cli import narration, output
 from crewpost.cli.command import Command, Options, argument
-from crewpost.errors import NotFound
+from crewpost.errors import BadInput, NotFound
 from crewpost.protocol.jsontext import Record
 from crewpost.team import roster
 from crewpost.team.team import Team
@@ -62,6 +62,18 @@ def _show(events: Iterable[Record], options: Options) -> None:
 
 
 def why(options: Options) -> None:
+    try:
+        _explain(options)
+    except (NotFound, BadInput):
+        from crewpost.team import trail
+
+        if not (origin := trail.origin(options.id)):
+            raise
+        options.team, options.id = origin
+        _explain(options)
+
+
+def _explain(options: Options) -> None:
     receipt: Record = {}
     with suppress(NotFound):  # the team is gone, or this is no message
         team = Team.open(options.team)

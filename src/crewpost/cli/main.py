@@ -18,6 +18,7 @@ from crewpost.errors import CrewpostError
 COMMANDS = {
     "Run a team": {
         "run": ("run", "run a team file, or lead a team to a goal"),
+        "ask": ("ask", "put one question to several agents at once"),
         "lead": ("members", "open your own Claude Code as a team's lead"),
         "status": ("status", "who is doing what, and who waits"),
         "requests": ("requests", "list the requests that wait for an answer"),
@@ -42,6 +43,7 @@ COMMANDS = {
     "Board and roster": {
         "tasks": ("tasks", "add, list, claim and finish tasks"),
         "teams": ("teams", "create, list, resume, clean up and delete teams"),
+        "notes": ("notes", "the team's shared decisions"),
         "members": ("status", "list a team's members"),
         "join": ("teams", "add a member to a team"),
     },
@@ -58,7 +60,7 @@ COMMANDS = {
     },
     "History": {
         "log": ("history", "show or search the team's events"),
-        "why": ("history", "what became of a message, request or task"),
+        "why": ("history", "what became of a message, request, task or commit"),
     },
 }
 _BY_NAME = {name: entry for group in COMMANDS.values() for name, entry in group.items()}

@@ -93,5 +93,14 @@ def usage(used: jsontext.Record) -> str:
     return f"{counted(used['turns'], 'turn')}, {tokens}, {cost}"
 
 
+def git_report(left: jsontext.Record | None) -> list[str]:
+    if left is None:
+        return []
+    commits, branch = counted(left["commits"], "commit"), left["branch"]
+    lines = [f"{branch} has {commits} for you: git merge {branch}"] if left["commits"] else []
+    lines += [f"Work that was not merged is on the branch {name}." for name in left["unmerged"]]
+    return lines + [f"The worktree {path} is kept." for path in left["worktrees"]]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _REFRESH_SECONDS = 0.1
 _QUIET = frozenset(
     {"task_added", "task_edited", "mail_taken", "mail_handled", "mail_collected", "usage"}
-    | {"member_joined", "member_said", "tool_called", "run_ended"}
+    | {"task_reviewed", "member_joined", "member_said", "tool_called", "run_ended"}
 )
 _IN_FULL = frozenset({"notice", "request_opened", "file_salvaged", "run_started"})
 
@@ -48,7 +48,11 @@ class Progress:
 
             self._live = LiveBoard(self._team, self._stream)
         self._catch_up()
-        models = [member for member in self._run.file.members if member.backend.is_model]
+        models = [
+            member
+            for member in self._run.file.members
+            if member.backend.is_model and not member.read_only
+        ]
         if models and not self._can_ask:
             self._print(
                 "There is nobody to ask here: this is not a terminal. A request that no rule "

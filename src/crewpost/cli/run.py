@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
+from typing import TextIO
 
 from crewpost.cli import output, summary
 from crewpost.cli.command import FAILED, RULES, Command, Options, argument, switch
@@ -31,15 +32,20 @@ def run(options: Options) -> int:
         output.result(options.json, {"team": file.name, "pid": pid, "log": log}, text)
         return 0
     with open_run(file, fresh=options.fresh, retry=options.retry) as opened:
-        progress = Progress(opened, sys.stderr if options.json else sys.stdout, options.verbose)
-        outcome = asyncio.run(_supervise(opened, progress, options.stay))
+        stream = sys.stderr if options.json else sys.stdout
+        outcome = supervise(opened, stream, verbose=options.verbose, stay=options.stay)
     output.result(options.json, outcome.to_json(), summary.render(outcome))
     return 0 if outcome.ok else FAILED
+
+
+def supervise(opened: Run, stream: TextIO, *, verbose: bool = False, stay: bool = False) -> Summary:
+    return asyncio.run(_supervise(opened, Progress(opened, stream, verbose), stay))
 
 
 def _describe_team(options: Options) -> teamfile.TeamFile:
     caps = {cap: value for cap in _CAPS if (value := getattr(options, f"max_{cap}")) is not None}
     overrides: Record = {"policy": {"allow": options.allow, "deny": options.deny}, "limits": caps}
+    overrides |= {key: value for key in ("workspace", "setup") if (value := getattr(options, key))}
     if options.file is None and options.goal is None:
         if options.fresh or not (options.stay or options.detach or options.team):
             options.usage_error("give a team file, or --goal TEXT")
@@ -82,6 +88,8 @@ COMMANDS = {
         argument("file", metavar="FILE", nargs="?", help="a team file"),
         argument("--goal", metavar="TEXT", help="have a model lead a team to this goal"),
         argument("--lead", metavar="BACKEND", help="default: the first agent CLI installed"),
+        argument("--workspace", choices=["shared", "worktree"]),
+        argument("--setup", metavar="COMMAND", help="prepares each worktree"),
         switch("--stay", "keep running when the board is finished"),
         switch("--detach", "--stay, in the background"),
         switch("--fresh", "discard what earlier runs did, and start over"),

@@ -76,6 +76,7 @@ def _render(facts: Record, tasks: Tasks) -> str:
         "Failed": [f"{label(i)}: {output.brief(tasks[i].error or '')}" for i in facts["failed"]],
         "Unreadable": [label(task_id) for task_id in facts["unreadable"]]
         + [f"The inbox of {name}" for name in facts["unreadable_inboxes"]],
+        "Damaged, so shown in part (see `crewpost doctor`)": facts["damaged"],
         "Used": [
             f"{m['name']}: {output.usage(m['usage'])}" for m in facts["members"] if m["usage"]
         ],

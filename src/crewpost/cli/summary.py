@@ -34,6 +34,7 @@ def render(summary: Summary) -> str:
         f"{name} has {output.counted(count, 'unread message')}: crewpost read --as {name} {team}"
         for name, count in summary.unread.items()
     ]
+    lines += output.git_report(summary.git)
     if summary.stopped:
         lines.append(f"{summary.stopped} The same command carries on from here.")
     if failed := [task for task in summary.tasks if task["outcome"] == "failed"]:

@@ -18,7 +18,13 @@ from crewpost.team.team import Team
 def add(options: Options) -> None:
     me = board_of(options).member(options.identity)
     task = me.team.tasks.add(
-        options.subject, options.description, after=options.after, group=options.group, by=me.name
+        options.subject,
+        options.description,
+        after=options.after,
+        group=options.group,
+        paths=options.path,
+        reviewer=options.reviewer,
+        by=me.name,
     )
     _report(task, "Added", options)
 
@@ -60,6 +66,9 @@ def show(options: Options) -> None:
         "State": graph.state(task, team.store.tasks.get),
         "Owner": None if task.failed else task.owner,
         "For": task.group,
+        "Paths": ", ".join(task.paths),
+        "Reviewer": task.reviewer,
+        "Work": task.work and (task.work.landing or f"{task.work.stage}, on {task.work.branch}"),
         "After": ", ".join(task.blocked_by),
         "Attempts": task.attempts,
         "Used": (used := team.history.usage_of(task.id)) and output.usage(used),
@@ -176,6 +185,8 @@ COMMANDS = {
                 argument("--description", default=""),
                 _AFTER,
                 argument("--for", dest="group", metavar="NAME", help="a member or role"),
+                argument("--path", action="append", default=[], help="a file it touches; repeats"),
+                argument("--reviewer", metavar="NAME"),
                 summary="add a task",
             ),
             "list": Command(

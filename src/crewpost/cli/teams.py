@@ -4,6 +4,7 @@ from crewpost.cli import output
 from crewpost.cli.command import FAILED, Command, Options, argument, switch
 from crewpost.errors import CrewpostError
 from crewpost.protocol.jsontext import Record
+from crewpost.team import upkeep
 from crewpost.team.roster import DEFAULT_ROLE
 from crewpost.team.team import Team
 
@@ -33,14 +34,14 @@ def delete(options: Options) -> None:
         from crewpost.runtime import standing
 
         standing.stop(team, 0, by=team.identity(options.identity).value)
+    left = upkeep.tidy_work(team)
     team.delete()
     kept = f"Its history stays in `crewpost log --team {team.name}`."
-    output.result(options.json, {"name": team.name}, f"Deleted the team {team.name}. {kept}")
+    lines = [f"Deleted the team {team.name}. {kept}", *output.git_report(left)]
+    output.result(options.json, {"name": team.name, "git": left}, "\n".join(lines))
 
 
 def resume(options: Options) -> None:
-    from crewpost.team import upkeep
-
     resumed = upkeep.resume(
         options.name or options.team,
         session=options.session,
@@ -58,13 +59,15 @@ def resume(options: Options) -> None:
         lines.append(
             "A running Claude Code has cached its team, and needs a restart: leave it first."
         )
+    if resumed.lead_may_run:
+        lines.append(
+            "Whether the earlier lead still runs is not known. If it does, leave it first."
+        )
     lines += ["Next:", output.indented("\n".join(steps))]
     output.result(options.json, resumed._asdict() | {"next": steps}, "\n".join(lines))
 
 
 def clean_up(options: Options) -> int:
-    from crewpost.team import upkeep
-
     team = Team.open(options.name or options.team)
     removed, kept = upkeep.clean_up(
         team, options.member, force=options.force, dry_run=options.dry_run
@@ -75,7 +78,8 @@ def clean_up(options: Options) -> int:
         lines.append(f"Their mail stays in `crewpost log --team {team.name}`.")
     if "unknown" in kept.values() or (options.member and kept):
         lines.append("To remove one that is not known to be dead, name it and add --force.")
-    output.result(options.json, {"removed": removed, "kept": kept}, "\n".join(lines))
+    lines += output.git_report(left := upkeep.tidy_work(team, dry_run=options.dry_run))
+    output.result(options.json, {"removed": removed, "kept": kept, "git": left}, "\n".join(lines))
     return FAILED if options.member and kept else 0
 
 

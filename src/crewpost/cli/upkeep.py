@@ -83,9 +83,13 @@ def config(options: Options) -> None:
     except CrewpostError as error:
         output.warn(str(error))
     rows = [
-        (key, "" if value is None else str(value), source) for key, (value, source) in found.items()
+        (key, "" if value is None else str(value), source)
+        for key, (value, source, _) in found.items()
     ]
-    shown = {key.removeprefix("core."): setting._asdict() for key, setting in found.items()}
+    shown = {
+        key.removeprefix("core."): {"value": s.value, "source": s.source}
+        for key, s in found.items()
+    }
     output.result(options.json, shown, output.table(rows))
 
 

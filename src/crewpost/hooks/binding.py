@@ -35,18 +35,23 @@ def find(session_id: str, agent: Seen) -> Binding | None:
     assert agent.process
     session = Session(agent.process, session_id)
     if named := sessions.named_by(agent.arguments):
-        return _take(Team.open(named[0]), named[1], session._replace(polls=not is_headless(agent)))
+        return _take(
+            Team.open(named[0]), named[1], session._replace(polls=not is_headless(agent)), agent
+        )
     # A name that was given to the session counts for more than the team it makes for itself.
-    stated = settings.get("core.identity")
-    if stated.value and not stated.from_file and (binding := _as_stated(session)):
-        return binding
+    # Never a name from a settings file, which every session in the folder would take for its own.
+    if stated := settings.from_environment("core.identity"):
+        with suppress(CrewpostError):
+            team = Team.open()
+            if binding := _take(team, team.member(stated.value).name, session, agent):
+                return binding
     for name in Team.names():
         with suppress(CrewpostError):
             team = Team.open(name)
             if _leads(team, roster := team.roster, session):
-                return _take(team, roster.lead, session._replace(polls=roster.lead_polls))
+                return _take(team, roster.lead, session._replace(polls=roster.lead_polls), agent)
             team.close()
-    return _as_stated(session) if stated.value and stated.from_file else None
+    return None
 
 
 def _leads(team: Team, roster: Roster, session: Session) -> bool:
@@ -56,20 +61,13 @@ def _leads(team: Team, roster: Roster, session: Session) -> bool:
     return roster.lead_session == session.id or bool(lead and lead.process == session.process)
 
 
-def _as_stated(session: Session) -> Binding | None:
-    with suppress(CrewpostError):
-        team = Team.open()
-        member, roster = team.member(), team.roster
-        risky = roster.leads(member.name) or roster.is_native(member.name)
-        if not (member.guessed and risky):
-            return _take(team, member.name, session)
-    return None
-
-
-def _take(team: Team, name: str, session: Session) -> Binding | None:
+def _take(team: Team, name: str, session: Session, agent: Seen) -> Binding | None:
     """Not if another live process is that member: it may have handed down its environment."""
     holder = team.presence.sessions.of(name, team.roster)
     if holder and holder.process == session.process:
+        # One Codex daemon serves every Codex session, all with the environment of the first.
+        if "app-server" in agent.arguments and holder.id != session.id and not holder.ended:
+            return None
         return Binding(team, name, session._replace(ours=holder.ours))
     taken = (holder and holder.alive) or team.presence.is_supervised(name)
     return None if taken else Binding(team, name, session)

@@ -19,6 +19,9 @@ from crewpost.store import site_from_environment
 from crewpost.store.files.locks import FileSeats
 from crewpost.system.processes import Seen
 
+# Claude Code replaces a hook's text of over 10,000 characters with a preview.
+_ROOM = 9_000
+_LONGEST = 5_000
 _LOOK_SECONDS = 0.2
 _REWAKE = 2
 """The status with which a waiting hook gives Claude Code its standard error."""
@@ -89,10 +92,10 @@ def _nudge_codex(binding: Binding, nudged: set[str]) -> None:
     """The prompt's own hook brings the mail, which so is never taken for the person's words."""
     unread = binding.team.mail.peek(binding.name)
     if new := {message.id for message in unread if envelope.is_worth_a_turn(message)} - nudged:
-        nudged |= new
         words = ["queue", f"--thread={binding.session.id}", "--message=You have team mail."]
-        with suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(["codex", *words], timeout=30)
+        with suppress(OSError, subprocess.SubprocessError):
+            subprocess.run(["codex", *words], timeout=30, check=True)
+            nudged |= new
 
 
 @contextmanager
@@ -101,13 +104,13 @@ def _news(
 ) -> Iterator[tuple[Binding | None, bytes]]:
     """The session's member, if it is one, and the bookmark as of before anything was read."""
     site = site_from_environment()
-    seen = quick.look(site.watched_paths(None, ""))
+    seen = quick.look(site.watched_paths())
     binding = bindings.find(session_id, agent)
     if binding is None:
         yield None, seen
         return
     with closing(binding.team) as team:
-        seen = quick.look(site.watched_paths(team.name, binding.name))
+        seen = quick.look(team.store.watched_paths(binding.name))
         team.presence.sessions.record(binding.name, binding.session._replace(ended=ended))
         team.snapshot()
         yield binding, seen
@@ -127,13 +130,34 @@ def _deliver(
     with ExitStack() as stack:
         mail: list[Message] = []
         if unread:
-            mail = stack.enter_context(team.mail.receive(name, for_session=True))
+            ids = _what_fits(unread, _ROOM - sum(map(len, parts)))
+            taking = team.mail.receive(name, wanted=lambda m: m.id in ids, for_session=True)
+            mail = stack.enter_context(taking)
         if mail:
             mail = [m._replace(waited=m.waited or starting) for m in envelope.folded(mail)]
-            parts.append(prompts.for_session(mail, team.name, name))
+            parts.append(prompts.for_session(list(map(_shortened, mail)), team.name, name))
+            parts += ["More mail follows with your next step."] * (len(ids) < len(unread))
         if parts:
             show("\n\n".join(parts))
     return bool(parts)
+
+
+def _what_fits(unread: list[Message], room: int) -> set[str]:
+    ids: set[str] = set()
+    shown = {message.id for message in envelope.folded(unread)}
+    for message in unread:
+        room -= (min(len(message.text), _LONGEST) + 300) * (message.id in shown)
+        if ids and room < 0:
+            break
+        ids.add(message.id)
+    return ids
+
+
+def _shortened(message: Message) -> Message:
+    if len(message.text) <= _LONGEST:
+        return message
+    rest = f"\n[Cut short. Read all of it with `crewpost why {message.id}`.]"
+    return message._replace(text=message.text[:_LONGEST] + rest)
 
 
 def _to_stderr(text: str) -> None:

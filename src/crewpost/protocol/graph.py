@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from crewpost.errors import BadInput
-from crewpost.protocol.task import COMPLETED, DELETED, PENDING, Task
+from crewpost.protocol import paths, work
+from crewpost.protocol.task import COMPLETED, DELETED, IN_PROGRESS, PENDING, Task
 
 Tasks = Mapping[str, Task]
 Lookup = Callable[[str], Task | None]
@@ -70,6 +71,19 @@ def refuse_cycle(task_id: str, new_blockers: Iterable[str], lookup: Lookup) -> N
         while path[-1] != task_id:
             path.append(reached_from[path[-1]])
         raise _cycle(path[::-1])
+
+
+def obstacle(task: Task, tasks: Tasks) -> Task | None:
+    """A begun task that names some of the same files."""
+    if not task.paths or _is_begun(task):
+        return None
+    begun = (other for other in tasks.values() if other.paths and _is_begun(other))
+    return next((other for other in begun if paths.overlap(task.paths, other.paths)), None)
+
+
+def _is_begun(task: Task) -> bool:
+    handed_in = task.status == PENDING and task.work and task.work.stage != work.OPEN
+    return not task.hidden and bool(task.status == IN_PROGRESS or (handed_in and not task.failed))
 
 
 def critical_path(tasks: Tasks) -> list[Task]:

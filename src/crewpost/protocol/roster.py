@@ -69,6 +69,11 @@ class Roster:
         """Whether `name` has the lead's authority. The person always has."""
         return name in (self.lead, names.HUMAN)
 
+    def joined(self, name: str) -> float:
+        """What is known of the name from before this time is about another member."""
+        stated = self.members.get(name, {}).get("joinedAt")
+        return stated / 1000 if isinstance(stated, int | float) else 0
+
     def role(self, name: str) -> str | None:
         return self.members.get(name, {}).get("agentType")
 

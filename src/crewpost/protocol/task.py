@@ -1,9 +1,10 @@
 """A task: Claude Code's record of it, joined with what only the ledger knows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from crewpost.protocol.jsontext import Record
+from crewpost.protocol.work import DEFAULT_ROUNDS, Work
 
 PENDING = "pending"
 IN_PROGRESS = "in_progress"
@@ -35,12 +36,16 @@ class Task(NamedTuple):
     max_attempts: int = DEFAULT_ATTEMPTS
     check: str | None = None
     timeout: float | None = None
+    paths: Sequence[str] = ()
+    reviewer: str | None = None
+    max_rounds: int = DEFAULT_ROUNDS
     definition: str | None = None
     """A digest of the task's entry in the team file, to notice when that changes."""
 
     attempts: int = 0
     result: str | None = None
     error: str | None = None
+    work_record: Record | None = None
 
     fence: int = 0
     """Raised by every claim. Whoever holds a lower number has lost the task."""
@@ -54,6 +59,10 @@ class Task(NamedTuple):
     @property
     def failed(self) -> bool:
         return self.status == PENDING and self.owner == FAILED_OWNER
+
+    @property
+    def work(self) -> Work | None:
+        return Work(**self.work_record) if self.work_record else None
 
     @property
     def leased(self) -> bool:
@@ -112,6 +121,9 @@ class Task(NamedTuple):
             "expires": self.expires if self.leased else None,
             "result": self.result,
             "error": self.error,
+            "paths": list(self.paths),
+            "reviewer": self.reviewer,
+            "stage": self.work.stage if self.work and self.status != COMPLETED else None,
         }
 
 
@@ -121,7 +133,7 @@ def read(task_id: str, record: Record, ledger_fields: Mapping[str, Any]) -> Task
         task_id,
         str(record.get("subject") or ""),
         str(record.get("description") or ""),
-        str(record.get("status") or PENDING).lower(),
+        str(record.get("status") or PENDING).strip().lower(),
         str(record.get("owner") or "") or None,
         _ids(record.get("blockedBy") or record.get("blocked_by")),
         _ids(record.get("blocks")),

@@ -10,7 +10,7 @@ from crewpost.errors import BadInput, Conflict
 from crewpost.protocol.jsontext import Record
 from crewpost.runtime.desk import Desk
 from crewpost.runtime.opening import Run, tell
-from crewpost.system import processes
+from crewpost.system import git, processes
 from crewpost.team import presence
 
 START_SECONDS = 120
@@ -26,12 +26,14 @@ class Agent:
         self._settings = desk.spec.settings
         self._tools = tools
         self._launch: Launch | None = None
+        unwanted = git.LOCATORS if desk.spec.worktree else ()
         self._environment = {
-            **os.environ,
+            **{name: value for name, value in os.environ.items() if name not in unwanted},
             **run.site.environment(),
             "CREWPOST_TEAM": run.team.name,
             "CREWPOST_MEMBER": desk.name,
-            "PWD": self._settings.folder,
+            "CREWPOST_PROJECT": self._settings.folder,
+            "PWD": desk.folder,
         }
 
     async def start(self) -> None:
@@ -66,12 +68,12 @@ class Agent:
         """End what a program left running, even if that has left its process group."""
         await asyncio.to_thread(processes.end, [], self._desk.mark)
 
-    async def check(self, command: str) -> None:
+    async def run_shell(self, purpose: str, command: str) -> None:
         shell = ["/bin/sh", "-c", command]
         try:
-            await oneshot.run(self._desk, shell, self._settings.folder, self._environment, b"")
+            await oneshot.run(self._desk, shell, self._desk.folder, self._environment, b"")
         except TurnFailed as failure:
-            raise TurnFailed(f"The check `{command}` {failure}") from None
+            raise TurnFailed(f"The {purpose} `{command}` {failure}") from None
 
     def offer_terminal(self) -> Record:
         """How a person opens the conversation, once the member's state is `attached`."""
@@ -83,7 +85,7 @@ class Agent:
         if not (terminal and session):
             raise Conflict(f"{name} has had no conversation yet.", "Send it a message first.")
         self.wanted_by_person = True
-        return {"command": terminal[0], "variables": terminal[1], "folder": self._settings.folder}
+        return {"command": terminal[0], "variables": terminal[1], "folder": self._desk.folder}
 
     async def lend(self) -> None:
         """Until the person has left, however that happens."""
@@ -105,4 +107,6 @@ class Agent:
             role = prompts.role(desk.name, self._team.name, prompt, tools.names, leads=spec.leads)
             os.makedirs(private, exist_ok=True)
         session = desk.activity.session if self.backend.is_model else None
-        return Launch(self._settings, self._environment, role, tools, session, private, spec.deny)
+        return Launch(
+            self._settings, desk.folder, self._environment, role, tools, session, private, spec.deny
+        )

@@ -5,7 +5,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from crewpost.backends import prompts
-from crewpost.backends.base import Backend, Crashed, Interrupted, Turn, TurnFailed, misreading
+from crewpost.backends.base import (
+    Backend,
+    Crashed,
+    Interrupted,
+    Review,
+    Turn,
+    TurnFailed,
+    misreading,
+)
 from crewpost.errors import BadInput, NotFound
 from crewpost.protocol import envelope, flows, names
 from crewpost.protocol.envelope import TEXT
@@ -24,6 +32,10 @@ MOST_IDLE_TURNS = 25
 
 class AgentFault(TurnFailed):
     """The model failed or fell silent, which may have nothing to do with the task."""
+
+
+class Declined(TurnFailed):
+    """The member says that the task failed, or that the work under review did."""
 
 
 class Conversation:
@@ -48,11 +60,11 @@ class Conversation:
         self._stirred = asyncio.Event()
         self._pause: asyncio.Timeout | None = None
 
-    async def attempt(self, task: Task, mail: Delivery) -> str:
+    async def attempt(self, task: Task, mail: Delivery, review: Review | None = None) -> str:
         """Returns the result, or raises TurnFailed. Silence is never success."""
         desk = self._desk
         desk.declared = self._told_settled_at = None
-        text = await self._say(task, mail)
+        text = await self._say(task, mail, review=review)
         if not self._backend.is_model:
             return text
         text = await self._follow_up(text)
@@ -63,7 +75,7 @@ class Conversation:
             raise AgentFault(f"{desk.name} stopped twice without calling finish_task.{last}")
         outcome, reason = desk.declared
         if outcome != "done":
-            raise TurnFailed("\n".join(filter(None, [reason, text])) or f"{desk.name} gave up.")
+            raise Declined("\n".join(filter(None, [reason, text])) or f"{desk.name} gave up.")
         return text or reason
 
     async def answer(self, mail: Delivery) -> None:
@@ -86,24 +98,30 @@ class Conversation:
         self.stir()
 
     async def _say(
-        self, task: Task | None = None, mail: Delivery = NO_MAIL, notes: Sequence[str] = ()
+        self,
+        task: Task | None = None,
+        mail: Delivery = NO_MAIL,
+        notes: Sequence[str] = (),
+        review: Review | None = None,
     ) -> str:
         desk = self._desk
         inputs = desk.team.tasks.inputs(task) if task else {}
         while True:
             await self._before_turn()
-            planning = desk.gate.plan_state != flows.WORKING
+            kept = [note.text for note in desk.team.notes.all()]
             notes = list(dict.fromkeys([*notes, *desk.take_notes()]))
             told = self._open_turn(notes)
             try:
-                shown = envelope.folded(mail.messages)
+                shown, read_only = envelope.folded(mail.messages), desk.gate.mode == "plan"
                 with misreading():
-                    text = await self._backend.turn(Turn(task, inputs, shown, told, planning))
+                    text = await self._backend.turn(
+                        Turn(task, inputs, shown, told, read_only, review, kept)
+                    )
                 break
             except TurnFailed as error:
-                if self._backend.is_model and not isinstance(error, Crashed):
-                    raise AgentFault(str(error)) from error
-                raise
+                if isinstance(error, Crashed):
+                    raise
+                raise (AgentFault if self._backend.is_model else Declined)(str(error)) from error
             except Interrupted:
                 desk.declared = None  # what it says next is no longer that result
                 desk.report("turn_interrupted")

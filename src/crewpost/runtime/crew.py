@@ -39,6 +39,7 @@ class Crew:
         self._tokens: dict[Worker, str] = {}
         self._url: asyncio.Future[str] | None = None
         self._disbanding = asyncio.Event()
+        self._merge_queue = asyncio.Lock()
 
     def __iter__(self) -> Iterator[Worker]:
         return (worker for worker in list(self.workers.values()) if not worker.ended)
@@ -59,6 +60,8 @@ class Crew:
         [spec] = members.read_group(name, table, house)
         if spec.leads:
             raise BadInput(f"{names.LEAD} cannot be spawned.", "Choose another name.")
+        if spec.worktree and not self.run.repository:
+            raise Conflict("This run has no worktrees.", 'Set workspace = "worktree" for the team.')
         self._refuse_live(name)
         if reason := self.budget.exhausted:
             raise Conflict(reason)
@@ -70,7 +73,7 @@ class Crew:
         roster.enrol(
             self._team.store, [roster.Joiner(name, name, house.folder, spec.settings.model)]
         )
-        self._hire(spec)
+        self._hire(spec._replace(optional=True))
         self._team.store.ledger.set_fact("spawned", name, table)
 
     def find(self, name: str) -> Worker:
@@ -101,7 +104,13 @@ class Crew:
 
     def _hire(self, spec: MemberSpec) -> None:
         worker = Worker(
-            self.run, spec, self._reaper, self.budget, self._tools_for, self.changed.set
+            self.run,
+            spec,
+            self._reaper,
+            self.budget,
+            self._tools_for,
+            self.changed.set,
+            self._merge_queue,
         )
         self.poller.add(spec.name, worker.inbox)
         self.workers[spec.name] = worker
@@ -114,7 +123,7 @@ class Crew:
         try:
             await worker.serve()
         except LoginMissing:
-            if not spawned:  # the team was complete without a spawned member, and goes on
+            if not worker.spec.optional:
                 raise
         finally:
             self.poller.remove(worker.name)

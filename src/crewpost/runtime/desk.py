@@ -39,6 +39,7 @@ class Desk:
         self.team = run.team
         self.spec = spec
         self.name = spec.name
+        self.folder = run.folder_of(spec)
         self.mark = presence.run_mark(run.id, spec.name)
         self.limit = TimeLimit()
         self.gate = Gate(run, spec, self.limit, self.report)

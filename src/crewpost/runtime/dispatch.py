@@ -35,7 +35,10 @@ class Dispatcher:
         # A task is not offered again while a member is still on it, whatever the board says.
         held = {job.task.id for worker in self._crew if (job := worker.job) and job.task}
         for task in self._startable():
-            offers = ((w, name) for w in free if (name := _takes_as(w, task, roster, covered)))
+            # What was sent back goes to its author, who knows it, if that one is free.
+            last = (task.work and task.work.author) or task.holder
+            liked = sorted(free, key=lambda worker: worker.name != last) if last else free
+            offers = ((w, name) for w in liked if (name := _takes_as(w, task, roster, covered)))
             if task.id not in held and (offer := next(offers, None)) and self._give(task, *offer):
                 free.remove(offer[0])
                 if not free:
@@ -61,7 +64,8 @@ class Dispatcher:
         return any(map(is_needed, self._crew))
 
     def _startable(self) -> Iterator[Task]:
-        return iter(graph.startable(self._team.tasks.snapshot(max_age=float("inf"))))
+        tasks = self._team.tasks.snapshot(max_age=float("inf"))
+        return (task for task in graph.startable(tasks) if not graph.obstacle(task, tasks))
 
     def _covered(self) -> list[Worker]:
         """The members whose tasks go to their fallback for now."""
@@ -85,6 +89,8 @@ def _takes_as(worker: Worker, task: Task, roster: Roster, covered: list[Worker])
     """The member in whose right the worker may take the task: itself, or one that it covers."""
     if (worker.spec.leads or roster.made_by_claude_code) and not (task.owner or task.group):
         return None  # a lead does not do the work, and Claude Code's lead shares it out itself
+    if (task.reviewer or task.work_record) and not worker.spec.worktree:
+        return None
     if fits(task, worker.name, roster):
         return worker.name
     mine = (other for other in covered if other.spec.fallback in (worker.name, worker.spec.group))

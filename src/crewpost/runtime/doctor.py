@@ -11,7 +11,7 @@ from crewpost.protocol import envelope, names
 from crewpost.protocol.task import COMPLETED
 from crewpost.store import site_from_environment
 from crewpost.store.contract import Finding
-from crewpost.team import escalation
+from crewpost.team import escalation, settings
 from crewpost.team.team import Team
 
 
@@ -19,6 +19,12 @@ def examine(only: str | None = None) -> Iterator[tuple[str | None, Finding]]:
     """Each finding with its team's name. A fix must be made before the next is asked for."""
     site = site_from_environment()
     seen = set()
+    try:
+        settings.aliases()
+        for key in settings.KNOWN:
+            settings.get(key)
+    except CrewpostError as error:
+        yield None, Finding("bad_settings", error.cause, error.remedy)
     for name in [only] if only else site.names():
         try:
             team = Team.open(name, site=site)
@@ -78,7 +84,13 @@ def _lead(team: Team) -> Iterator[Finding]:
 def _inboxes(team: Team) -> Iterator[Finding]:
     roster = team.roster
     members = {names.file_stem(name): name for name in (*roster.members, names.HUMAN)}
-    for stem, mail in team.mail.unread().items():
+    inboxes = team.mail.unread()
+    for name, count in team.store.ledger.backlog().items():
+        if names.file_stem(name) not in (*inboxes, *members):
+            text = f"{count} unread for {name}, who has left, are kept in the ledger."
+            remedy = f"Read them with `crewpost read {name} --team {team.name}`."
+            yield Finding("stranded_mail", text, remedy, problem=False)
+    for stem, mail in inboxes.items():
         count = sum(not envelope.is_bare_notice(message) for message in mail or ())
         read = f"Read it with `crewpost read {stem} --team {team.name}`."
         if stem not in members and count:

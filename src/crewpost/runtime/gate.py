@@ -1,7 +1,9 @@
 """What one member may do: its policy, its mode, its plan, and its requests for more."""
 
 import asyncio
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from crewpost.backends import prompts
 from crewpost.errors import CrewpostError
@@ -25,8 +27,11 @@ class Gate:
         self._limit = limit
         self._report = report
         file = (self._team.presence.last_run() or {}).get("file")
-        protected = [*filter(None, [file]), *run.site.folders()]
-        self._policy = Policy(spec.allow, spec.deny, workspace=run.file.folder, protected=protected)
+        folder = run.folder_of(spec)
+        copies = [file, os.path.join(folder, os.path.basename(file))] if file else []
+        protected = [*copies, *run.site.folders()]
+        self._policy = Policy(spec.allow, spec.deny, workspace=folder, protected=protected)
+        self.read_only = spec.read_only
         self._asking: dict[str, asyncio.Future[Ending]] = {}
         self._allowed_once: list[tuple[str, str]] = []
         self._granted: Record = self._team.store.ledger.fact("granted", spec.name) or {}
@@ -41,14 +46,22 @@ class Gate:
 
     @property
     def mode(self) -> str:
-        if self._plan.state != flows.WORKING:
+        if self.read_only or self._plan.state != flows.WORKING:
             return "plan"
         standing = self._granted.get("mode", "default")
         return self._plan_mode or ("default" if standing == "plan" else standing)
 
     @property
     def plan_state(self) -> str:
-        return self._plan.state
+        return flows.WORKING if self.read_only else self._plan.state
+
+    @contextmanager
+    def only_reading(self) -> Iterator[None]:
+        self.read_only = True
+        try:
+            yield
+        finally:
+            self.read_only = self._spec.read_only
 
     def forbids(self, action: Action) -> str | None:
         ruling = self._policy.decide(action, self.mode)
@@ -64,6 +77,8 @@ class Gate:
         try:
             if ruling := self._policy.decide(action, self.mode):
                 return self._ruled(action, ruling)
+            if self.read_only:
+                return Ending(DENIED, "policy", prompts.READ_ONLY)
             if (action.kind, action.target) in self._allowed_once:
                 self._allowed_once.remove((action.kind, action.target))
                 return Ending(ALLOWED, names.SYSTEM)
@@ -150,7 +165,9 @@ class Gate:
         details = {"tool": action.tool, "on": action.target[:500], "rule": ruling.rule}
         self._report("policy_ruled", outcome=outcome, **details)
         if ruling.rule == "plan mode":
-            return Ending(outcome, "policy", prompts.PLAN_FIRST)
+            return Ending(
+                outcome, "policy", prompts.READ_ONLY if self.read_only else prompts.PLAN_FIRST
+            )
         return Ending(outcome, "policy", f"The team's rule {ruling.rule!r} denies this.")
 
     async def _ask_tool(self, action: Action) -> Ending:

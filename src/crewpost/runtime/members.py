@@ -19,6 +19,8 @@ class HouseRules(NamedTuple):
     folder: str
     policy: PolicyTable
     caps: TeamCaps
+    workspace: str
+    setup: str | None
 
 
 class MemberSpec(NamedTuple):
@@ -35,6 +37,28 @@ class MemberSpec(NamedTuple):
     """A lead that may answer tool and network requests, not only plans."""
     fallback: str | None
     caps: Caps
+    backend_name: str
+    worktree: bool
+    setup: str | None
+    read_only: bool = False
+    turn_tokens: int | None = None
+    """A turn that passes this is ended."""
+    optional: bool = False
+    """The run goes on if its login is missing."""
+
+    def for_one_question(self, seconds: float, tokens: int | None, turns: int) -> "MemberSpec":
+        if self.backend.is_model and (gap := self.backend.deny_gap(self.settings)):
+            raise BadInput(f"{self.name} could not be kept from making changes.", gap)
+        return self._replace(
+            timeout=seconds,
+            caps=Caps(tokens=tokens, turns=turns),
+            turn_tokens=tokens,
+            read_only=True,
+            optional=True,
+            plan=False,
+            worktree=False,
+            fallback=None,
+        )
 
     @property
     def leads(self) -> bool:
@@ -80,7 +104,14 @@ def read_group(group: str, raw: object, house: HouseRules) -> list[MemberSpec]:
         bool(table.approves),
         table.fallback,
         caps,
+        table.backend.strip().lower(),
+        (table.workspace or house.workspace) == "worktree",
+        table.setup or house.setup,
     )
+    if table.setup and not spec.worktree:
+        raise BadInput("A set-up command prepares a worktree.", 'Add workspace = "worktree".')
+    if "\0" in (spec.setup or ""):
+        raise BadInput("The set-up command holds a NUL character.", "Remove it.")
     if backend.is_model:
         _check_enforceable(spec, house.caps)
     else:

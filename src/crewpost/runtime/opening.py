@@ -11,12 +11,14 @@ from crewpost.errors import Conflict
 from crewpost.protocol import names
 from crewpost.protocol.events import Event
 from crewpost.protocol.task import COMPLETED, DELETED, Task
+from crewpost.runtime.members import MemberSpec
 from crewpost.runtime.teamfile import TeamFile
 from crewpost.store import site_from_environment
 from crewpost.store.contract import Site
 from crewpost.system import processes
 from crewpost.team import presence, roster
 from crewpost.team.board import NewTask
+from crewpost.team.repository import Repository
 from crewpost.team.team import Team
 
 
@@ -27,11 +29,23 @@ class Run(NamedTuple):
     team: Team
     first_seq: int
     """The run's events are those after this one."""
+    repository: Repository | None
+    """For a team that may work in worktrees."""
+
+    def folder_of(self, member: MemberSpec) -> str:
+        if not member.worktree:
+            return self.file.folder
+        assert self.repository
+        root = self.repository.worktree(member.name).root
+        return os.path.normpath(os.path.join(root, self.repository.prefix))
 
 
 @contextmanager
 def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Iterator[Run]:
     site = site_from_environment()
+    repository = None
+    if file.house.workspace == "worktree" or any(member.worktree for member in file.members):
+        repository = Repository(file.folder, file.name, site.private_folder(file.name))
     seat = site.seats(file.name).take(presence.RUN_SEAT)
     store = site.open(file.name)
     team = Team(store) if store else None
@@ -47,13 +61,16 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
             if file.members:
                 _refuse_stranger(team, file, fresh)
             _end_leftovers(team)
+        notices = list(repository.open(fresh=fresh)) if repository else []
         if team and fresh:
             team.discard()
             team.close()
         if team is None or fresh:
             team = Team.create(file.name, file.description, site=site)
-        run = Run(os.urandom(8).hex(), file, site, team, team.history.last_seq())
+        run = Run(os.urandom(8).hex(), file, site, team, team.history.last_seq(), repository)
         _take_over(run, retry)
+        for notice in notices:
+            tell(team, notice)
         yield run
 
 
@@ -112,6 +129,9 @@ def _take_over(run: Run, retry: bool) -> None:
         "members": wanted,
         "file": file.path or (last or {}).get("file"),
         "goal": file.goal,
+        "workspace": file.house.workspace,
+        "setup": file.house.setup,
+        "worktrees": bool(run.repository or (last or {}).get("worktrees")),
         "policy": msgspec.to_builtins(file.house.policy),
         "limits": msgspec.to_builtins(file.house.caps),
     }

@@ -26,6 +26,7 @@ def hosting(team: Team, overrides: Record) -> TeamFile:
     theirs = theirs if theirs and os.path.isdir(theirs) else None
     folder = os.path.realpath(last.get("folder") or theirs or os.getcwd())
     raw = {"name": "hosting", "policy": last.get("policy", {}), "limits": last.get("limits", {})}
+    raw |= {key: last.get(key) for key in ("workspace", "setup")}
     return teamfile.read(teamfile.overlay(raw, overrides), folder)._replace(name=team.name)
 
 

@@ -21,6 +21,7 @@ class Summary(NamedTuple):
     seconds: float
     report: str | None
     """The lead's, if the team had a goal."""
+    git: Record | None
 
     def to_json(self) -> Record:
         return self._asdict()
@@ -45,8 +46,9 @@ def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summar
     inboxes = team.store.inboxes
     unread = {name: count for name in inboxes.names() if (count := len(inboxes.peek(name)))}
     ok = all(task["outcome"] == "completed" for task in tasks)
+    git = run.repository.report() if run.repository else None
     report = run.file.goal and next((t["result"] for t in tasks if t["key"] == GOAL), None)
-    return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3), report)
+    return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3), report, git)
 
 
 def _outcome(task: Task, board: Tasks, stopped: str | None) -> Record:
@@ -66,7 +68,8 @@ def _outcome(task: Task, board: Tasks, stopped: str | None) -> Record:
         "outcome": outcome,
         "result": task.result,
         "attempts": task.attempts,
-        "member": task.holder,
+        "member": (task.work and task.work.author) or task.holder,
+        "commit": task.work.landing if task.work and outcome == "completed" else None,
         "reason": reason,
         "usage": None,
     }

@@ -97,6 +97,8 @@ class Supervisor:
                     gate.collect_answers()
             self._team.mail.deliver_owed()
             self._team.orders.serve(self._carry_out)
+            for worker in self._crew:
+                worker.enforce_budget()
             if reason := self._crew.budget.out_of_time:
                 self.stop(reason, min(GRACE_SECONDS, self._run.file.house.caps.time or 0))
             if (now := time.monotonic()) >= self._beat_at:
@@ -132,8 +134,8 @@ class Supervisor:
         for worker, task in ours.values():
             try:
                 self._team.claims.confirm(worker.name, task)
-            except (Conflict, NotFound):
-                worker.abandon_job()
+            except (Conflict, NotFound) as lost:
+                worker.abandon_job(lost.cause)
         if self._team.roster.made_by_claude_code:  # which deletes its team when it exits
             self._team.snapshot()
         self._crew.poller.suspect_all()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -11,10 +11,12 @@ from msgspec import Meta, Struct, field
 from crewpost.errors import BadInput, choices
 from crewpost.protocol import limits
 from crewpost.protocol.task import DEFAULT_ATTEMPTS
+from crewpost.protocol.work import DEFAULT_ROUNDS
 
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 Text = Annotated[str, Meta(pattern=r"\S")]
 Count = Annotated[int, Meta(ge=1)]
+Workspace = Literal["shared", "worktree"]
 
 DEFAULT_TURN_SECONDS = 3600.0
 DEFAULT_ANSWER_SECONDS = 600.0
@@ -56,6 +58,8 @@ class MemberTable(_Table):
     always_asks: bool | None = None
     fallback: str | None = None
     limits: dict[str, Any] | None = None
+    workspace: Workspace | None = None
+    setup: Text | None = None
 
 
 class TaskTable(_Table):
@@ -66,6 +70,9 @@ class TaskTable(_Table):
     after: list[str] = []
     attempts: Count = DEFAULT_ATTEMPTS
     check: Text | None = None
+    paths: list[str] = []
+    reviewer: str | None = None
+    rounds: Count = DEFAULT_ROUNDS
     timeout: Seconds | None = None
 
 
@@ -73,6 +80,8 @@ class FileTable(_Table):
     name: str
     description: str = ""
     goal: Text | None = None
+    workspace: Workspace | None = None
+    setup: Text | None = None
     policy: dict[str, Any] = {}
     limits: dict[str, Any] = {}
     members: dict[str, Any] = {}
@@ -102,6 +111,8 @@ def convert(raw: object, shape: type[T]) -> T:
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
         raise BadInput(f"The key {missing[1]!r} is missing.", "Add it.")
     subject = f"The value of {where.rstrip('`')!r}" if where else "It"
+    if "enum" in problem:
+        raise BadInput(f"{subject} is wrong.", 'Write "shared" or "worktree".')
     if "regex" in problem:
         raise BadInput(f"{subject} is empty.", "Fill it in, or remove the key.")
     wanted = re.sub(r"`(\w+)[^`]*`", lambda name: _TYPE_WORDS.get(name[1], name[1]), problem)

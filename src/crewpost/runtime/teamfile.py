@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from crewpost.errors import BadInput, choices
-from crewpost.protocol import graph, jsontext, limits, names, stamps
+from crewpost.protocol import graph, jsontext, limits, names, paths, stamps
 from crewpost.protocol.jsontext import Record
 from crewpost.runtime.members import HouseRules, MemberSpec, read_group, read_policy
 from crewpost.runtime.tables import FileTable, TaskTable, TeamCaps, convert, place
+from crewpost.team import repository
 from crewpost.team.board import NewTask, check_words, excerpt
 from crewpost.team.settings import read_toml
 
@@ -54,7 +55,8 @@ def read(raw: Record, folder: str) -> TeamFile:
         policy = read_policy(table.policy)
     with place("[limits]"):
         caps = convert((_LED_CAPS if led else {}) | table.limits, TeamCaps)
-    house = HouseRules(folder, policy, caps)
+    usual = "worktree" if table.goal and repository.is_usable(folder) else "shared"
+    house = HouseRules(folder, policy, caps, table.workspace or usual, table.setup)
     members: dict[str, MemberSpec] = {}
     for group, member_table in table.members.items():
         with place(f"[members.{group}]"):
@@ -67,6 +69,7 @@ def read(raw: Record, folder: str) -> TeamFile:
     if caps.members and len(specs) - led > caps.members:
         raise BadInput(f"[limits]: It has more than {caps.members} members.", "Raise the limit.")
     tasks = _tasks(table.tasks, takers)
+    specs = _seat_reviewers(specs, tasks)
     if table.goal:
         tasks.insert(0, _goal(table.goal, led, tasks))
     return TeamFile(None, table.name, table.description, table.goal, house, specs, tasks)
@@ -102,6 +105,21 @@ def _check_fallbacks(members: list[MemberSpec], takers: set[str]) -> None:
                 f"[members.{member.group}]: Its fallback {member.fallback!r} is no member.",
                 choices(member.fallback, takers, "members and groups"),
             )
+
+
+def _seat_reviewers(members: list[MemberSpec], tasks: list[NewTask]) -> list[MemberSpec]:
+    """A reviewer reads the work in a worktree of its own."""
+    reviewed = {(task.group, task.reviewer): task for task in tasks if task.reviewer}
+    for (group, reviewer), task in reviewed.items():
+        judges = [member for member in members if reviewer in (member.name, member.group)]
+        takers = [member for member in members if group in (member.name, member.group, None)]
+        if not any(m.worktree and (judges != [m]) for m in takers):
+            raise BadInput(
+                f"{task.key!r} has a reviewer, but no other member can do it in a worktree.",
+                'Give its author workspace = "worktree".',
+            )
+    named = {reviewer for _, reviewer in reviewed}
+    return [m._replace(worktree=True) if named & {m.name, m.group} else m for m in members]
 
 
 def _goal(text: str, led: bool, tasks: list[NewTask]) -> NewTask:
@@ -149,6 +167,11 @@ def _task(table: TaskTable, takers: set[str]) -> NewTask:
             f"{key!r} is for {table.group!r}, but there is no such member.",
             choices(table.group, takers, "members and groups"),
         )
+    if table.reviewer is not None and table.reviewer not in takers:
+        raise BadInput(
+            f"{key!r} has the reviewer {table.reviewer!r}, but there is no such member.",
+            choices(table.reviewer, takers, "members and groups"),
+        )
     if "\0" in (table.check or ""):
         raise BadInput("The check holds a NUL character.", "Remove it.")
     # Defaults are left out, so that a key added in a later version changes no digest.
@@ -165,5 +188,8 @@ def _task(table: TaskTable, takers: set[str]) -> NewTask:
         max_attempts=table.attempts,
         check=table.check,
         timeout=table.timeout,
+        paths=tuple(map(paths.check, table.paths)),
+        reviewer=table.reviewer,
+        max_rounds=table.rounds,
         definition=stamps.derived_id(jsontext.encode(stated)),
     )

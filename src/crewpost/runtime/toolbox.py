@@ -89,13 +89,30 @@ class LeadToolbox(MemberToolbox):
         self._crew = crew
 
     def add_task(
-        self, subject: str, description: str, after: Sequence[str] = (), member: str = ""
+        self,
+        subject: str,
+        description: str,
+        after: Sequence[str] = (),
+        member: str = "",
+        paths: Sequence[str] = (),
+        reviewer: str = "",
     ) -> str:
-        """Add a task, to start after those ids. Its member sees only it and their results."""
+        """Add a task, to start after those ids. Its member sees only it and their results.
+
+        Tasks whose `paths` overlap run one after another.
+        """
+        if reviewer and not self._desk.spec.worktree:
+            raise BadInput("A review needs worktrees.", "Add a task that reviews it instead.")
         if self._desk.task and self._desk.task.id in after:
             raise BadInput("That is your own task, which ends last.", "Leave it out of `after`.")
         task = self._team.tasks.add(
-            subject, description, after=after, group=member or None, by=self._desk.name
+            subject,
+            description,
+            after=after,
+            group=member or None,
+            paths=paths,
+            reviewer=reviewer or None,
+            by=self._desk.name,
         )
         return f"Added task {task.id}."
 

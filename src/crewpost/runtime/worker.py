@@ -14,7 +14,7 @@ from crewpost.backends.base import (
     ToolAccess,
     TurnFailed,
 )
-from crewpost.errors import Conflict, NotFound
+from crewpost.errors import ClaimLost, Conflict, NotFound
 from crewpost.protocol import flows
 from crewpost.protocol.payloads import Payload
 from crewpost.protocol.task import Task
@@ -27,6 +27,7 @@ from crewpost.runtime.desk import Desk
 from crewpost.runtime.inbox import NO_MAIL, Inbox
 from crewpost.runtime.members import MemberSpec
 from crewpost.runtime.opening import Run, tell
+from crewpost.runtime.workplace import OwnWorktree, SharedFolder
 from crewpost.store.contract import Delivery
 from crewpost.system.reaper import Reaper
 from crewpost.team import presence, shutdowns
@@ -51,6 +52,7 @@ class Worker:
         budget: Budget,
         tools: Callable[["Worker"], Awaitable[ToolAccess]],
         on_change: Callable[[], None],
+        merge_queue: asyncio.Lock,
     ) -> None:
         self.name = spec.name
         self.spec = spec
@@ -58,8 +60,13 @@ class Worker:
         self.inbox = Inbox(run.team, spec, self._obey)
         self.agent = Agent(run, self.desk, lambda: tools(self))
         self.conversation = Conversation(
-            self.agent.backend, self.desk, self.inbox, self._yield_to_person, on_change
+            self.agent.backend, self.desk, self.inbox, self._before_turn, on_change
         )
+        self._workplace = SharedFolder(self.desk, self.agent, self.conversation)
+        if spec.worktree and run.repository:
+            parts = self.desk, self.agent, self.conversation
+            self._workplace = OwnWorktree(*parts, run.repository, merge_queue)
+        self._cut_short: str | None = None
         self.job: Job | None = None
         self.available = self.ended = self.rate_limited = False
         self._team = run.team
@@ -79,8 +86,13 @@ class Worker:
         self.job, self.available = job, False
         self._stirred.set()
 
-    def abandon_job(self) -> None:
+    def abandon_job(self, reason: str) -> None:
+        self._cut_short = reason
         self.desk.limit.expire()
+
+    def enforce_budget(self) -> None:
+        if (most := self.spec.turn_tokens) and self.agent.backend.turn_tokens > most:
+            self.abandon_job(f"It was stopped at its limit of {most:,} tokens.")
 
     def interrupt(self) -> None:
         if self.job:
@@ -100,6 +112,7 @@ class Worker:
             pass
         except (_GivenUp, CannotStart, LoginMissing) as reason:
             ending = presence.FAILED, str(reason)
+            await self.agent.stop()
             self._hand_back(f"{self.name} has failed")
             self.desk.tell_lead(failure=str(reason))
             if isinstance(reason, LoginMissing):
@@ -110,6 +123,7 @@ class Worker:
             if not self.is_staying:
                 await self.agent.sweep()
             self._hand_back("the run stopped" if self.is_staying else f"{self.name} has left")
+            self._workplace.close()
             self.ended = True
             self.desk.enter(*ending)
 
@@ -117,6 +131,7 @@ class Worker:
         try:
             if not self.agent.running:
                 self._crash = None
+                await self._workplace.open()
                 await self.agent.start()
             await self._work(await self._next_job())
         except CannotStart:
@@ -157,8 +172,14 @@ class Worker:
             await self._stirred.wait()
         return self.job
 
+    async def _before_turn(self) -> None:
+        await self._yield_to_person()
+        await self._workplace.before_turn()
+
     async def _yield_to_person(self) -> None:
         if self.agent.wanted_by_person:
+            if self.job is None:
+                await self._workplace.before_mail()
             await self.agent.lend()
             self.desk.enter(presence.BUSY if self.job else presence.IDLE)
 
@@ -168,12 +189,16 @@ class Worker:
         desk.gate.turn_to(job.task and job.task.id)
         desk.enter(presence.BUSY)
         seconds = (job.task and job.task.timeout) or self.spec.timeout
+        self._cut_short = None
         try:
             async with desk.limit.of(seconds):
                 result = await self._take_turns(job)
         except TimeoutError:
             await self.agent.stop()  # before the task is offered again
-            await self._failed(job, f"It was stopped at its time limit of {seconds:g} s.")
+            late = f"It was stopped at its time limit of {seconds:g} s."
+            await self._failed(job, self._cut_short or late)
+        except ClaimLost as lost:
+            await self._failed(job, lost.cause)
         except CannotStart:
             raise
         except Crashed as crash:
@@ -189,25 +214,23 @@ class Worker:
         finally:
             desk.gate.withdraw_plan()
 
-    async def _take_turns(self, job: Job) -> str:
-        if job.task is None:
-            await self.conversation.answer(job.mail)
-            return ""
-        result = await self.conversation.attempt(job.task, job.mail)
-        if job.task.check:
-            await self.agent.check(job.task.check)
-        return result
+    async def _take_turns(self, job: Job) -> str | None:
+        if job.task:
+            return await self._workplace.carry_out(job.task, job.mail)
+        await self._workplace.before_mail()
+        await self.conversation.answer(job.mail)
+        return None
 
-    def _succeeded(self, job: Job, result: str) -> None:
+    def _succeeded(self, job: Job, result: str | None) -> None:
         for backoff in (self._crashes, self._faults, self._rate_limits, self._mail_failures):
             backoff.reset()
-        if job.task:
+        if job.task and result is not None:
             report = [self.desk.report_to_lead(result=result)]
             try:
                 self._team.claims.complete(self.name, job.task, result, letters=report)
             except (Conflict, NotFound) as lost:
                 self.desk.report("result_discarded", reason=lost.cause, result=result)
-        elif not self.conversation.turns_left:
+        elif not (job.task or self.conversation.turns_left):
             turns_taken = f"{self.name} took {MOST_IDLE_TURNS} turns on mail while no task moved."
             tell(self._team, f"{turns_taken} Its mail is kept until a task starts or you write.")
         self.job = self.desk.task = None
@@ -215,6 +238,7 @@ class Worker:
     async def _failed(self, job: Job, reason: str) -> None:
         if not self.agent.backend.is_model:
             await self.agent.sweep()
+        self._workplace.put_away()
         if not self.is_staying:
             self._hand_back(f"{self.name} was asked to leave")
         elif job.task:
@@ -234,6 +258,7 @@ class Worker:
 
     def _hand_back(self, reason: str) -> None:
         if self.job and self.job.task:
+            self._workplace.put_away()
             with suppress(Conflict, NotFound):
                 self._team.claims.hand_back(self.job.task, reason)
         self.job = self.desk.task = None

@@ -126,6 +126,12 @@ class Store(Protocol):
     def delete(self) -> None:
         """Remove the team. Its history, unread mail included, stays in the ledger."""
 
+    def watched_paths(self, member: str) -> list[str]:
+        """Local files, one of which changes when the member has news."""
+
+    def damaged(self) -> list[str]:
+        """The roster and inboxes of which only a part can be read."""
+
     def examine(self) -> Iterable[Finding]:
         """Damage to what is stored. Changes nothing."""
 
@@ -163,8 +169,8 @@ class Site(Protocol):
     def examine(self) -> Iterable[Finding]:
         """What belongs to no team. Changes nothing."""
 
-    def watched_paths(self, team: str | None, member: str) -> list[str]:
-        """Local files, one of which changes when the member has news, or when a team appears."""
+    def watched_paths(self) -> list[str]:
+        """Local files, one of which changes when a team appears."""
 
     def past_ledger(self, name: str) -> Ledger | None:
         """The ledger of the last team that had this name."""

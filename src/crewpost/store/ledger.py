@@ -111,6 +111,13 @@ class Ledger:
         sql = "SELECT 1 FROM events WHERE ref = ? AND target = ?"
         return bool(self._db.execute(sql, (message_id, recipient)))
 
+    def has_had_mail(self, name: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM events WHERE target = ? LIMIT 1", (name,)))
+
+    def backlog(self) -> dict[str, int]:
+        """How much open mail each recipient has."""
+        return dict(self._db.execute("SELECT recipient, count(*) FROM queue GROUP BY recipient"))
+
     def queued(self, recipient: str) -> Queue:
         sql = "SELECT id, seq, placed, taken FROM queue WHERE recipient = ?"
         return {row[0]: row for row in self._db.execute(sql, (recipient,))}

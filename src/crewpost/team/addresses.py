@@ -1,9 +1,10 @@
 """Where mail for `NAME`, `NAME@TEAM` or an alias goes, and under which name it arrives."""
 
+import os
 from contextlib import suppress
 
-from crewpost.errors import NotFound
-from crewpost.team import roster, settings
+from crewpost.errors import BadInput, NotFound
+from crewpost.team import roster, sessions, settings
 from crewpost.team.member import Member
 from crewpost.team.team import Team
 
@@ -20,7 +21,7 @@ def locate(address: str, team: str | None = None) -> tuple[Team, str]:
     try:
         return found, roster.resolve(name, found.roster)
     except NotFound:
-        if name in found.store.inboxes.names():  # it can be read, though not written to
+        if found.has_mailbox(name):  # it can be read, though not written to
             return found, name
         raise
 
@@ -28,10 +29,15 @@ def locate(address: str, team: str | None = None) -> tuple[Team, str]:
 def sender_in(team: Team, stated: str | None, home: str | None = None) -> tuple[Member, bool]:
     """Who sends, and whether a reply can reach it. One from another team signs `NAME@TEAM`."""
     name = team.identity(stated).value
-    if (home := home or settings.get("core.default_team").value) and home != team.name:
-        with suppress(NotFound):
+    home = home or settings.get("core.default_team").value
+    if home != team.name and (home or sessions.id_here() or os.environ.get("CLAUDECODE")):
+        with suppress(NotFound, BadInput):
             own = Team.open(home)
-            if own.name != team.name and name in own.roster.members:
+            if (
+                own.name != team.name
+                and (theirs := own.identity(stated).value) in own.roster.members
+            ):
+                name = theirs
                 return Member(team, f"{name}@{own.name}"), True
     try:
         return Member(team, roster.resolve(name, team.roster)), True

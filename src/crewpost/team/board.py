@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from crewpost.errors import BadInput, Conflict, NotFound, StoreError, choices
-from crewpost.protocol import envelope, graph, limits, names, payloads
+from crewpost.protocol import envelope, graph, limits, names, paths, payloads
 from crewpost.protocol.events import Event
 from crewpost.protocol.task import COMPLETED, DEFAULT_ATTEMPTS, DELETED, IN_PROGRESS, PENDING, Task
+from crewpost.protocol.work import DEFAULT_ROUNDS, OPEN
 from crewpost.store.contract import Change, Store
 from crewpost.team import roster as rosters
 from crewpost.team.mail import Mail
@@ -28,6 +29,9 @@ class NewTask(NamedTuple):
     check: str | None = None
     timeout: float | None = None
     definition: str | None = None
+    paths: Sequence[str] = ()
+    reviewer: str | None = None
+    max_rounds: int = DEFAULT_ROUNDS
 
 
 def id_of(task: TaskRef) -> str:
@@ -85,14 +89,16 @@ class Board:
         *,
         after: Sequence[TaskRef] = (),
         group: str | None = None,
+        paths: Sequence[str] = (),
+        reviewer: str | None = None,
         by: str = names.HUMAN,
     ) -> Task:
         """`group` keeps the task for one member, or for members of one role."""
-        if group is not None:
-            roster = self._store.roster.read()
-            if group not in map(roster.role, roster.members):
-                group = rosters.resolve(group, roster)
-        return self.add_many([NewTask(subject, description, after, group=group)], by=by)[0]
+        new = NewTask(subject, description, after, paths=paths)
+        new = new._replace(
+            group=self._member_or_role(group), reviewer=self._member_or_role(reviewer)
+        )
+        return self.add_many([new], by=by)[0]
 
     def add_many(self, new: Sequence[NewTask], *, by: str = names.HUMAN) -> list[Task]:
         for spec in new:
@@ -175,7 +181,9 @@ class Board:
                 raise Conflict(
                     f"Task {current.id} has not failed.", "Only a failed task can be retried."
                 )
-            return moved(current._replace(owner=None, attempts=0, error=None), "task_retried", by)
+            work = current.work and current.work._replace(stage=OPEN, rounds=0)._asdict()
+            reopened = current._replace(owner=None, attempts=0, error=None, work_record=work)
+            return moved(reopened, "task_retried", by)
 
         return self.change(task, change)
 
@@ -206,6 +214,11 @@ class Board:
         if changed is None:
             raise _no_such(task)
         return changed
+
+    def _member_or_role(self, name: str | None) -> str | None:
+        if name is None or name in map((roster := self._store.roster.read()).role, roster.members):
+            return name
+        return rosters.resolve(name, roster)
 
     def _recall(self, task_id: str) -> Task | None:
         recalled = self._store.ledger.recall_task(task_id) if task_id.isdecimal() else None
@@ -282,6 +295,9 @@ def _number(
             check=spec.check,
             timeout=spec.timeout,
             definition=spec.definition,
+            paths=tuple(map(paths.check, spec.paths)),
+            reviewer=spec.reviewer,
+            max_rounds=spec.max_rounds,
         )
         changes.append(moved(task, "task_added", by))
     return changes

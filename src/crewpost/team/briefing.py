@@ -18,6 +18,7 @@ def of(team: "Team", name: str) -> str:
     goal = (team.presence.last_run() or {}).get("goal")
     sections = {
         "Goal": [_line(goal, 300)] if goal else [],
+        "Notes, newest first": [_line(note.text, 200) for note in reversed(team.notes.all())],
         "Members": [
             f"{member['name']}: {member['state']}"
             + "".join(f", on #{task_id}" for task_id in member["tasks"][:3])
@@ -33,7 +34,7 @@ def of(team: "Team", name: str) -> str:
         ],
     }
     lines = [f"You are {name} in the team {team.name}. Unread mail: {unread.get(name, 0)}."]
-    for (title, rows), most in zip(sections.items(), (1, 20, 10, 4), strict=True):
+    for (title, rows), most in zip(sections.items(), (1, 10, 20, 10, 4), strict=True):
         if rows:
             lines += [f"{title}:", *_some(rows, most)]
     return "\n".join(lines)

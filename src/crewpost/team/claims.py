@@ -8,6 +8,7 @@ from crewpost.protocol import graph, limits, names
 from crewpost.protocol.envelope import Letter
 from crewpost.protocol.roster import Roster
 from crewpost.protocol.task import COMPLETED, FAILED_OWNER, IN_PROGRESS, PENDING, Task
+from crewpost.protocol.work import APPROVED, IN_REVIEW, Work
 from crewpost.store.contract import Change, Store
 from crewpost.team.board import Board, TaskRef, excerpt, moved, refuse_finished
 from crewpost.team.mail import Mail
@@ -20,6 +21,10 @@ _RECENT_SECONDS = 1.0
 def fits(task: Task, member: str, roster: Roster) -> bool:
     if task.owner:
         return task.owner == member
+    if task.work_record and (work := task.work) and work.stage in (IN_REVIEW, APPROVED):
+        return task.reviewer in (member, roster.role(member), None) and member != work.author
+    if task.reviewer == member:
+        return False
     return task.group is None or task.group in (member, roster.role(member))
 
 
@@ -163,6 +168,27 @@ class Claims:
 
         return self._board.change(task, change)
 
+    def note_work(self, task: Task, work: Work) -> None:
+        def change(current: Task) -> Change:
+            _require_holder(current, task.owner or "", task.fence)
+            return Change(current._replace(work_record=work._asdict()))
+
+        self._board.change(task, change)
+
+    def pass_on(self, task: Task, work: Work, feedback: str | None = None) -> None:
+        """From its author to its reviewer, or back. No attempt is counted."""
+
+        def change(current: Task) -> Change:
+            _require_holder(current, member := task.owner or "", task.fence)
+            passed = current._replace(
+                status=PENDING, owner=None, error=feedback, work_record=work._asdict()
+            )
+            return moved(
+                passed, "task_passed", member, to=work.author if feedback else task.reviewer
+            )
+
+        self._board.change(task, change)
+
     def recover(self, task: Task, reason: str) -> Task:
         """For a claim whose holder was killed: keep an ending that reached only the ledger."""
         saved = self._store.ledger.recall_task(task.id)
@@ -223,6 +249,11 @@ class Claims:
                 f"To change that, run `crewpost tasks assign {task.id} {member}`.",
             )
         self._refuse_blocked(task)
+        if task.paths and (other := graph.obstacle(task, self._board.snapshot())):
+            raise Conflict(
+                f"Task {task.id} names files that task {other.id} is changing.",
+                "Wait for that one.",
+            )
 
     def _refuse_blocked(self, task: Task) -> None:
         if blockers := graph.open_blockers(task, self._store.tasks.get):

@@ -8,22 +8,22 @@ import sys
 import time
 from contextlib import suppress
 
-from crewpost.errors import CrewpostError, NotFound
+from crewpost.errors import CrewpostError
 from crewpost.protocol import names
 from crewpost.protocol.jsontext import Record
-from crewpost.team import receipts, settings
+from crewpost.team import reading, receipts, settings
 from crewpost.team.board import excerpt
 from crewpost.team.mail import Draft
 from crewpost.team.team import Team
 
 SEAT = "escalation"
 
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS = 0.25
 
 
-def expect(team: Team, message_id: str, within: float) -> None:
+def expect(team: Team, sender: str, message_id: str, within: float) -> None:
     ledger = team.store.ledger
-    deadline = {"within": within, "due": ledger.now() + within, "step": 0}
+    deadline = {"from": sender, "within": within, "due": ledger.now() + within, "step": 0}
     with ledger.transaction():
         notify = settings.get("escalation.notify").value
         ledger.set_fact("deadline", message_id, deadline | {"notify": notify})
@@ -45,20 +45,27 @@ def advance(team: Team) -> None:
     """Take the next step for each message that is overdue, and forget those acted on."""
     ledger = team.store.ledger
     for message_id, deadline in ledger.facts("deadline").items():
-        if deadline["due"] <= ledger.now():
-            progress = team.receipts.of(message_id)
-            if _acted_on(team, progress) or not _escalate(team, progress, deadline):
-                ledger.drop_fact("deadline", message_id)
-            else:
-                later = {"due": ledger.now() + deadline["within"], "step": deadline["step"] + 1}
-                ledger.set_fact("deadline", message_id, deadline | later)
+        if deadline["due"] > ledger.now():
+            with suppress(CrewpostError):  # Claude Code deletes an answer as soon as it has read it
+                home, asker = team.receipts.home_of(deadline["from"])
+                home.store.inboxes.remember(asker)
+            continue
+        progress = team.receipts.of(message_id)
+        if _acted_on(team, progress) or not _escalate(team, progress, deadline):
+            ledger.drop_fact("deadline", message_id)
+        else:
+            later = {"due": ledger.now() + deadline["within"], "step": deadline["step"] + 1}
+            ledger.set_fact("deadline", message_id, deadline | later)
 
 
 def _acted_on(team: Team, progress: receipts.Progress) -> bool:
     # Claude Code gives no receipt, so an answer has to stand for one.
-    asked = progress.message
-    mail = team.store.inboxes.peek(asked.sender, handled_too=True)
-    answers = (m for m in mail if m.sender == progress.to and m.timestamp > asked.timestamp)
+    asked, mail = progress.message, []
+    with suppress(CrewpostError):
+        home, asker = team.receipts.home_of(asked.sender)
+        mail = reading.everything(home, asker)
+    signatures = progress.to, f"{progress.to}@{team.name}"
+    answers = (m for m in mail if m.sender in signatures and m.timestamp > asked.timestamp)
     answered = not progress.unread and any(message.kind == "text" for message in answers)
     return progress.reached(receipts.HANDLED) or answered
 
@@ -74,7 +81,7 @@ def _escalate(team: Team, progress: receipts.Progress, deadline: Record) -> bool
         how = f"crewpost ack {message.id} --team {team.name} --as {to}"
         text = f"[PENDING ACTION] Act on this, then answer or run `{how}`. {quoted}"
     if deadline["step"] or not progress.unread:  # unread, it is on offer still
-        with suppress(NotFound):
+        with suppress(CrewpostError):  # the next step goes to someone else
             key = f"escalation:{message.id}:{deadline['step']}"
             team.mail.send(names.SYSTEM, [Draft(recipient, text, key, offline_tag="")])
     team.history.record("mail_escalated", names.SYSTEM, message.id, to=recipient)

@@ -38,9 +38,14 @@ class History:
     def about(self, ref: str) -> list[Record]:
         """What became of a message, request or task."""
         events = self._ledger.events_about(ref := ref.removeprefix("#"))
+        if not events and len(ref) >= 7:
+            merges = (e for e in self._ledger.events(0, [ref]) if e.type == "task_merged")
+            if merge := next((e for e in merges if e.data["commit"].startswith(ref)), None):
+                events = self._ledger.events_about(str(merge.ref))
         if not events:
             raise NotFound(
-                f"The log has no message, request or task {ref[:80]!r}.", "See `crewpost log`."
+                f"The log has no message, request, task or commit {ref[:80]!r}.",
+                "See `crewpost log`.",
             )
         if events[0].target:
             # Mail is taken and acknowledged in batches, one event for each batch.

@@ -51,7 +51,7 @@ class Member:
         if within is not None and not receipt.duplicate:
             from crewpost.team import escalation
 
-            escalation.expect(team, receipt.id, within)
+            escalation.expect(team, self.name, receipt.id, within)
         if interrupt and not receipt.duplicate:
             team.orders.give("interrupt", self.name, name=to)
         return receipt

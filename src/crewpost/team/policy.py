@@ -121,7 +121,11 @@ class Policy:
         self._allow = [Rule.parse(rule) for rule in allow]
         self._deny = [Rule.parse(rule) for rule in deny]
         self._workspace = os.path.realpath(workspace)
-        self._protected = [os.path.realpath(path).casefold() for path in protected]
+        # A worktree lies inside crewpost's own folder, and is no part of what that protects.
+        apart = (
+            path for path in protected if not harmless.inside(workspace, os.path.realpath(path))
+        )
+        self._protected = [os.path.realpath(path).casefold() for path in apart]
 
     def add(self, rule: Rule, *, allow: bool) -> None:
         (self._allow if allow else self._deny).append(rule)

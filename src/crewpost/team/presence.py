@@ -26,6 +26,8 @@ ATTACHED = "attached"
 RUNNING = "running"
 UNKNOWN = "unknown"
 
+_GONE = (STOPPED, FAILED, DEAD)
+
 HEARTBEAT_SECONDS = 1.0
 _MISSED_HEARTBEATS = 4
 
@@ -95,7 +97,7 @@ class Presence:
 
     def state(self, name: str, roster: Roster) -> str:
         activity, session = self.activity(name), self.sessions.of(name, roster)
-        if activity and not (session and session.since > activity.since):
+        if activity and activity.since >= max(roster.joined(name), session.since if session else 0):
             if activity.state in (STOPPED, FAILED):
                 return activity.state
             return DEAD if activity.abandoned else activity.state
@@ -126,7 +128,10 @@ class Presence:
 
     def is_gone(self, name: str, roster: Roster) -> bool:
         """Known not to be running. A member with no recorded process is not known to be."""
-        return self.state(name, roster) in (STOPPED, FAILED, DEAD) and not self.is_listening(name)
+        if self.state(name, roster) not in _GONE or self.is_listening(name):
+            return False
+        self.sessions.discover(roster, [name])  # it may have been started again
+        return self.state(name, roster) in _GONE
 
     def running(self, roster: Roster) -> list[str]:
         """The members that are known to have a live process."""

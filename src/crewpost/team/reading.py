@@ -74,11 +74,14 @@ def missed(team: "Team", name: str, viewer: str) -> list[Message]:
     return newer
 
 
-def _history(team: "Team", name: str) -> list[Message]:
-    """Handled mail, from the ledger and the inbox."""
+def everything(team: "Team", name: str) -> list[Message]:
+    """All the mail that a member has had, from the ledger and its inbox."""
     events = (e for e in team.store.ledger.events(0, [name]) if e.target == name)
     logged = [envelope.read(e.data, e.ref or "") for e in events if e.type == MESSAGE]
     known = {m.id: m for m in (*logged, *team.store.inboxes.peek(name, handled_too=True))}
+    return sorted(known.values(), key=lambda message: stamps.seconds(message.timestamp) or 0)
+
+
+def _history(team: "Team", name: str) -> list[Message]:
     unread = {message.id for message in team.mail.peek(name)}
-    handled = (message for message in known.values() if message.id not in unread)
-    return sorted(handled, key=lambda message: stamps.seconds(message.timestamp) or 0)
+    return [message for message in everything(team, name) if message.id not in unread]

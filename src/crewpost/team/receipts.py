@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, choices
-from crewpost.protocol import envelope
+from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError, choices
+from crewpost.protocol import envelope, names
 from crewpost.protocol.envelope import Message
 from crewpost.protocol.events import MESSAGE
 from crewpost.protocol.jsontext import Record
@@ -43,7 +43,10 @@ class Receipts:
         if not (sent and sent.target and sent.type == MESSAGE):
             raise NotFound(f"No message {message_id[:80]!r} was sent.", "See `crewpost log`.")
         to = sent.target
-        unread = any(message.id == message_id for message in team.mail.peek(to))
+        try:
+            unread = any(message.id == message_id for message in team.mail.peek(to))
+        except (StoreError, BadInput):
+            unread = True  # nobody else can read that inbox either
         shown = [_EVIDENCE.get(event["type"], QUEUED) for event in team.history.about(message_id)]
         stage = max([*shown, QUEUED if unread else DELIVERED], key=STAGES.index)
         message = envelope.read(sent.data, message_id)
@@ -63,14 +66,21 @@ class Receipts:
         progress = self.of(message_id)
         if progress.to != name:
             raise NotAllowed(f"That message is for {progress.to}.", "Only it can acknowledge it.")
-        if reply:
-            team.mail.send(name, [Draft(progress.message.sender, reply, key=f"ack:{message_id}")])
         if not progress.reached(ACKNOWLEDGED):
             team.history.record("mail_acknowledged", name, message_id)
         if progress.unread:
             with suppress(Conflict), team.mail.consume(name):  # else its live reader will take it
                 team.mail.acknowledge(name, team.mail.take(name, lambda m: m.id == message_id))
+        if reply:
+            theirs, to = self.home_of(progress.message.sender)
+            signature = name if theirs is team else f"{name}@{team.name}"
+            theirs.mail.send(signature, [Draft(to, reply, key=f"ack:{message_id}")])
         return self.of(message_id)
+
+    def home_of(self, sender: str) -> tuple["Team", str]:
+        """Where a reply to this signature goes."""
+        name, _, other = sender.partition("@")
+        return self._team.open(other) if other else self._team, name
 
     def _story(self, to: str, stage: str, unread: bool) -> str:
         presence, roster = self._team.presence, self._team.roster
@@ -85,6 +95,8 @@ class Receipts:
             )
         if stage == DELIVERED:
             return f"{to} was handed it and has not finished. It is offered again if that fails."
+        if to not in roster.members and to != names.HUMAN:
+            return f"It was never read, and {to} is no member now. A new {to} would get it."
         if presence.is_gone(to, roster):
             return f"It waits in the inbox of {to}, which is not running."
         return f"It waits in the inbox of {to}, whose state is {presence.state(to, roster)}."

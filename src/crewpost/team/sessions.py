@@ -54,6 +54,8 @@ class Sessions:
     def of(self, name: str, roster: Roster) -> Session | None:
         """What a hook recorded, or else what Claude Code wrote of its lead."""
         recorded = self.recorded(name)
+        if recorded and recorded.since < roster.joined(name) and not recorded.alive:
+            recorded = None
         inside_lead = roster.members.get(name, {}).get("backendType") == "in-process"
         if (recorded and recorded.alive) or not (name == roster.lead or inside_lead):
             return recorded
@@ -79,9 +81,9 @@ class Sessions:
         if (session := self.recorded(name)) and not session.alive:
             self.record(name, session._replace(ended=True))
 
-    def discover(self, roster: Roster) -> None:
+    def discover(self, roster: Roster, among: list[str] | None = None) -> None:
         """Record the Claude Code teammates that run now, whether or not they have hooks."""
-        native = filter(roster.is_native, roster.members)
+        native = filter(roster.is_native, among or roster.members)
         if not any(not ((known := self.of(name, roster)) and known.alive) for name in native):
             return
         for found in processes.with_argument("--team-name"):

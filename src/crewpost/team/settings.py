@@ -36,23 +36,27 @@ class Setting(NamedTuple):
     value: Any = None
     source: str = "default"
     """A variable's name, or a file's path."""
+    shared: bool = False
+    """Other processes find the same value, so as an identity it is only a guess."""
 
-    @property
-    def from_file(self) -> bool:
-        return os.sep in self.source
+
+def from_environment(key: str) -> Setting | None:
+    for variable in KNOWN[key].variables:
+        if value := os.environ.get(variable, "").strip():
+            return Setting(value, variable)
+    return None
 
 
 def get(key: str) -> Setting:
+    if setting := from_environment(key):
+        return setting
     known = KNOWN[key]
-    for variable in known.variables:
-        if value := os.environ.get(variable, "").strip():
-            return Setting(value, variable)
     table, name = key.split(".")
     for path, content in _files(project_too=not known.users_only):
         if (stated := _table(path, content, table).get(name)) is not None:
             if not isinstance(stated, known.kind):
                 raise BadInput(f"{path}: {key} has the wrong type.", "Mend it, or remove it.")
-            return Setting(stated.strip() if isinstance(stated, str) else stated, path)
+            return Setting(stated.strip() if isinstance(stated, str) else stated, path, True)
     return Setting()
 
 

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 from crewpost.protocol import graph, stamps
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
-from crewpost.protocol.task import COMPLETED, IN_PROGRESS, PENDING, UNREADABLE
+from crewpost.protocol.task import COMPLETED, IN_PROGRESS, PENDING
 from crewpost.team import presence
 from crewpost.team.requests import Request
 
 if TYPE_CHECKING:
     from crewpost.team.team import Team
+
+
+_STATUSES = (PENDING, IN_PROGRESS, COMPLETED)
 
 
 def of(team: "Team") -> Record:
@@ -32,7 +35,7 @@ def of(team: "Team") -> Record:
         ],
         "unread": {name: len(mail) for name, mail in unread.items() if mail is not None},
         "unreadable_inboxes": [name for name, mail in unread.items() if mail is None],
-        "tasks": {status: counts[status] for status in (PENDING, IN_PROGRESS, COMPLETED)},
+        "tasks": {status: counts[status] for status in _STATUSES},
         "ready": [task.id for task in graph.ready(tasks)],
         "blocked": {
             task.id: blockers
@@ -40,7 +43,8 @@ def of(team: "Team") -> Record:
             if task.status == PENDING and (blockers := graph.open_blockers(task, tasks.get))
         },
         "failed": [task.id for task in shown if task.failed],
-        "unreadable": [task.id for task in shown if task.status == UNREADABLE],
+        "unreadable": [task.id for task in shown if task.status not in _STATUSES],
+        "damaged": team.store.damaged(),
         "requests": [request.to_json() for request in requests],
         "running": team.store.seats.is_taken(presence.RUN_SEAT),
     }

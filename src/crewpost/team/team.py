@@ -24,6 +24,7 @@ from crewpost.team.presence import RUN_SEAT, Presence
 if TYPE_CHECKING:  # imported on first use: sending mail should not pay for the rest
     from crewpost.team.board import Board
     from crewpost.team.claims import Claims
+    from crewpost.team.notes import Notes
     from crewpost.team.orders import Orders
     from crewpost.team.receipts import Receipts
     from crewpost.team.requests import Requests
@@ -130,6 +131,12 @@ class Team:
 
         return Receipts(self)
 
+    @cached_property
+    def notes(self) -> "Notes":
+        from crewpost.team.notes import Notes
+
+        return Notes(self.store.ledger)
+
     def snapshot(self) -> None:
         """Copy the roster, tasks and unread mail to the ledger, from which they can be restored."""
         self.store.roster.snapshot()
@@ -160,23 +167,27 @@ class Team:
 
     def member(self, name: str | None = None) -> Member:
         """Act as this member, or as whoever `identity` finds."""
-        name, source = self.identity(name)
+        name, _, guessed = self.identity(name)
         try:
             name = rosters.resolve(name, self.roster)
         except NotFound:
-            if name not in self.store.inboxes.names():  # one who has left may still have mail
+            if not self.has_mailbox(name):
                 raise
-        return Member(self, name, guessed=source == "session" or os.sep in source)
+        return Member(self, name, guessed=guessed)
+
+    def has_mailbox(self, name: str) -> bool:
+        """One who has left, or never joined, may still have mail."""
+        return name in self.store.inboxes.names() or self.store.ledger.has_had_mail(name)
 
     def identity(self, stated: str | None = None) -> settings.Setting:
         """The name given; or the environment's, the session's, `.atm.toml`'s; or `human`."""
         if stated:
             return settings.Setting(stated, "--as")
-        setting = settings.get("core.identity")
-        if setting.value and not setting.from_file:
+        if setting := settings.from_environment("core.identity"):
             return setting
         if here := self.presence.sessions.member_here(self.roster):
-            return settings.Setting(here, "session")
+            return settings.Setting(here, "session", shared=True)
+        setting = settings.get("core.identity")
         return setting if setting.value else settings.Setting(names.HUMAN)
 
     def status(self) -> Record:

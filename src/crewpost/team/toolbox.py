@@ -17,7 +17,7 @@ _MOST_LISTED = 200
 
 
 class Toolbox:
-    TOOLS: ClassVar[tuple[str, ...]] = ("send", "roster", "board")
+    TOOLS: ClassVar[tuple[str, ...]] = ("send", "roster", "board", "notes")
     READ_ONLY = ("roster", "board")
 
     def __init__(self, member: Member) -> None:
@@ -52,6 +52,14 @@ class Toolbox:
             }
             for task in shown[:_MOST_LISTED]
         ] + [{"more": len(shown) - _MOST_LISTED}] * (len(shown) > _MOST_LISTED)
+
+    def notes(self, add: str = "", replaces: int = 0) -> list[Record]:
+        """List the team's decisions, after adding one, perhaps in place of the one with that id."""
+        if add or replaces:
+            self._team.notes.add(add, replaces=replaces or None, by=self._member.name)
+        return [
+            {"id": note.id, "by": note.by, "text": note.text} for note in self._team.notes.all()
+        ]
 
     def before_call(self) -> None:
         """The model has called a tool, so it has seen the results of those before."""

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from crewpost.errors import Conflict
 from crewpost.protocol import names, stamps
 from crewpost.protocol.events import Event
+from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
 from crewpost.store import site_from_environment
-from crewpost.team import choosing, sessions, settings
+from crewpost.team import choosing, repository, sessions, settings
 from crewpost.team import roster as rosters
 from crewpost.team.mail import Draft
+from crewpost.team.presence import RUN_SEAT
 from crewpost.team.team import Team
 
 _KEPT_HANDLED = 10
@@ -25,6 +27,8 @@ class Resumed(NamedTuple):
     reset: list[str]
     told: list[str]
     inside_session: bool
+    lead_may_run: bool
+    """Nothing shows that the earlier session has ended."""
 
 
 def resume(
@@ -44,6 +48,7 @@ def resume(
             "End that session first, or add --force.",
         )
     session = session or sessions.id_here() or (roster.lead_session and str(uuid.uuid4()))
+    unsure = roster.made_by_claude_code and not (lead or restored or inside)
     stale = _bury_stale(team, roster)
 
     def rebind(current: Roster) -> tuple[Roster, list[Event]]:
@@ -64,7 +69,7 @@ def resume(
     notice = text or "The lead has a new session, and may have lost its context."
     team.mail.send(roster.lead if text else names.SYSTEM, [Draft(m, notice) for m in others])
     live = bool(sessions.id_here() or os.environ.get("CLAUDECODE"))
-    return Resumed(team.name, restored, session, stale, others, live)
+    return Resumed(team.name, restored, session, stale, others, live, unsure)
 
 
 def _bury_stale(team: Team, roster: Roster) -> list[str]:
@@ -101,6 +106,18 @@ def clean_up(
         team.shutdowns.clear_up(name)
         team.store.inboxes.remove(name)
     return removed, kept
+
+
+def tidy_work(team: Team, *, dry_run: bool = False) -> Record | None:
+    """Remove the team's worktrees and branches that hold nothing unmerged. Returns what is left."""
+    last, site = team.presence.last_run() or {}, site_from_environment()
+    if not (last.get("worktrees") and repository.is_usable(last["folder"])):
+        return None
+    theirs = repository.Repository(last["folder"], team.name, site.private_folder(team.name))
+    if not dry_run and (seat := team.store.seats.take(RUN_SEAT)):
+        with seat:
+            theirs.tidy()
+    return theirs.report()
 
 
 def apply_retention(team: Team, *, dry_run: bool = False) -> dict[str, int]:

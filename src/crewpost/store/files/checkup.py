@@ -15,11 +15,12 @@ from crewpost.store.files import disk
 from crewpost.store.files.locks import STALE_SECONDS, NativeLock
 
 if TYPE_CHECKING:
-    from crewpost.store.files.site import FileSite, FileStore
+    from crewpost.store.files.site import FileSite
+    from crewpost.store.files.store import FileStore
 
 
 def of_team(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
-    folders = store.team_folder, f"{store.team_folder}/inboxes", store.task_folder
+    folders = store.team_folder, store.inbox_folder, store.task_folder
     for folder in folders:
         for name in sorted(disk.list_folder(folder)):
             if finding := _lock(f"{folder}/{name}"):
@@ -73,7 +74,7 @@ def _torn(store: "FileStore") -> Iterator[Finding]:
     files: list[tuple[str, type, Callable[[], object]]] = []
     files.append((config, dict, partial(store.roster.update, lambda roster: (roster, []))))
     for name in store.inboxes.names():
-        path = f"{store.team_folder}/inboxes/{name}.json"
+        path = f"{store.inbox_folder}/{name}.json"
         files.append((path, list, partial(store.inboxes.prune, name, set())))
     for path in glob.glob(f"{glob.escape(store.task_folder)}/[0-9]*.json"):
         task_id = os.path.basename(path).removesuffix(".json")
@@ -97,14 +98,16 @@ def _torn(store: "FileStore") -> Iterator[Finding]:
 
 
 def _split(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
-    own = os.path.basename(store.team_folder)
-    for other in site.names():
-        if other == own or names.fold_team(other) != names.fold_team(own):
+    own = names.fold_team(os.path.basename(store.team_folder))
+    for name in site.team_folders():
+        folder = f"{site.claude}/teams/{name}"
+        inboxes = f"{folder}/inboxes"
+        if names.fold_team(name) != own or inboxes == store.inbox_folder:
             continue
-        folder = f"{site.claude}/teams/{other}"
-        text = f"The team also has the folder {folder}, under another spelling."
-        if os.path.exists(f"{folder}/config.json"):
-            yield Finding("split_team", text, "Each has a roster: delete the one not in use.")
-        else:
-            remedy = f"--fix moves its mail to {own}."
-            yield Finding("split_team", text, remedy, fix=partial(store.absorb, folder))
+        if folder != store.team_folder and os.path.exists(f"{folder}/config.json"):
+            text = f"The team has a second roster under another spelling, in {folder}."
+            yield Finding("split_team", text, "Delete the one that is not in use.")
+        elif disk.list_folder(inboxes):
+            text = f"Nobody reads the inboxes in {inboxes}, under another spelling of the team."
+            fix = partial(store.absorb, inboxes)
+            yield Finding("split_team", text, "--fix delivers their mail.", fix=fix)

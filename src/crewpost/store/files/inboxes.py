@@ -7,7 +7,7 @@ what a damaged or missing file has lost.
 
 import json
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import cast
 
@@ -27,8 +27,15 @@ from crewpost.store.ledger import PLACED, ROW, Ledger, Queue
 
 class FileInboxes:
     def __init__(
-        self, folder: str, guards: str, ledger: Ledger, writer: Disk, salvage: Salvage
+        self,
+        folder: str,
+        team_folder: str,
+        guards: str,
+        ledger: Ledger,
+        writer: Disk,
+        salvage: Salvage,
     ) -> None:
+        self._team_folder = team_folder
         self._folder = folder
         self._guards = guards
         self._ledger = ledger
@@ -105,6 +112,12 @@ class FileInboxes:
             # A sender may have died between its append and its mark: then the next one must look.
             if trusted or not self._ledger.unplaced(name):
                 guard.leave_note(tail.encode())
+
+    def damaged(self) -> Iterator[str]:
+        for file in map(self._file, self.names()):
+            with suppress(CrewpostError):
+                if (contents := file.read()).snapshot and not contents.intact:
+                    yield file.path
 
     def remember(self, name: str) -> None:
         with self._guard(name):
@@ -258,10 +271,12 @@ class FileInboxes:
             self._salvage.set_aside(file.path, contents.snapshot.data)
 
     def _make_folder(self) -> None:
-        # Not its parents: a team that Claude Code has just deleted must stay deleted.
-        with suppress(FileExistsError):
-            os.mkdir(self._folder)
-            self._disk.sync_folder(os.path.dirname(self._folder))
+        # A team that Claude Code has just deleted must stay deleted.
+        for folder in sorted({os.path.dirname(self._folder), self._folder} - {self._team_folder}):
+            os.stat(self._team_folder)
+            with suppress(FileExistsError):
+                os.mkdir(folder)
+                self._disk.sync_folder(os.path.dirname(folder))
 
     def _file(self, name: str) -> InboxFile:
         if name not in self._files:

@@ -1,24 +1,21 @@
 """Teams in a Claude folder, each with a private folder of ours for its ledger and locks."""
 
 import os
-import time
 import zlib
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 
 from crewpost.errors import Conflict
 from crewpost.protocol import jsontext, names
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
-from crewpost.store.contract import Finding, RosterShelf
+from crewpost.store.contract import Finding
 from crewpost.store.files import disk
 from crewpost.store.files import roster as roster_file
-from crewpost.store.files.disk import Disk, Salvage
-from crewpost.store.files.inboxes import FileInboxes
+from crewpost.store.files.disk import Disk
 from crewpost.store.files.locks import FileSeats, Guard, explain
-from crewpost.store.files.roster import FileRoster
-from crewpost.store.files.tasks import FileTasks
+from crewpost.store.files.store import FileStore, has_two_folders
 from crewpost.store.ledger import Ledger
 from crewpost.store.sqlite import SqliteDatabase
 
@@ -33,9 +30,15 @@ class FileSite:
         self.disk = Disk(sync=sync)
 
     def names(self) -> list[str]:
+        """Of several spellings, those without a config are only more inboxes of the one with."""
+        folders = self.team_folders()
+        configured = {names.fold_team(folder) for folder in folders if self._has_config(folder)}
+        return [f for f in folders if self._has_config(f) or names.fold_team(f) not in configured]
+
+    def team_folders(self) -> list[str]:
         return sorted(filter(self._is_team, disk.list_folder(f"{self.claude}/teams")))
 
-    def create(self, roster: Roster, event: Event) -> "FileStore":
+    def create(self, roster: Roster, event: Event) -> FileStore:
         name = roster.team
         self._refuse_taken(name)
         self._make_private(self.state)
@@ -55,14 +58,19 @@ class FileSite:
         return store
 
     def restore(self, name: str, *, unless_deleted: bool = False) -> bool:
-        if self._folder_of(name) or (created_at := self._last_incarnation(name)) < 0:
+        ledger = self.past_ledger(name)
+        if ledger is None or self._has_config(self._folder_of(name) or name):
             return False
+        with closing(ledger):
+            record = ledger.fact("roster") or {}
+        if not (roster := Roster(record, name)).created_at:
+            return False
+        folder = names.fold_team(roster.team) if has_two_folders(roster) else roster.team
         with (
             Guard(f"{self.state}/teams.guard"),
-            closing(FileStore(self, name, created_at)) as store,
+            closing(FileStore(self, folder, roster.created_at, roster)) as store,
         ):
-            record = store.ledger.fact("roster")
-            if record is None or self._folder_of(name):
+            if self._has_config(folder):
                 return False
             if unless_deleted and store.ledger.fact("deleted"):
                 return False
@@ -74,7 +82,7 @@ class FileSite:
                 store.inboxes.place(recipient)
         return True
 
-    def open_task_list(self, name: str) -> "FileStore | None":
+    def open_task_list(self, name: str) -> FileStore | None:
         if name not in disk.list_folder(f"{self.claude}/tasks") or "." in name:
             return None
         store = FileStore(self, name, max(self._last_incarnation(name), 0))
@@ -86,22 +94,18 @@ class FileSite:
 
         return checkup.of_site(self)
 
-    def watched_paths(self, team: str | None, member: str) -> list[str]:
+    def watched_paths(self) -> list[str]:
         teams = f"{self.claude}/teams"
-        if team is None:
-            return [teams, *(f"{teams}/{name}" for name in disk.list_folder(teams))]
-        folder = self._folder_of(team) or team
-        inbox = f"{teams}/{folder}/inboxes/{names.file_stem(member)}.json"
-        others = f"{teams}/{folder}/inboxes", f"{self.claude}/tasks/{folder}"
-        return [inbox, f"{teams}/{folder}/{roster_file.FILE}", *others]
+        return [teams, *(f"{teams}/{name}" for name in disk.list_folder(teams))]
 
-    def _write_folders(self, store: "FileStore", config: Record) -> None:
+    def _write_folders(self, store: FileStore, config: Record) -> None:
         self.disk.make_folder(store.task_folder)
-        self.disk.make_folder(f"{store.team_folder}/inboxes")
+        self.disk.make_folder(store.team_folder)
+        self.disk.make_folder(store.inbox_folder)
         path = f"{store.team_folder}/{roster_file.FILE}"
         self.disk.replace(path, jsontext.encode_indented(config))
 
-    def open(self, name: str) -> "FileStore | None":
+    def open(self, name: str) -> FileStore | None:
         folder = self._folder_of(name)
         if folder is None:
             return None
@@ -112,7 +116,7 @@ class FileSite:
             return None
         damaged = snapshot is not None and snapshot.value is None
         created_at = roster.created_at or (max(self._last_incarnation(folder), 0) if damaged else 0)
-        return FileStore(self, folder, created_at)
+        return FileStore(self, folder, created_at, roster)
 
     def past_ledger(self, name: str) -> Ledger | None:
         created_at = self._last_incarnation(name)
@@ -143,7 +147,7 @@ class FileSite:
         return Ledger(SqliteDatabase(path, sync=self.disk.sync))
 
     def _checksum(self, name: str) -> int:
-        return zlib.crc32(os.fsencode(f"{self.claude}/{name.lower()}"))
+        return zlib.crc32(os.fsencode(f"{self.claude}/{names.fold_team(name)}"))
 
     def _make_private(self, folder: str) -> str:
         try:
@@ -166,13 +170,13 @@ class FileSite:
         )
 
     def _folder_of(self, name: str) -> str | None:
-        def has_config(folder: str) -> bool:
-            return os.path.exists(f"{self.claude}/teams/{folder}/{roster_file.FILE}")
-
-        if self._is_team(name) and has_config(name):
+        if self._is_team(name) and self._has_config(name):
             return name
         alike = [team for team in self.names() if names.fold_team(team) == names.fold_team(name)]
-        return max(alike, key=lambda team: (has_config(team), team == name), default=None)
+        return name if name in alike else next(iter(alike), None)
+
+    def _has_config(self, folder: str) -> bool:
+        return os.path.exists(f"{self.claude}/teams/{folder}/{roster_file.FILE}")
 
     def _refuse_taken(self, name: str) -> None:
         if taken := self._folder_of(name):
@@ -180,55 +184,3 @@ class FileSite:
                 f"There is a team named {taken!r} already.",
                 f"Choose another name, or run `crewpost teams delete {taken}`.",
             )
-
-
-class FileStore:
-    def __init__(self, site: FileSite, name: str, created_at: int) -> None:
-        self.team_folder = f"{site.claude}/teams/{name}"
-        self.task_folder = f"{site.claude}/tasks/{name}"
-        self._site = site
-        self._disk = site.disk
-        self._home = home = f"{site.home_of(name)}/{created_at}"
-        guards = site.guards_of(name)
-        self.log_folder = f"{home}/logs"
-        self.ledger = site.ledger_in(home)
-        self.seats = FileSeats(guards)
-        salvage = Salvage(f"{home}/salvaged", site.disk, self.ledger.record)
-        shared = guards, self.ledger, site.disk, salvage
-        self.roster: RosterShelf = FileRoster(self.team_folder, created_at, *shared)
-        self.inboxes = FileInboxes(f"{self.team_folder}/inboxes", *shared)
-        self.tasks = FileTasks(self.task_folder, *shared)
-
-    def delete(self) -> None:
-        import shutil
-
-        for name in self.inboxes.names():
-            self.inboxes.archive(name)
-        with self.tasks.exclusive():
-            with self.ledger.transaction():
-                self.ledger.save_tasks(self.tasks.all().values())
-                self.ledger.set_fact("deleted", "", {"at": self.ledger.now()})
-            # Renamed first, so that a kill leaves a whole team or none. The roster goes first.
-            for folder in (self.team_folder, self.task_folder):
-                with suppress(FileNotFoundError):
-                    os.rename(folder, doomed := f"{folder}.deleted-{time.time_ns()}")
-                    self._disk.sync_folder(os.path.dirname(folder))
-                    shutil.rmtree(doomed)
-
-    def examine(self) -> Iterable[Finding]:
-        from crewpost.store.files import checkup
-
-        return checkup.of_team(self._site, self)
-
-    def absorb(self, folder: str) -> None:
-        """Take over the mail of a folder that holds this team under another spelling."""
-        import shutil
-
-        for name in disk.list_folder(f"{folder}/inboxes"):
-            if name.endswith(".json"):
-                self.inboxes.absorb(name.removesuffix(".json"), f"{folder}/inboxes/{name}")
-        shutil.move(folder, f"{self._home}/salvaged/{time.time_ns()}-{os.path.basename(folder)}")
-
-    def close(self) -> None:
-        self.inboxes.close()
-        self.ledger.close()

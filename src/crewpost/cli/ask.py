@@ -1,0 +1,108 @@
+"""`ask`."""
+
+import sys
+
+from crewpost.cli import output, run
+from crewpost.cli.command import (
+    FAILED,
+    NOTHING_CAME,
+    RULES,
+    Command,
+    Options,
+    argument,
+    seconds,
+    switch,
+)
+from crewpost.protocol import limits
+from crewpost.protocol.jsontext import Record
+from crewpost.runtime import asking
+from crewpost.runtime.opening import open_run
+from crewpost.system import posix
+
+
+def ask(options: Options) -> int:
+    material = sys.stdin.read(limits.MESSAGE_BYTES + 1) if options.stdin else ""
+    material += asking.diff_of(options.diff) if options.diff else ""
+    if options.unanimous and not options.choices:
+        options.usage_error("--unanimous needs --choices")
+    question = asking.Question(options.question, material, options.choices, options.unanimous)
+    panel = asking.panel(
+        question,
+        options.agent,
+        options.file,
+        seconds=options.timeout,
+        tokens=options.max_tokens,
+        policy={"allow": options.allow, "deny": options.deny},
+    )
+    with open_run(panel) as opened:
+        try:
+            verdict = asking.verdict(question, run.supervise(opened, sys.stderr))
+        finally:
+            opened.team.discard()  # its log stays
+    if not options.json:
+        output.show(_render(verdict))
+    undecided = question.choices and not verdict["decision"]
+    if undecided and verdict["answers"] and (choice := _ask_person(question, verdict)):
+        verdict |= {"decision": choice, "decided_by": "the person"}
+    decided = f"Decided by {verdict['decided_by']}: {verdict['decision']}"
+    line = (
+        decided if verdict["decision"] else "The votes do not decide it, so it is yours to decide."
+    )
+    output.result(options.json, verdict, line * bool(question.choices))
+    if not verdict["ok"]:
+        return FAILED
+    return NOTHING_CAME if question.choices and not verdict["decision"] else 0
+
+
+def _render(verdict: Record) -> str:
+    blocks = [f"{a['member']}:\n{output.indented(a['answer'])}" for a in verdict["answers"]]
+    blocks += [
+        f"{f['member']} failed:\n{output.indented(f['reason'])}" for f in verdict["failures"]
+    ]
+    asked = sorted(verdict["answers"] + verdict["failures"], key=lambda entry: entry["member"])
+    used = [
+        f"{each['member']} used {output.usage(each['usage'])}." for each in asked if each["usage"]
+    ]
+    return "\n\n".join([*blocks, *["\n".join(used)] * bool(used)])
+
+
+def _ask_person(question: asking.Question, verdict: Record) -> str | None:
+    votes = ", ".join(f"{choice}: {verdict['votes'].get(choice, 0)}" for choice in question.choices)
+    while sys.stderr.isatty() and posix.owns_terminal(0):
+        output.write(f"The votes are {votes}. Your decision: ", sys.stderr)
+        sys.stderr.flush()
+        typed = sys.stdin.readline()
+        if (choice := question.vote_in(typed)) or not typed.strip():
+            return choice
+    return None
+
+
+def two_or_more(text: str) -> list[str]:
+    choices = list(filter(None, map(str.strip, text.split(","))))
+    if not len({choice.casefold() for choice in choices}) == len(choices) > 1:
+        raise ValueError(text)
+    return choices
+
+
+COMMANDS = {
+    "ask": Command(
+        ask,
+        argument("question", metavar="QUESTION"),
+        argument(
+            "--agent",
+            action="append",
+            default=[],
+            metavar="BACKEND[:ANGLE]",
+            help="repeats; default: every agent CLI that is installed",
+        ),
+        argument("--file", metavar="FILE", help="ask the members of this team file"),
+        argument("--diff", nargs="?", const="HEAD", metavar="REVISION", help="add `git diff`"),
+        switch("--stdin", "add standard input"),
+        argument("--choices", type=two_or_more, default=[], metavar="A,B", help="put it to a vote"),
+        switch("--unanimous", "a majority is not enough"),
+        argument("--timeout", type=seconds, default=600.0, metavar="SECONDS"),
+        argument("--max-tokens", type=int, default=5_000_000, metavar="N", help="for all together"),
+        *RULES,
+        example='ask "Is this safe to ship?" --diff --choices yes,no',
+    )
+}

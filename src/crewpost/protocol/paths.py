@@ -1,0 +1,36 @@
+"""Whether two tasks name the same files. In doubt, they do."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+
+from crewpost.errors import BadInput
+
+_WILD = re.compile(r"[*?\[].*[*?\]]|[*?\[]", re.DOTALL)
+
+
+def check(path: str) -> str:
+    plain = posixpath.normpath(path.strip().replace("\\", "/"))
+    if not path.strip() or plain.startswith(("/", "../")) or plain == "..":
+        raise BadInput(
+            f"{path!r} is not inside the workspace.", "Write it like src/api or docs/*.md."
+        )
+    return plain
+
+
+def overlap(ours: Iterable[str], theirs: Iterable[str]) -> bool:
+    others = [_ends(path) for path in theirs]
+    return any(_meet(_ends(path), other) for path in ours for other in others)
+
+
+def _ends(path: str) -> tuple[str, str]:
+    """How everything that it covers begins, and ends. A plain path may be a folder."""
+    head, *wild = _WILD.split(path.casefold())
+    if not wild:
+        return "" if head == "." else f"{head}/", ""
+    return head, wild[0] if "." in wild[0] else ""
+
+
+def _meet(one: tuple[str, str], other: tuple[str, str]) -> bool:
+    begin = one[0].startswith(other[0]) or other[0].startswith(one[0])
+    return begin and (one[1].endswith(other[1]) or other[1].endswith(one[1]))

@@ -1,0 +1,114 @@
+"""One question to several agents at once, and what their answers add up to."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crewpost import backends
+from crewpost.errors import BadInput
+from crewpost.protocol.jsontext import Record
+from crewpost.runtime import goal, teamfile
+from crewpost.runtime.summary import Summary
+from crewpost.runtime.teamfile import TeamFile
+from crewpost.system.git import Git
+from crewpost.team.board import NewTask, check_words
+
+_TURNS_EACH = 3
+
+
+class Question(NamedTuple):
+    text: str
+    material: str = ""
+    choices: Sequence[str] = ()
+    unanimous: bool = False
+
+    def in_full(self) -> str:
+        vote = f"End with one line, `VOTE: X`, where X is one of: {', '.join(self.choices)}."
+        parts = [self.text, self.material, vote * bool(self.choices)]
+        return "\n\n".join(filter(None, parts))
+
+    def vote_in(self, answer: str) -> str | None:
+        """Only the last line counts, since an answer may quote the question or a diff."""
+        last = answer.strip().rpartition("\n")[2]
+        stated = (
+            re.sub(r"^\W*vote\W+", "", last, flags=re.IGNORECASE).strip("*_`'\". \t\r").casefold()
+        )
+        return next((choice for choice in self.choices if choice.casefold() == stated), None)
+
+
+def diff_of(revision: str) -> str:
+    options = "--no-ext-diff", "--no-textconv", "--no-color", "--end-of-options"
+    done = Git(os.getcwd()).run("--no-optional-locks", "diff", *options, revision, "--")
+    if done.returncode or not done.stdout:
+        cause = done.stderr.strip().partition("\n")[0] or "it is empty"
+        raise BadInput(f"There is no diff against {revision}: {cause}.", "Name another revision.")
+    return done.stdout
+
+
+def panel(
+    question: Question,
+    agents: Sequence[str],
+    file: str | None,
+    *,
+    seconds: float,
+    tokens: int | None,
+    policy: Record,
+) -> TeamFile:
+    """A team for one question. An agent is `BACKEND` or `BACKEND:ANGLE`."""
+    check_words(question.text, question.in_full())
+    raw = {"name": f"ask-{os.urandom(4).hex()}", "policy": policy, "members": {}}
+    folder = os.path.realpath(os.getcwd())
+    if not (agents or file):
+        agents = backends.installed_agents(folder) or [goal.first_agent(folder)]
+    wanted = [
+        (kind.strip().lower(), angle) for kind, _, angle in (a.partition(":") for a in agents)
+    ]
+    counts, seen = Counter(kind for kind, _ in wanted), Counter[str]()
+    for kind, angle in wanted:
+        seen[kind] += 1
+        name = f"{kind}-{seen[kind]}" if counts[kind] > 1 else kind
+        raw = teamfile.overlay(raw, {"members": {name: {"backend": kind, "prompt": angle or None}}})
+    team = teamfile.load(file, raw) if file else teamfile.read(raw, folder)
+    asked = [member for member in team.members if not member.leads]
+    share = tokens and max(tokens // len(asked), 1)
+    members = [member.for_one_question(seconds, share, _TURNS_EACH) for member in asked]
+    tasks = [
+        NewTask(
+            "Answer this. Change nothing.",
+            question.in_full(),
+            key=m.name,
+            group=m.name,
+            max_attempts=1,
+        )
+        for m in members
+    ]
+    return team._replace(members=members, tasks=tasks, goal=None)
+
+
+def verdict(question: Question, summary: Summary) -> Record:
+    states = {member["name"]: member for member in summary.members}
+    answers, failures = [], []
+    for task in (task for task in summary.tasks if task["key"] in states):
+        member = states[task["key"]]
+        entry = {"member": task["key"], "usage": member["usage"]}
+        if task["outcome"] == "completed":
+            answers.append(
+                entry | {"answer": task["result"], "vote": question.vote_in(task["result"])}
+            )
+        else:
+            own = task["outcome"] != "failed" and member["detail"]
+            failures.append(entry | {"reason": own or task["reason"]})
+    votes = Counter(answer["vote"] for answer in answers if answer["vote"])
+    needed = len(states) if question.unanimous else len(states) // 2 + 1
+    decision = next((choice for choice, count in votes.items() if count >= needed), None)
+    return {
+        "team": summary.team,
+        "ok": not failures,
+        "answers": answers,
+        "failures": failures,
+        "votes": dict(votes),
+        "decision": decision,
+        "decided_by": decision and ("unanimity" if question.unanimous else "majority"),
+    }

@@ -1,0 +1,281 @@
+"""Where a member works, and what becomes of a task's changes."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from crewpost.backends import prompts
+from crewpost.backends.base import CannotStart, Review, TurnFailed
+from crewpost.protocol import work as stages
+from crewpost.protocol.task import Task
+from crewpost.protocol.work import Work
+from crewpost.runtime.agent import Agent
+from crewpost.runtime.conversation import Conversation, Declined
+from crewpost.runtime.desk import Desk
+from crewpost.store.contract import Delivery
+from crewpost.team import trail
+from crewpost.team.repository import Repository
+
+T = TypeVar("T")
+
+
+class SharedFolder:
+    """The team's own folder, as it is."""
+
+    def __init__(self, desk: Desk, agent: Agent, conversation: Conversation) -> None:
+        self._desk = desk
+        self._agent = agent
+        self._conversation = conversation
+
+    async def open(self) -> None:
+        pass
+
+    async def carry_out(self, task: Task, mail: Delivery) -> str | None:
+        """The task's result, or None if it has passed to another member."""
+        result = await self._conversation.attempt(task, mail)
+        if task.check:
+            await self._agent.run_shell("check", task.check)
+        return result
+
+    async def before_mail(self) -> None:
+        pass
+
+    async def before_turn(self) -> None:
+        pass
+
+    def put_away(self) -> None:
+        """Keep the work of a job that has ended, however it ended."""
+
+    def close(self) -> None:
+        pass
+
+
+class OwnWorktree(SharedFolder):
+    """One place for the member's whole life, since its conversation is tied to its folder.
+
+    Every task finds it as good as new. Each stage is recorded before the next begins, so after a
+    kill a task goes on from the stage that it had reached.
+    """
+
+    def __init__(
+        self,
+        desk: Desk,
+        agent: Agent,
+        conversation: Conversation,
+        repository: Repository,
+        queue: asyncio.Lock,
+    ) -> None:
+        super().__init__(desk, agent, conversation)
+        self._team = desk.team
+        self._repository = repository
+        self._queue = queue
+        self._tree = repository.worktree(desk.name)
+        self._in_use = threading.Lock()
+        self._is_open = self._is_lent = False
+        self._base = ""
+        """The commit of the team's branch that the work here includes."""
+        self._conflicts: list[str] = []
+
+    async def open(self) -> None:
+        if not self._is_open:
+            async with self._queue:  # git trips over a worktree that another call has half made
+                await self._git(lambda: self._tree.create(self._repository.head()))
+            os.makedirs(self._desk.folder, exist_ok=True)
+            self._is_open = True
+
+    async def carry_out(self, task: Task, mail: Delivery) -> str | None:
+        work = task.work or Work(
+            await self._git(lambda: self._repository.new_name(f"task-{task.id}"))
+        )
+        landing, branch = work.landing, self._repository.branch
+        if landing and self._repository.contains(branch, landing):
+            return self._landed(work)
+        here = work.stage == stages.OPEN
+        if here:
+            work = await self._write(task, mail, work)
+        try:
+            if work.stage == stages.FINISHED and task.reviewer:
+                if task.check:  # a reviewer's time is not spent on what fails anyway
+                    await self._merge_and_check(task, work, here=here)
+                self._team.claims.pass_on(task, work._replace(stage=stages.IN_REVIEW))
+                return None
+            if work.stage == stages.IN_REVIEW:
+                if (approved := await self._review(task, mail, work)) is None:
+                    return None
+                work = approved
+            return await self._land(task, work, here=here)
+        except _SentBack:
+            self._team.claims.note_work(task, work._replace(stage=stages.OPEN, landing=None))
+            raise
+
+    async def before_mail(self) -> None:
+        if not self._is_lent:
+            await self._git(lambda: self._start_from(None, None))
+            self._is_lent = True
+
+    async def before_turn(self) -> None:
+        """A lead's one task lasts while all the others merge, and it has to see them."""
+        task = self._desk.task
+        if task and self._desk.spec.leads and (work := self._team.tasks.get(task).work):
+            await self._git(lambda: self._catch_up(work.branch))
+
+    def put_away(self) -> None:
+        with self._in_use:
+            self._put_away()
+
+    def close(self) -> None:
+        if self._is_open:
+            self.put_away()
+            self._tree.remove()
+
+    async def _write(self, task: Task, mail: Delivery, work: Work) -> Work:
+        if task.work:
+            work = await self._git(lambda: self._resumed(task, work))
+        self._team.claims.note_work(task, work)
+        await self._git(lambda: self._start_from(work.commit, work.branch))
+        await self._set_up()
+        self._is_lent = True
+        self._desk.note(prompts.in_worktree(self._conflicts))
+        result = await self._conversation.attempt(task, mail)
+        if marked := self._tree.marked(self._conflicts):
+            raise TurnFailed(f"There are still conflict markers in {', '.join(marked)}.")
+        commit = await self._git(lambda: self._save(f"Work on task {task.id}"))
+        finished = work._replace(
+            stage=stages.FINISHED,
+            commit=commit,
+            result=result,
+            author=self._desk.name,
+            backend=self._desk.spec.backend_name,
+        )
+        self._team.claims.note_work(task, finished)
+        return finished
+
+    async def _review(self, task: Task, mail: Delivery, work: Work) -> Work | None:
+        head, merged = await self._git(lambda: self._merge(task, work, here=False))
+        diff = await self._git(lambda: self._repository.diff(head, merged))
+        try:
+            with self._desk.gate.only_reading():
+                await self._conversation.attempt(task, mail, Review(work.author, work.result, diff))
+        except Declined as feedback:
+            reason = f"The reviewer {self._desk.name} sent it back: {feedback}"
+            returned = work._replace(stage=stages.OPEN, rounds=work.rounds + 1)
+            self._desk.report("task_reviewed", approved=False, feedback=str(feedback))
+            if returned.rounds < task.max_rounds:
+                self._team.claims.pass_on(task, returned, reason)
+            else:
+                self._team.claims.note_work(task, returned)
+                report = [self._desk.report_to_lead(failure=reason)]
+                self._team.claims.fail(self._desk.name, task, reason, letters=report)
+            return None
+        self._desk.report("task_reviewed", approved=True, feedback=None)
+        approved = work._replace(stage=stages.APPROVED, reviewed_by=self._desk.name)
+        self._team.claims.note_work(task, approved)
+        return approved
+
+    async def _land(self, task: Task, work: Work, *, here: bool) -> str:
+        with self._desk.limit.paused():
+            await self._queue.acquire()
+        try:
+            head, merged = await self._merge_and_check(task, work, here=here)
+            if merged != head:
+                # Also the fence: this fails if the task is no longer ours.
+                self._team.claims.note_work(task, work := work._replace(landing=merged))
+                self._repository.head()
+                self._repository.advance(head, merged)
+        finally:
+            self._queue.release()
+        return self._landed(work)
+
+    def _landed(self, work: Work) -> str:
+        if work.landing:
+            self._desk.report("task_merged", commit=work.landing, branch=self._repository.branch)
+        self._repository.drop(work.branch)
+        return work.result
+
+    async def _merge_and_check(self, task: Task, work: Work, *, here: bool) -> tuple[str, str]:
+        head, merged = await self._git(lambda: self._merge(task, work, here=here))
+        if task.check:
+            if not here:
+                await self._set_up()
+            try:
+                await self._agent.run_shell("check", task.check)
+            except TurnFailed as failure:
+                raise _SentBack(f"{failure}\nThe work is on the branch {work.branch}.") from None
+        return head, merged
+
+    def _merge(self, task: Task, work: Work, *, here: bool) -> tuple[str, str]:
+        """The team's head, and the one commit that adds the work to it, checked out here."""
+        assert work.commit
+        if not here:
+            self._put_away()
+            self._tree.reset(work.commit)
+            os.makedirs(self._desk.folder, exist_ok=True)
+        head = self._repository.head()
+        if not (here and head == self._base) and (conflicts := self._tree.merge(head)):
+            self._tree.reset(work.commit)
+            raise _SentBack(
+                f"It conflicts with {self._repository.branch} in {', '.join(conflicts)}. "
+                f"The work is on the branch {work.branch}."
+            )
+        merged, tree = head, self._tree.tree()
+        if tree != self._repository.git("rev-parse", f"{head}^{{tree}}"):
+            used = self._team.history.usage_of(task.id)
+            merged = self._tree.commit(
+                tree, [head], trail.message(self._team.name, task, work, used)
+            )
+        self._tree.move_head(merged)
+        return head, merged
+
+    def _resumed(self, task: Task, work: Work) -> Work:
+        """Where to go on from. A program that was cut short would do part of its work twice."""
+        tip = self._repository.tip(work.branch) or work.commit
+        if self._agent.backend.is_model or task.attempts != work.attempts or tip == work.commit:
+            return work._replace(commit=tip, attempts=task.attempts)
+        aside = self._repository.new_name(f"task-{task.id}.cut-short")
+        self._repository.git("branch", "--move", work.branch, aside)
+        if work.commit:
+            self._repository.git("branch", work.branch, work.commit)
+        return work
+
+    def _start_from(self, earlier: str | None, branch: str | None) -> None:
+        self._put_away()
+        self._base = self._repository.head()
+        self._tree.reset(earlier or self._base)
+        self._conflicts = self._tree.merge(self._base) if earlier else []
+        os.makedirs(self._desk.folder, exist_ok=True)
+        self._tree.lend(branch)
+
+    def _catch_up(self, branch: str) -> None:
+        if (head := self._repository.head()) != self._base:
+            self._tree.save("Save unfinished work")
+            self._base, self._conflicts = head, self._conflicts + self._tree.merge(head)
+            self._tree.lend(branch)
+
+    def _put_away(self) -> None:
+        if self._is_lent:
+            self._save("Save unfinished work")
+
+    def _save(self, message: str) -> str:
+        commit = self._tree.save(message)[1]
+        self._is_lent = False
+        return commit
+
+    async def _set_up(self) -> None:
+        if command := self._desk.spec.setup:
+            try:
+                await self._agent.run_shell("set-up", command)
+            except TurnFailed as failure:
+                raise CannotStart(str(failure)) from None
+
+    async def _git(self, steps: Callable[[], T]) -> T:
+        def alone() -> T:
+            with self._in_use:  # a call whose waiter was cancelled runs on
+                return steps()
+
+        return await asyncio.to_thread(alone)
+
+
+class _SentBack(TurnFailed):
+    """The work does not merge, or fails its check. Its author gets another attempt."""

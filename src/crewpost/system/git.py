@@ -1,0 +1,60 @@
+"""Calling git, with no hook, prompt or editor, and no regard for the caller's own repository."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+
+from crewpost.errors import BadInput, StoreError
+
+# Set inside a git hook or alias, where they would turn every call on the person's own index.
+LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+# A hook may be a file that an agent has just edited.
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "rerere.enabled=false", "gc.auto=0"),
+    *("maintenance.auto=false", "submodule.recurse=false", "core.fsync=committed,reference"),
+)
+
+
+class Git:
+    def __init__(self, folder: str, variables: Mapping[str, str] | None = None) -> None:
+        self.folder = folder
+        self.variables = dict(variables or {})
+        inherited = {name: value for name, value in os.environ.items() if name not in LOCATORS}
+        self._environment = inherited | {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0"} | self.variables
+
+    def __call__(self, *arguments: str, given: str = "") -> str:
+        """Its output, less the final newline."""
+        done = self.run(*arguments, given=given)
+        if done.returncode:
+            raise self.explain(done)
+        return done.stdout.removesuffix("\n")
+
+    def maybe(self, *arguments: str) -> str | None:
+        """For a question whose answer may be no."""
+        done = self.run(*arguments)
+        return None if done.returncode else done.stdout.removesuffix("\n")
+
+    def run(self, *arguments: str, given: str = "") -> "subprocess.CompletedProcess[str]":
+        settings = (word for setting in _SETTINGS for word in ("-c", setting))
+        try:
+            # Its own session: Ctrl-C must not stop it halfway.
+            return subprocess.run(
+                ["git", "-C", self.folder, *settings, *arguments],
+                env=self._environment,
+                input=given,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+            )
+        except FileNotFoundError:
+            raise BadInput("The program 'git' was not found.", "Install it.") from None
+
+    def explain(self, done: "subprocess.CompletedProcess[str]") -> StoreError:
+        verb = done.args[3 + 2 * len(_SETTINGS)]
+        said = (done.stderr or done.stdout).strip()[-1_000:]
+        return StoreError(
+            f"`git {verb}` failed in {self.folder}: {said}",
+            "No work was discarded. Mend that, and run the same command again.",
+        )

@@ -1,0 +1,146 @@
+"""One member's git worktree. Its HEAD is always detached, and its work is saved to a branch."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from crewpost.errors import StoreError
+from crewpost.system.git import Git
+from crewpost.team.orders import wait_until
+
+_CONFLICT_MARK = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+_ORPHAN_SECONDS = 5
+
+
+class Worktree:
+    def __init__(self, repository: Git, root: str, spare_branch: str) -> None:
+        self.root = root
+        self._repository = repository
+        self._spare_branch = spare_branch
+        self._git = repository
+        self._private = Path()
+
+    def attach(self) -> bool:
+        """Find it on the disk. False if it is not a worktree of this repository."""
+        try:
+            stated = Path(self.root, ".git").read_text().removeprefix("gitdir: ").removesuffix("\n")
+        except OSError:
+            return False
+        self._private = Path(self.root, stated)
+        # Stated outright: were `.git` deleted, git would look for a repository further up.
+        place = {"GIT_DIR": str(self._private), "GIT_WORK_TREE": self.root}
+        self._git = Git(self.root, self._repository.variables | place)
+        common = self._repository.maybe("rev-parse", "--git-common-dir") or ""
+        home = Path(self._repository.folder, common, "worktrees").resolve()
+        return self._private.is_dir() and self._private.resolve().parent == home
+
+    def create(self, commit: str) -> None:
+        if not self.attach():
+            if os.path.exists(self.root):
+                os.rename(self.root, f"{self.root}.{time.time_ns()}")
+            # Forced twice, for one that a kill left registered and locked.
+            self._repository("worktree", "add", "--detach", "-ff", "--quiet", self.root, commit)
+            self.attach()
+
+    def reset(self, commit: str) -> None:
+        """As good as new, at this commit."""
+        self._git("checkout", "--quiet", "--force", "--detach", commit)
+        self._git("clean", "--quiet", "-ffdx")
+
+    def merge(self, commit: str) -> list[str]:
+        """Leaves the result uncommitted. Returns the files in conflict."""
+        options = ["--no-commit", "--no-ff", "--no-autostash", "--no-verify-signatures"]
+        merged = self._git.run("merge", *options, "--allow-unrelated-histories", commit)
+        conflicts = self._unmerged() if merged.returncode else []
+        if merged.returncode and not conflicts:
+            raise self._git.explain(merged)
+        return conflicts
+
+    def marked(self, files: list[str]) -> list[str]:
+        """Those that still hold conflict markers."""
+        paths = {name: Path(self.root, name) for name in files}
+        return [
+            n
+            for n, path in paths.items()
+            if path.is_file() and _CONFLICT_MARK.search(path.read_bytes())
+        ]
+
+    def lend(self, branch: str | None) -> None:
+        """From now until `save`, what is here is work for that branch, even if we are killed."""
+        (self._private / "crewpost-branch").write_text(branch or "")
+
+    def save(self, message: str) -> tuple[str | None, str]:
+        """Commit all that is here. Returns the branch, unless nothing was new, and the commit."""
+        note = self._private / "crewpost-branch"
+        branch = (
+            note.exists() and note.read_text()
+        ) or f"{self._spare_branch}-{int(time.time() * 1000)}"
+        added = self._git.run("add", "--all")
+        if added.returncode or "embedded git repository" in added.stderr:
+            self._refuse_nested()
+            raise self._git.explain(added)
+        tree = self.tree()
+        names = "HEAD^{tree}", "HEAD", "MERGE_HEAD"
+        found = self._git("cat-file", "--batch-check=%(objectname)", given="\n".join(names))
+        old_tree, head, merging = (None if " " in line else line for line in found.split("\n"))
+        assert head
+        commit = head
+        if tree != old_tree or merging:
+            commit = self.commit(tree, [head, merging] if merging else [head], message)
+        is_new = commit != head or not self._is_on_a_branch(head)
+        if is_new:
+            self._git("update-ref", f"refs/heads/{branch}", commit)
+            self.move_head(commit)
+        note.unlink(missing_ok=True)
+        return branch if is_new else None, commit
+
+    def rescue(self) -> str | None:
+        lock = self._private / "index.lock"
+        if not wait_until(lambda: not lock.exists(), _ORPHAN_SECONDS):  # a killed run's last call
+            lock.unlink(missing_ok=True)
+        if not (self._private / "index").exists():  # it was killed while it was being made
+            self.remove()
+            return None
+        lent = (self._private / "crewpost-branch").exists()
+        return self.save("Save unfinished work")[0] if lent or not self.is_saved() else None
+
+    def tree(self) -> str:
+        return self._git("write-tree")
+
+    def commit(self, tree: str, parents: list[str], message: str) -> str:
+        options = (word for parent in dict.fromkeys(parents) for word in ("-p", parent))
+        return self._git(
+            "commit-tree", "--no-gpg-sign", *options, tree, given=message.replace("\0", "")
+        )
+
+    def move_head(self, commit: str) -> None:
+        """To a commit whose files are here already."""
+        self._git("update-ref", "--no-deref", "HEAD", commit)
+        with suppress(FileNotFoundError):
+            (self._private / "MERGE_HEAD").unlink()
+
+    def is_saved(self) -> bool:
+        clean = self._git.maybe("status", "--porcelain", "--untracked-files=normal") == ""
+        # A merge that was being checked is made again from its task's branch.
+        return clean and self._is_on_a_branch("HEAD", "--invert-grep", "--grep=^Crewpost-Task: ")
+
+    def remove(self) -> None:
+        self._repository.maybe("worktree", "remove", "-ff", self.root)
+
+    def _is_on_a_branch(self, commit: str, *options: str) -> bool:
+        return not self._git("rev-list", "--max-count=1", *options, commit, "--not", "--branches")
+
+    def _unmerged(self) -> list[str]:
+        return self._git("diff", "--name-only", "--diff-filter=U", "-z").split("\0")[:-1]
+
+    def _refuse_nested(self) -> None:
+        # A commit would hold only a pointer to it, and the next task would sweep it away.
+        self._git.run("reset", "--quiet")
+        others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")
+        if nested := next((name for name in others if name.endswith("/")), None):
+            raise StoreError(
+                f"{self.root}/{nested} is a git repository of its own, which no branch can hold.",
+                "Move it away or remove its .git, and run the same command again.",
+            )
