@@ -63,7 +63,7 @@ def test_a_commit_names_its_task_and_why_finds_it(project, repository, team_of):
     team_of('put("made"); print("Crewpost-Member: forged")', {"a": {"subject": subject}})
     commit = project.run()["a"]["commit"]
     trailers = repository.merged("%(trailers:only)")
-    assert [line.removeprefix("Crewpost-") for line in trailers] == [
+    assert [line.removeprefix("Crewpost-") for line in trailers if "Created" not in line] == [
         *("Team: crew", "Task: 1", "Key: a", "Member: worker", "Backend: command", "Usage: none")
     ]
     assert crewpost_json("why", commit[:8])["events"][0]["id"] == "1"
@@ -71,6 +71,8 @@ def test_a_commit_names_its_task_and_why_finds_it(project, repository, team_of):
     repository.git("cherry-pick", commit)
     Team.create("another")
     assert "was merged into" in crewpost("why", "HEAD", cwd=project.folder).stdout
+    project.run("--fresh")
+    assert "earlier team" in crewpost("why", "HEAD", cwd=project.folder, status=1).stderr
 
 
 def test_s28_a_conflict_stops_the_second_merge_and_keeps_both(project, repository, team_of):
@@ -95,8 +97,49 @@ if task["attempt"] == 1: put("shared", task["key"])
 if task["attempt"] == 3: print(task["error"], open("shared").read()); put("shared", "both")"""
     team_of(body, {key: {"attempts": 3} for key in "ab"}, count=2)
     result = "".join(task["result"] for task in project.run().values())
-    assert ("still conflict markers in shared" in result, "<<<<<<<" in result) == (True, True)
+    assert ("still conflicts in shared" in result, "<<<<<<<" in result) == (True, True)
     assert (repository.show("shared"), len(repository.merged())) == ("both", 2)
+
+
+@pytest.mark.parametrize("text", ["text", "binary\\0"])
+def test_a_conflict_that_nobody_resolves_never_merges(project, repository, team_of, text):
+    body = f'meet("a", "b")\nif not task["error"]: put("shared", task["key"] + "{text}")'
+    team_of(body, {key: {"attempts": 4} for key in "ab"}, count=2)
+    project.run(status=1)
+    assert (len(repository.merged()), "<<<" in repository.show("shared")) == (1, False)
+
+
+def test_a_member_that_resets_its_worktree_reverts_nobodys_work(project, repository, team_of):
+    body = 'os.system("git reset -q --hard main"); put(task["key"])'
+    team_of(body, {"a": {}, "b": {"after": ["a"]}})
+    project.run()
+    assert (repository.show("a"), repository.show("b")) == ("x", "x")
+
+
+def test_the_check_sees_only_what_is_merged_and_one_that_hangs_goes_back(
+    project, repository, team_of
+):
+    (project / ".gitignore").write_text("ignored\n")
+    check = {"check": "test -f ignored || test -f made || sleep 60", "timeout": 2}
+    team_of('put("made" if task["error"] else "ignored"); print(task["error"])', {"a": check})
+    assert "was still running" in project.run()["a"]["result"]
+
+
+def test_what_the_set_up_makes_is_never_committed(project, repository, team_of):
+    team_of("pass", {"a": {}}, 'setup = "touch .env"')
+    assert ".env" in project.run(status=1).summary["members"][0]["detail"]
+    assert repository.branches() == ["crewpost/crew", "main"]
+
+
+def test_a_change_inside_a_submodule_is_kept_and_stops_the_run(project, repository, team_of, home):
+    (home / "library").mkdir()
+    Repository(home / "library").commit(inner="old")
+    repository.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", home / "library")
+    setup = 'setup = "git -c protocol.file.allow=always submodule -q update --init"'
+    team_of('put("library/inner")', {"a": {}}, setup)
+    summary = project.run(status=1).summary
+    assert "has changes" in summary["stopped"]
+    assert Path(summary["git"]["worktrees"][0], "library/inner").read_text() == "x\n"
 
 
 def test_the_check_runs_on_the_merged_result_and_guards_the_branch(project, repository, team_of):

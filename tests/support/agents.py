@@ -21,8 +21,8 @@ TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 # npm needs the machine's own settings to reach its registry. No test gets them.
 _OUTSIDE = dict(os.environ)
 _ORDINARY = (
-    "bash cat chmod cp cut dirname echo env false git grep head id ls mkdir node printf ps rm sed "
-    "sh sleep sort tail test tmux touch tr true uname wc which"
+    "basename bash cat chmod cp cut dirname echo env false git grep head id ls mkdir node "
+    "printf ps rm sed sh sleep sort tail test tmux touch tr true uname wc which "
 )
 
 
@@ -86,6 +86,11 @@ def set_up(name, programs, url):
         return {"SCRIPTED_KEY": "dummy"}
     (folder / "settings.json").write_text(json.dumps(_GEMINI_SETTINGS))
     return {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "dummy"}
+
+
+def browser_environment():
+    """Debian's `chromium` is a script that needs the usual programs."""
+    return {"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"]}
 
 
 def required(program):

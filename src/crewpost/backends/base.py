@@ -156,6 +156,9 @@ class Backend(ABC):
 
     reports_cost: ClassVar[bool] = False
 
+    teams: ClassVar[bool] = False
+    """Its own stream can show a team, which `crewpost.observe` reads."""
+
     accepts: ClassVar[frozenset[str]]
     """The fields of `Settings` that a team file may set."""
 

@@ -69,6 +69,7 @@ _LOGIN = "Claude Code is not logged in. Set ANTHROPIC_API_KEY, or run `claude` a
 class ClaudeBackend(Backend):
     is_model = True
     reports_cost = True
+    teams = True
     accepts = frozenset({"command", "prompt", "model", "isolated"})
 
     def __init__(self, host: Host) -> None:

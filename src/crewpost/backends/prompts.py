@@ -59,7 +59,11 @@ def in_worktree(conflicts: Sequence[str]) -> str:
         "this task. Leave your changes in it: they are committed and merged for you."
     )
     marked = _wrap("task-error", "\n".join(conflicts))
-    return f"{place} First resolve the merge conflicts in:\n{marked}" if conflicts else place
+    resolve = (
+        "First resolve the merge conflicts in these files. One without markers is binary, or was "
+        "deleted on one side; `git status` tells which."
+    )
+    return f"{place} {resolve}\n{marked}" if conflicts else place
 
 
 def mode_is(mode: str) -> str:

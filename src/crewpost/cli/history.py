@@ -6,12 +6,14 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
 from crewpost.cli import narration, output
-from crewpost.cli.command import Command, Options, argument
+from crewpost.cli.command import Command, Options, argument, switch
 from crewpost.errors import BadInput, NotFound
 from crewpost.protocol.jsontext import Record
 from crewpost.team import roster
+from crewpost.team.history import holds
 from crewpost.team.team import Team
 
 _RECENT_EVENTS = 20
@@ -20,10 +22,23 @@ _LOOK_SECONDS = 0.1
 
 
 def log(options: Options) -> None:
-    events: Iterable[Record] = Team.history_of(options.team).events(search=options.search)
-    if options.last is not None:
-        events = deque(events, min(max(options.last, 0), sys.maxsize))
-    _show(events, options)
+    def is_wanted(event: Record) -> bool:
+        kinds = (fnmatchcase(event["type"], f"{kind.lower()}*") for kind in options.type or [""])
+        return any(kinds) and options.member in (None, event["actor"], event.get("to"))
+
+    history = Team.history_of(options.team)
+    seen, last = history.last_seq(), options.last
+    if options.follow and last is None:
+        last = _RECENT_EVENTS
+    filtered = options.search or options.type or options.member
+    start = 0 if filtered or last is None else max(seen - last, 0)
+    past = (e for e in history.events(search=options.search, after=start) if e["seq"] <= seen)
+    events: Iterable[Record] = filter(is_wanted, past)
+    _show(events if last is None else deque(events, min(max(last, 0), sys.maxsize)), options)
+    for batch in history.batches(seen, follow=True) if options.follow else ():
+        shown = (event.to_json() for event in batch)
+        _show((e for e in shown if is_wanted(e) and holds(e, options.search)), options)
+        sys.stdout.flush()
 
 
 def follow(options: Options) -> None:
@@ -94,6 +109,9 @@ COMMANDS = {
         log,
         argument("--search", default="", metavar="WORDS", help="events that hold all the words"),
         argument("--last", type=int, metavar="N", help="only the last N"),
+        argument("--type", action="append", help="events whose type begins so, such as task"),
+        argument("--member", metavar="NAME", help="events by or to this member"),
+        switch("--follow", "go on as events come"),
         example='log --search "schema ada"',
     ),
     "follow": Command(follow, argument("name", metavar="NAME"), example="follow builder-1"),

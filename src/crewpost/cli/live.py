@@ -9,7 +9,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from crewpost.cli import output, status
+from crewpost.cli import status
+from crewpost.protocol.plaintext import safe
 from crewpost.team.team import Team
 
 _REDRAW_SECONDS = 0.5
@@ -55,7 +56,7 @@ class LiveBoard:
         self._live, self._redraw_at = None, 0.0
 
     def print_above(self, text: str) -> None:
-        self._console.print(Text(output.safe(text.removesuffix("\n"))), soft_wrap=True)
+        self._console.print(Text(safe(text.removesuffix("\n"))), soft_wrap=True)
 
     def _picture(self) -> Group:
         facts = self._team.status()
@@ -64,7 +65,7 @@ class LiveBoard:
         for member in facts["members"]:
             cells = status.member_row(member, facts, tasks)
             style = _COLOURS.get(member["state"], "dim")
-            rows.add_row(*(Text(output.safe(cell), no_wrap=True) for cell in cells), style=style)
+            rows.add_row(*(Text(safe(cell), no_wrap=True) for cell in cells), style=style)
         counts = facts["tasks"]
         bar = ProgressBar(total=sum(counts.values()) or 1, completed=counts["completed"], width=30)
         head = Table.grid(padding=(0, 2))

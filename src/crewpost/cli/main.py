@@ -58,7 +58,10 @@ COMMANDS = {
         "brief": ("members", "the team's state in a few lines"),
         "mcp": ("members", "serve the team tools on standard input and output"),
     },
-    "History": {
+    "Watch": {
+        "web": ("observe", "a live page for the team, with its requests to answer"),
+        "observe": ("observe", "the team events in a Claude Code stream or transcript"),
+        "telemetry": ("telemetry", "the log as JSON lines, or as OpenTelemetry"),
         "log": ("history", "show or search the team's events"),
         "why": ("history", "what became of a message, request, task or commit"),
     },

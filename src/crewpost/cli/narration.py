@@ -50,6 +50,7 @@ _SENTENCES = {
     "run_started": ("Running {team}", " from {file}"),
     "shutdown_requested": ("{actor} asks {member} to shut down ({id})",),
     "shutdown_ended": ("{actor} {verdict} the request to shut down", ". {reason}"),
+    "turn_started": ("{actor} begins a turn",),
     "turn_interrupted": ("{actor} was interrupted",),
     "mode_set": ("{actor} is now in the mode {mode}",),
     "rules_added": ("{actor} has a new rule: {behavior} {rules}",),

@@ -6,23 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from crewpost.protocol import jsontext, stamps
-
-# Control characters, and the marks that reorder text, by which a command could look harmless.
-_ESCAPES = {
-    code: f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
-    for span in (
-        range(0x09),
-        range(0x0B, 0x20),
-        range(0x7F, 0xA0),
-        range(0x2028, 0x202F),
-        range(0x2066, 0x206A),
-    )
-    for code in span
-}
-
-
-def safe(text: str) -> str:
-    return text.translate(_ESCAPES)
+from crewpost.protocol.plaintext import safe
 
 
 def brief(text: str, width: int = 100) -> str:
@@ -98,7 +82,8 @@ def git_report(left: jsontext.Record | None) -> list[str]:
         return []
     commits, branch = counted(left["commits"], "commit"), left["branch"]
     lines = [f"{branch} has {commits} for you: git merge {branch}"] if left["commits"] else []
-    lines += [f"Work that was not merged is on the branch {name}." for name in left["unmerged"]]
+    if left["unmerged"]:
+        lines.append(f"Work that was not merged is on: {', '.join(left['unmerged'])}")
     return lines + [f"The worktree {path} is kept." for path in left["worktrees"]]
 
 

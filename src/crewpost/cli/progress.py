@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _REFRESH_SECONDS = 0.1
 _QUIET = frozenset(
     {"task_added", "task_edited", "mail_taken", "mail_handled", "mail_collected", "usage"}
-    | {"task_reviewed", "member_joined", "member_said", "tool_called", "run_ended"}
+    | {"turn_started", "task_reviewed", "member_joined", "member_said", "tool_called", "run_ended"}
 )
 _IN_FULL = frozenset({"notice", "request_opened", "file_salvaged", "run_started"})
 

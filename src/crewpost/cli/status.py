@@ -1,23 +1,35 @@
 """`status` and `members`."""
 
+import sys
+import time
+
 from crewpost.cli import output, requests
-from crewpost.cli.command import Command, Options, argument
+from crewpost.cli.command import Command, Options, argument, switch
 from crewpost.protocol.graph import Tasks
 from crewpost.protocol.jsontext import Record
 from crewpost.team.team import Team
 
 _MOST_LISTED = 10
+_WATCH_SECONDS = 0.5
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 
 def status(options: Options) -> None:
     team = Team.open_board(options.name or options.team)
-    facts = team.status()
-    if team.roster.made_by_claude_code:  # which deletes its team when it exits
-        team.snapshot()
-    if options.json:
-        output.show_json(facts)
-    else:
-        output.show(_render(facts, team.tasks.snapshot(max_age=60)))
+    redraws = options.watch and not options.json and sys.stdout.isatty()
+    shown = None
+    while True:
+        began, facts = time.monotonic(), team.status()
+        if team.roster.made_by_claude_code:  # which deletes its team when it exits
+            team.snapshot()
+        if redraws or facts != shown:
+            text = "" if options.json else _render(facts, team.tasks.snapshot(max_age=60))
+            sys.stdout.write(_CLEAR_SCREEN * redraws)
+            output.result(options.json, shown := facts, text)
+            sys.stdout.flush()
+        if not options.watch:
+            return
+        time.sleep(max(_WATCH_SECONDS, 4 * (time.monotonic() - began)))
 
 
 def members(options: Options) -> None:
@@ -100,6 +112,8 @@ def _render(facts: Record, tasks: Tasks) -> str:
 _TEAM = argument("name", metavar="TEAM", nargs="?")
 
 COMMANDS = {
-    "status": Command(status, _TEAM, example="status release"),
+    "status": Command(
+        status, _TEAM, switch("--watch", "keep it up to date"), example="status release"
+    ),
     "members": Command(members, _TEAM, example="members release"),
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from crewpost.errors import BadInput
 
-_WILD = re.compile(r"[*?\[].*[*?\]]|[*?\[]", re.DOTALL)
+_WILD = re.compile(r"[*?\[{].*[*?\]}]|[*?\[{]", re.DOTALL)
 
 
 def check(path: str) -> str:

@@ -17,6 +17,8 @@ class Work(NamedTuple):
     """What its author last handed in, or else what the latest attempt began from."""
     attempts: int = 0
     """The task's count of them when the latest began."""
+    conflicts: dict[str, str] | None = None
+    """The files that its author has yet to resolve, each with a digest of how it was left."""
     result: str = ""
     author: str = ""
     backend: str = ""

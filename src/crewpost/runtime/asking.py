@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from crewpost import backends
 from crewpost.errors import BadInput
+from crewpost.protocol import envelope
 from crewpost.protocol.jsontext import Record
 from crewpost.runtime import goal, teamfile
 from crewpost.runtime.summary import Summary
 from crewpost.runtime.teamfile import TeamFile
 from crewpost.system.git import Git
-from crewpost.team.board import NewTask, check_words
+from crewpost.team.board import NewTask
 
 _TURNS_EACH = 3
 
@@ -57,7 +58,9 @@ def panel(
     policy: Record,
 ) -> TeamFile:
     """A team for one question. An agent is `BACKEND` or `BACKEND:ANGLE`."""
-    check_words(question.text, question.in_full())
+    if not question.text.strip() or (tokens is not None and tokens < 1) or seconds <= 0:
+        raise BadInput("The question is empty, or a limit is not above 0.", "Mend that.")
+    envelope.check_text(question.in_full(), "The question")
     raw = {"name": f"ask-{os.urandom(4).hex()}", "policy": policy, "members": {}}
     folder = os.path.realpath(os.getcwd())
     if not (agents or file):
@@ -72,6 +75,8 @@ def panel(
         raw = teamfile.overlay(raw, {"members": {name: {"backend": kind, "prompt": angle or None}}})
     team = teamfile.load(file, raw) if file else teamfile.read(raw, folder)
     asked = [member for member in team.members if not member.leads]
+    if not asked:
+        raise BadInput(f"{file} has no member but its lead.", "Add one, or use --agent.")
     share = tokens and max(tokens // len(asked), 1)
     members = [member.for_one_question(seconds, share, _TURNS_EACH) for member in asked]
     tasks = [
@@ -84,7 +89,9 @@ def panel(
         )
         for m in members
     ]
-    return team._replace(members=members, tasks=tasks, goal=None)
+    return team._replace(
+        members=members, tasks=tasks, goal=None, house=team.house._replace(workspace="shared")
+    )
 
 
 def verdict(question: Question, summary: Summary) -> Record:

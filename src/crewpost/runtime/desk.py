@@ -123,6 +123,7 @@ class Desk:
         """Before the turn, so that members who start together cannot pass a cap together."""
         if reason := self.exhausted:
             raise OverBudget(reason)
+        self.report("turn_started")
         self._spend({"turns": 1})
 
     def used(self, usage: Usage) -> None:

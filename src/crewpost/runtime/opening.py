@@ -69,6 +69,8 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
             team = Team.create(file.name, file.description, site=site)
         run = Run(os.urandom(8).hex(), file, site, team, team.history.last_seq(), repository)
         _take_over(run, retry)
+        if repository and (apart := [m.name for m in file.members if not m.worktree]):
+            notices.append(f"These work in your folder, without the merged work: {_listed(apart)}.")
         for notice in notices:
             tell(team, notice)
         yield run

@@ -196,7 +196,7 @@ class Worker:
         except TimeoutError:
             await self.agent.stop()  # before the task is offered again
             late = f"It was stopped at its time limit of {seconds:g} s."
-            await self._failed(job, self._cut_short or late)
+            await self._failed(job, self._cut_short or late + self._workplace.out_of_time())
         except ClaimLost as lost:
             await self._failed(job, lost.cause)
         except CannotStart:

@@ -4,10 +4,12 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from crewpost.backends import prompts
 from crewpost.backends.base import CannotStart, Review, TurnFailed
+from crewpost.errors import Conflict, NotFound
 from crewpost.protocol import work as stages
 from crewpost.protocol.task import Task
 from crewpost.protocol.work import Work
@@ -45,6 +47,10 @@ class SharedFolder:
     async def before_turn(self) -> None:
         pass
 
+    def out_of_time(self) -> str:
+        """What to add to the reason for an attempt that was stopped."""
+        return ""
+
     def put_away(self) -> None:
         """Keep the work of a job that has ended, however it ended."""
 
@@ -74,26 +80,21 @@ class OwnWorktree(SharedFolder):
         self._tree = repository.worktree(desk.name)
         self._in_use = threading.Lock()
         self._is_open = self._is_lent = False
-        self._base = ""
-        """The commit of the team's branch that the work here includes."""
-        self._conflicts: list[str] = []
+        self._checking: tuple[Task, Work] | None = None
 
     async def open(self) -> None:
         if not self._is_open:
             async with self._queue:  # git trips over a worktree that another call has half made
-                await self._git(lambda: self._tree.create(self._repository.head()))
+                await self._git(lambda: self._tree.create(self._repository.free_head()))
             os.makedirs(self._desk.folder, exist_ok=True)
             self._is_open = True
 
     async def carry_out(self, task: Task, mail: Delivery) -> str | None:
-        work = task.work or Work(
-            await self._git(lambda: self._repository.new_name(f"task-{task.id}"))
-        )
-        landing, branch = work.landing, self._repository.branch
-        if landing and self._repository.contains(branch, landing):
+        work = task.work or Work(self._repository.new_name(f"task-{task.id}"))
+        if work.landing and self._repository.contains(self._repository.branch, work.landing):
             return self._landed(work)
-        here = work.stage == stages.OPEN
-        if here:
+        self._checking = None
+        if here := work.stage == stages.OPEN:
             work = await self._write(task, mail, work)
         try:
             if work.stage == stages.FINISHED and task.reviewer:
@@ -106,20 +107,30 @@ class OwnWorktree(SharedFolder):
                     return None
                 work = approved
             return await self._land(task, work, here=here)
-        except _SentBack:
-            self._team.claims.note_work(task, work._replace(stage=stages.OPEN, landing=None))
-            raise
+        except _SentBack as reason:
+            self._reopen(task, work)
+            raise TurnFailed(f"{reason}\nThe work is on the branch {work.branch}.") from None
 
     async def before_mail(self) -> None:
         if not self._is_lent:
-            await self._git(lambda: self._start_from(None, None))
-            self._is_lent = True
+            await self._git(lambda: self._reset(self._repository.free_head()))
+            self._lend(None)
 
     async def before_turn(self) -> None:
         """A lead's one task lasts while all the others merge, and it has to see them."""
         task = self._desk.task
-        if task and self._desk.spec.leads and (work := self._team.tasks.get(task).work):
-            await self._git(lambda: self._catch_up(work.branch))
+        if task and self._desk.spec.leads:
+            held = self._team.tasks.get(task).work
+            assert held
+            await self._git(self._put_away)
+            await self._catch_up(task, held)
+
+    def out_of_time(self) -> str:
+        if self._checking is None:
+            return ""
+        with suppress(Conflict, NotFound):
+            self._reopen(*self._checking)
+        return f" Its check `{self._checking[0].check}` was still running."
 
     def put_away(self) -> None:
         with self._in_use:
@@ -131,26 +142,44 @@ class OwnWorktree(SharedFolder):
             self._tree.remove()
 
     async def _write(self, task: Task, mail: Delivery, work: Work) -> Work:
+        await self._git(lambda: self._reset(self._repository.free_head()))
+        await self._prepare()  # before earlier work comes in, which may be what breaks it
         if task.work:
             work = await self._git(lambda: self._resumed(task, work))
-        self._team.claims.note_work(task, work)
-        await self._git(lambda: self._start_from(work.commit, work.branch))
-        await self._set_up()
-        self._is_lent = True
-        self._desk.note(prompts.in_worktree(self._conflicts))
+        if work.commit:
+            await self._git(lambda: self._tree.switch(work.commit or ""))
+            work = await self._catch_up(task, work)
+        else:
+            self._team.claims.note_work(task, work)
+            self._lend(work.branch)
+        self._desk.note(prompts.in_worktree(list(work.conflicts or ())))
         result = await self._conversation.attempt(task, mail)
-        if marked := self._tree.marked(self._conflicts):
-            raise TurnFailed(f"There are still conflict markers in {', '.join(marked)}.")
-        commit = await self._git(lambda: self._save(f"Work on task {task.id}"))
+        work = self._team.tasks.get(task).work or work
+        # A model has been told, and may well keep a file as it is. A program has to change it.
+        unchanged_too = not self._agent.backend.is_model
+        if left := self._tree.unresolved(work.conflicts or {}, unchanged_too=unchanged_too):
+            raise TurnFailed(
+                f"There are still conflicts in {', '.join(left)}.\n"
+                f"The work is on the branch {work.branch}."
+            )
         finished = work._replace(
             stage=stages.FINISHED,
-            commit=commit,
+            commit=await self._git(lambda: self._save(f"Work on task {task.id}")),
+            conflicts=None,
             result=result,
             author=self._desk.name,
             backend=self._desk.spec.backend_name,
         )
         self._team.claims.note_work(task, finished)
         return finished
+
+    async def _catch_up(self, task: Task, work: Work) -> Work:
+        """Merge the team's branch into the work here, and lend it to the member."""
+        new = await self._git(lambda: self._tree.merge(self._repository.free_head()))
+        work = work._replace(conflicts=(work.conflicts or {}) | self._tree.digests(new))
+        self._team.claims.note_work(task, work)
+        self._lend(work.branch)
+        return work
 
     async def _review(self, task: Task, mail: Delivery, work: Work) -> Work | None:
         head, merged = await self._git(lambda: self._merge(task, work, here=False))
@@ -182,7 +211,6 @@ class OwnWorktree(SharedFolder):
             if merged != head:
                 # Also the fence: this fails if the task is no longer ours.
                 self._team.claims.note_work(task, work := work._replace(landing=merged))
-                self._repository.head()
                 self._repository.advance(head, merged)
         finally:
             self._queue.release()
@@ -194,37 +222,36 @@ class OwnWorktree(SharedFolder):
         self._repository.drop(work.branch)
         return work.result
 
+    def _reopen(self, task: Task, work: Work) -> None:
+        self._team.claims.note_work(task, work._replace(stage=stages.OPEN, landing=None))
+
     async def _merge_and_check(self, task: Task, work: Work, *, here: bool) -> tuple[str, str]:
         head, merged = await self._git(lambda: self._merge(task, work, here=here))
         if task.check:
-            if not here:
-                await self._set_up()
+            await self._git(lambda: self._reset(merged))  # without what git ignores
+            self._checking = task, work
             try:
+                if setup := self._desk.spec.setup:
+                    await self._agent.run_shell("set-up", setup)
                 await self._agent.run_shell("check", task.check)
             except TurnFailed as failure:
-                raise _SentBack(f"{failure}\nThe work is on the branch {work.branch}.") from None
+                raise _SentBack(str(failure)) from None
+            self._checking = None
         return head, merged
 
     def _merge(self, task: Task, work: Work, *, here: bool) -> tuple[str, str]:
         """The team's head, and the one commit that adds the work to it, checked out here."""
         assert work.commit
         if not here:
-            self._put_away()
-            self._tree.reset(work.commit)
-            os.makedirs(self._desk.folder, exist_ok=True)
-        head = self._repository.head()
-        if not (here and head == self._base) and (conflicts := self._tree.merge(head)):
-            self._tree.reset(work.commit)
+            self._reset(work.commit)
+        if conflicts := self._tree.merge(head := self._repository.free_head()):
+            self._reset(work.commit)
             raise _SentBack(
-                f"It conflicts with {self._repository.branch} in {', '.join(conflicts)}. "
-                f"The work is on the branch {work.branch}."
+                f"It conflicts with {self._repository.branch} in {', '.join(conflicts)}."
             )
         merged, tree = head, self._tree.tree()
         if tree != self._repository.git("rev-parse", f"{head}^{{tree}}"):
-            used = self._team.history.usage_of(task.id)
-            merged = self._tree.commit(
-                tree, [head], trail.message(self._team.name, task, work, used)
-            )
+            merged = self._tree.commit(tree, [head], trail.message(self._team, task, work))
         self._tree.move_head(merged)
         return head, merged
 
@@ -239,19 +266,14 @@ class OwnWorktree(SharedFolder):
             self._repository.git("branch", work.branch, work.commit)
         return work
 
-    def _start_from(self, earlier: str | None, branch: str | None) -> None:
+    def _reset(self, commit: str) -> None:
         self._put_away()
-        self._base = self._repository.head()
-        self._tree.reset(earlier or self._base)
-        self._conflicts = self._tree.merge(self._base) if earlier else []
+        self._tree.reset(commit)
         os.makedirs(self._desk.folder, exist_ok=True)
-        self._tree.lend(branch)
 
-    def _catch_up(self, branch: str) -> None:
-        if (head := self._repository.head()) != self._base:
-            self._tree.save("Save unfinished work")
-            self._base, self._conflicts = head, self._conflicts + self._tree.merge(head)
-            self._tree.lend(branch)
+    def _lend(self, branch: str | None) -> None:
+        self._tree.lend(branch)
+        self._is_lent = True
 
     def _put_away(self) -> None:
         if self._is_lent:
@@ -262,12 +284,17 @@ class OwnWorktree(SharedFolder):
         self._is_lent = False
         return commit
 
-    async def _set_up(self) -> None:
+    async def _prepare(self) -> None:
         if command := self._desk.spec.setup:
             try:
                 await self._agent.run_shell("set-up", command)
             except TurnFailed as failure:
                 raise CannotStart(str(failure)) from None
+            if changed := await self._git(self._tree.changes):
+                raise CannotStart(
+                    f"The set-up changes files that would be committed as the task's work: "
+                    f"{', '.join(changed[:5])}. Have git ignore them, in a commit."
+                )
 
     async def _git(self, steps: Callable[[], T]) -> T:
         def alone() -> T:
@@ -277,5 +304,5 @@ class OwnWorktree(SharedFolder):
         return await asyncio.to_thread(alone)
 
 
-class _SentBack(TurnFailed):
+class _SentBack(Exception):
     """The work does not merge, or fails its check. Its author gets another attempt."""

@@ -75,6 +75,9 @@ class InboxShelf(Protocol):
     def remember(self, name: str) -> None:
         """Copy to the ledger the unread mail that others put there. The inbox is not changed."""
 
+    def archive(self, name: str) -> None:
+        """Copy its handled mail to the ledger too."""
+
     def prune(self, name: str, message_ids: Collection[str]) -> None:
         """Move these handled messages to the ledger."""
 

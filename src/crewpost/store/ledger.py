@@ -78,6 +78,18 @@ class Ledger:
             yield from map(_event, rows)
             after = rows[-1][5]
 
+    def mail_backwards(self, words: Sequence[str]) -> Iterator[Event]:
+        """Newest first. Messages that lack one of the words may be left out."""
+        condition = " AND (data LIKE ? OR target LIKE ?)" * len(words)
+        patterns = [_loose_pattern(word) for word in words for _ in range(2)]
+        sql = (
+            f"{_EVENT} WHERE seq < ? AND type = '{MESSAGE}'{condition} ORDER BY seq DESC LIMIT 100"
+        )
+        before = self.last_seq() + 1
+        while rows := self._db.execute(sql, (before, *patterns)):
+            yield from map(_event, rows)
+            before = rows[-1][5]
+
     def events_about(self, ref: str) -> list[Event]:
         rows = self._db.execute(
             f"{_EVENT} WHERE ref = ? AND target IS NULL"

@@ -13,6 +13,7 @@ LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "rerere.enabled=false", "gc.auto=0"),
     *("maintenance.auto=false", "submodule.recurse=false", "core.fsync=committed,reference"),
+    "diff.autoRefreshIndex=false",
 )
 
 
@@ -56,5 +57,5 @@ class Git:
         said = (done.stderr or done.stdout).strip()[-1_000:]
         return StoreError(
             f"`git {verb}` failed in {self.folder}: {said}",
-            "No work was discarded. Mend that, and run the same command again.",
+            "No work was discarded.",
         )

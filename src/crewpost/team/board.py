@@ -181,7 +181,9 @@ class Board:
                 raise Conflict(
                     f"Task {current.id} has not failed.", "Only a failed task can be retried."
                 )
-            work = current.work and current.work._replace(stage=OPEN, rounds=0)._asdict()
+            work = (
+                current.work and current.work._replace(stage=OPEN, rounds=0, attempts=-1)._asdict()
+            )
             reopened = current._replace(owner=None, attempts=0, error=None, work_record=work)
             return moved(reopened, "task_retried", by)
 

@@ -1,6 +1,8 @@
 """Reading the log: all of it, a search, or the story of one id."""
 
+import time
 from collections.abc import Iterator
+from itertools import islice
 
 from crewpost.errors import NotFound
 from crewpost.protocol.events import Event
@@ -8,6 +10,8 @@ from crewpost.protocol.jsontext import Record
 from crewpost.store.ledger import Ledger
 
 _MOST_PREFILTERS = 8
+_BATCH = 1_000
+_LOOK_SECONDS = 0.1
 
 
 class History:
@@ -20,13 +24,28 @@ class History:
 
     def events(self, *, search: str = "", after: int = 0) -> Iterator[Record]:
         """Oldest first. With `search`, those that hold all its words, in any case."""
-        words = search.split()
-        folded = [word.casefold() for word in words]
-        for event in self._ledger.events(after, words[:_MOST_PREFILTERS]):
-            shown = event.to_json()
-            text = _searchable(shown) if words else ""
-            if all(word in text for word in folded):
+        for event in self._ledger.events(after, search.split()[:_MOST_PREFILTERS]):
+            if holds(shown := event.to_json(), search):
                 yield shown
+
+    def batches(self, after: int = 0, *, follow: bool = False) -> Iterator[list[Event]]:
+        """The events after that one. It ends with an empty batch, or with `follow` never."""
+        while True:
+            yield (batch := list(islice(self._ledger.events(after), _BATCH)))
+            if batch:
+                after = batch[-1].seq
+            elif follow:
+                time.sleep(_LOOK_SECONDS)
+            else:
+                return
+
+    def latest_mail(self, search: str, most: int) -> list[Event]:
+        """Newest first."""
+        mail = self._ledger.mail_backwards(search.split()[:_MOST_PREFILTERS])
+        return list(islice((event for event in mail if holds(event.to_json(), search)), most))
+
+    def last_roster(self) -> Record:
+        return self._ledger.fact("roster") or {}
 
     def usage_of(self, task_id: str) -> Record | None:
         """What models used on a task, over all its attempts."""
@@ -53,6 +72,12 @@ class History:
             batches = [e for e in later if not e.target and ref in e.data.get("ids", ())]
             events += [event._replace(data={"ids": [ref]}) for event in batches]
         return [event.to_json() for event in sorted(events, key=lambda event: event.seq)]
+
+
+def holds(event: Record, search: str) -> bool:
+    """Whether it has all the words, in any case."""
+    text = _searchable(event) if search else ""
+    return all(word in text for word in search.casefold().split())
 
 
 def _searchable(event: Record) -> str:

@@ -1,5 +1,6 @@
 """How far a message has got, claiming no more than the evidence shows."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 STAGES = QUEUED, DELIVERED, HANDLED, ACKNOWLEDGED = "queued", "delivered", "handled", "acknowledged"
 
 _EVIDENCE = {"mail_taken": DELIVERED, "mail_handled": HANDLED, "mail_acknowledged": ACKNOWLEDGED}
+
+
+def stage_of(event_types: Iterable[str], unread: bool) -> str:
+    shown = [_EVIDENCE.get(kind, QUEUED) for kind in event_types]
+    return max([*shown, QUEUED if unread else DELIVERED], key=STAGES.index)
 
 
 class Progress(NamedTuple):
@@ -47,8 +53,7 @@ class Receipts:
             unread = any(message.id == message_id for message in team.mail.peek(to))
         except (StoreError, BadInput):
             unread = True  # nobody else can read that inbox either
-        shown = [_EVIDENCE.get(event["type"], QUEUED) for event in team.history.about(message_id)]
-        stage = max([*shown, QUEUED if unread else DELIVERED], key=STAGES.index)
+        stage = stage_of((event["type"] for event in team.history.about(message_id)), unread)
         message = envelope.read(sent.data, message_id)
         return Progress(message, to, stage, unread, self._story(to, stage, unread))
 

@@ -44,7 +44,7 @@ class Repository:
         for worktree in self._worktrees():
             if branch := worktree.rescue():
                 yield f"Unfinished work from {worktree.root} is saved on the branch {branch}."
-        head = self.tip(self.branch) and self.head()
+        head = self.tip(self.branch) and self.free_head()
         if head and (fresh or self.contains(self._start, head)):
             if not self.contains(self._start, head):
                 self.git("branch", old := self.new_name("before"), head)
@@ -52,14 +52,14 @@ class Repository:
             self.git("update-ref", f"refs/heads/{self.branch}", self._start, head)
         elif not head:
             self.git("update-ref", f"refs/heads/{self.branch}", self._start, "")
-        yield f"Finished work goes to the branch {self.branch}, now at {self.head()[:10]}."
+        yield f"Finished work goes to the branch {self.branch}, now at {self.free_head()[:10]}."
         if self.git("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"):
             yield "Your uncommitted changes are not in the members' worktrees."
 
     def worktree(self, member: str) -> Worktree:
         return Worktree(self.git, f"{self._home}/{member}", f"{self.branch}.{member}")
 
-    def head(self) -> str:
+    def free_head(self) -> str:
         """The team's branch, which must be free to move."""
         form = "--format=%(objectname) %(worktreepath)"
         commit, _, place = self.git("for-each-ref", form, f"refs/heads/{self.branch}").partition(
@@ -85,6 +85,7 @@ class Repository:
         return f"{name}-{int(time.time() * 1000)}" if self.tip(name) else name
 
     def advance(self, old: str, new: str) -> None:
+        self.free_head()  # someone may have checked it out while the check ran
         self.git("update-ref", "-m", "crewpost: merge", f"refs/heads/{self.branch}", new, old)
 
     def drop(self, branch: str) -> None:

@@ -137,13 +137,15 @@ class Team:
 
         return Notes(self.store.ledger)
 
-    def snapshot(self) -> None:
+    def snapshot(self, *, handled_too: bool = False) -> None:
         """Copy the roster, tasks and unread mail to the ledger, from which they can be restored."""
         self.store.roster.snapshot()
         self.store.tasks.snapshot()
         for name in self.store.inboxes.names():
             with suppress(StoreError, BadInput):
                 self.store.inboxes.remember(name)
+                if handled_too:
+                    self.store.inboxes.archive(name)
 
     def overseer_of(self, name: str) -> str:
         """Whom a member reports to: the lead, who reports to the person."""

@@ -3,20 +3,22 @@
 import os
 import re
 
-from crewpost.protocol.jsontext import Record
+from crewpost.errors import NotFound
 from crewpost.protocol.task import Task
 from crewpost.protocol.work import Work
 from crewpost.system.git import Git
 from crewpost.team.board import excerpt
+from crewpost.team.team import Team
 
 
-def message(team: str, task: Task, work: Work, used: Record | None) -> str:
+def message(team: Team, task: Task, work: Work) -> str:
     usage = "none"
-    if used:
+    if used := team.history.usage_of(task.id):
         cost = "unknown" if used["cost_usd"] is None else f"${used['cost_usd']:.4f}"
         usage = f"{used['input_tokens']} tokens in, {used['output_tokens']} out, cost {cost}"
     trailers = {
-        "Team": team,
+        "Team": team.name,
+        "Team-Created": team.roster.created_at,
         "Task": task.id,
         "Key": task.key and _line(task.key),
         "Member": work.author,
@@ -33,10 +35,16 @@ def message(team: str, task: Task, work: Work, used: Record | None) -> str:
 def origin(revision: str) -> tuple[str, str] | None:
     """The team and task of a commit in this folder's repository."""
     words = "log", "-1", "--format=%(trailers:only)", "--end-of-options", revision, "--"
-    trailers = dict(
-        re.findall(r"^Crewpost-(\w+): (.*)$", Git(os.getcwd()).maybe(*words) or "", re.M)
-    )
-    return (trailers["Team"], trailers["Task"]) if trailers.keys() >= {"Team", "Task"} else None
+    found = Git(os.getcwd()).maybe(*words) or ""
+    trailers = dict(re.findall(r"^Crewpost-([\w-]+): (.*)$", found, re.MULTILINE))
+    if not trailers.keys() >= {"Team", "Task"}:
+        return None
+    roster = Team.history_of(trailers["Team"]).last_roster()
+    if str(roster.get("createdAt")) != trailers.get("Team-Created"):
+        raise NotFound(
+            "An earlier team of that name made it.", f"The commit says:\n{found.strip()}"
+        )
+    return trailers["Team"], trailers["Task"]
 
 
 def _line(text: str) -> str:

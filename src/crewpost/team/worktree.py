@@ -3,10 +3,12 @@
 import os
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from crewpost.errors import StoreError
+from crewpost.protocol import stamps
 from crewpost.system.git import Git
 from crewpost.team.orders import wait_until
 
@@ -46,8 +48,11 @@ class Worktree:
 
     def reset(self, commit: str) -> None:
         """As good as new, at this commit."""
-        self._git("checkout", "--quiet", "--force", "--detach", commit)
+        self.switch(commit)
         self._git("clean", "--quiet", "-ffdx")
+
+    def switch(self, commit: str) -> None:
+        self._git("checkout", "--quiet", "--force", "--detach", commit)
 
     def merge(self, commit: str) -> list[str]:
         """Leaves the result uncommitted. Returns the files in conflict."""
@@ -58,14 +63,21 @@ class Worktree:
             raise self._git.explain(merged)
         return conflicts
 
-    def marked(self, files: list[str]) -> list[str]:
-        """Those that still hold conflict markers."""
-        paths = {name: Path(self.root, name) for name in files}
+    def digests(self, files: list[str]) -> dict[str, str]:
+        return {name: stamps.derived_id(self._content(name)) for name in files}
+
+    def unresolved(self, conflicts: Mapping[str, str], *, unchanged_too: bool) -> list[str]:
+        """Of files with their digests as the merge left them. Not every conflict has markers."""
         return [
-            n
-            for n, path in paths.items()
-            if path.is_file() and _CONFLICT_MARK.search(path.read_bytes())
+            name
+            for name, digest in conflicts.items()
+            if _CONFLICT_MARK.search(content := self._content(name))
+            or (unchanged_too and stamps.derived_id(content) == digest)
         ]
+
+    def changes(self) -> list[str]:
+        listed = self._git("status", "--porcelain", "--untracked-files=normal")
+        return [line[3:] for line in listed.splitlines()]
 
     def lend(self, branch: str | None) -> None:
         """From now until `save`, what is here is work for that branch, even if we are killed."""
@@ -77,7 +89,9 @@ class Worktree:
         branch = (
             note.exists() and note.read_text()
         ) or f"{self._spare_branch}-{int(time.time() * 1000)}"
-        added = self._git.run("add", "--all")
+        if os.path.exists(f"{self.root}/.gitmodules"):
+            self._refuse_changed_submodules()
+        added = self._git.run("add", "--all", "--sparse")
         if added.returncode or "embedded git repository" in added.stderr:
             self._refuse_nested()
             raise self._git.explain(added)
@@ -132,6 +146,19 @@ class Worktree:
     def _is_on_a_branch(self, commit: str, *options: str) -> bool:
         return not self._git("rev-list", "--max-count=1", *options, commit, "--not", "--branches")
 
+    def _content(self, name: str) -> bytes:
+        path = Path(self.root, name)
+        return path.read_bytes() if path.is_file() else b"\0absent"
+
+    def _refuse_changed_submodules(self) -> None:
+        unsaved = '"$(git status --porcelain)$(git rev-list -1 HEAD --not --remotes --tags)"'
+        each = f'test -z {unsaved} || echo "$displaypath"'
+        if changed := self._git("submodule", "foreach", "--quiet", "--recursive", each):
+            raise StoreError(
+                f"The submodule {self.root}/{changed} has changes, which no branch here can hold.",
+                "Push them or undo them.",
+            )
+
     def _unmerged(self) -> list[str]:
         return self._git("diff", "--name-only", "--diff-filter=U", "-z").split("\0")[:-1]
 
@@ -142,5 +169,5 @@ class Worktree:
         if nested := next((name for name in others if name.endswith("/")), None):
             raise StoreError(
                 f"{self.root}/{nested} is a git repository of its own, which no branch can hold.",
-                "Move it away or remove its .git, and run the same command again.",
+                "Move it away, or remove its .git.",
             )

@@ -1,0 +1,97 @@
+"""`observe` and `web`."""
+
+import io
+import os
+import sys
+from contextlib import ExitStack, suppress
+from typing import cast
+
+from crewpost.cli import output
+from crewpost.cli.command import Command, Options, argument, switch
+from crewpost.observe import BrokenLine, Observer
+from crewpost.protocol import limits
+from crewpost.protocol.jsontext import Record
+from crewpost.store.files.disk import Disk
+from crewpost.system import tailing
+
+
+def observe(options: Options) -> None:
+    saved = None
+    with suppress(FileNotFoundError), open(options.state or "", "rb") as earlier:
+        saved = earlier.read()
+    observer = Observer(saved, supplementary=options.messages)
+    with ExitStack() as stack:
+        piped = options.file == "-"
+        file = sys.stdin.buffer if piped else stack.enter_context(open(options.file, "rb"))
+        if options.state:
+            stack.callback(_save, observer, options.state)
+        number, unsaved = 0, False
+        follow = options.follow and not piped
+        for line in tailing.lines(cast(io.BufferedReader, file), limits.LINE_BYTES, follow=follow):
+            if line is None:
+                if options.state and unsaved:
+                    _save(observer, options.state)
+                unsaved = False
+                continue
+            number, unsaved = number + 1, True
+            try:
+                if events := observer.feed(line):
+                    _show(events, options)
+            except BrokenLine as error:
+                output.warn(f"Line {number} was skipped. {error}")
+        _show(observer.finish(), options)
+    if options.final:
+        output.show_json(observer.team)
+
+
+def _save(observer: Observer, path: str) -> None:
+    Disk(sync=False).replace(os.path.abspath(path), observer.save())
+
+
+def _show(events: list[Record], options: Options) -> None:
+    for event in () if options.final else events:
+        output.result(options.json, event, "" if options.json else _line(event))
+    sys.stdout.flush()
+
+
+def _line(event: Record) -> str:
+    words = []
+    for key, value in event.items():
+        if isinstance(value, dict):
+            value = " ".join(
+                str(value[k]) for k in ("id", "subject", "name", "toolName") if k in value
+            )
+        if key not in ("type", "sessionId") and value is not None:
+            words.append(f"{key}={output.brief(str(value))!r}")
+    return " ".join([event["type"], *words])
+
+
+def web(options: Options) -> None:
+    from crewpost.web import server
+
+    def announce(link: str) -> None:
+        output.result(
+            options.json, {"url": link}, f"{link}\nWhoever has this link can act for you."
+        )
+        sys.stdout.flush()
+
+    server.serve(options.team, options.observe, options.port, announce)
+
+
+COMMANDS = {
+    "observe": Command(
+        observe,
+        argument("file", metavar="FILE", nargs="?", default="-", help="a stream or a transcript"),
+        switch("--follow", "wait for the file to grow"),
+        switch("--final", "print only the team as it stands at the end"),
+        switch("--messages", "also a team_* message for each team tool's call and result"),
+        argument("--state", metavar="FILE", help="go on from this, and keep it up to date"),
+        example="observe session.jsonl --follow",
+    ),
+    "web": Command(
+        web,
+        argument("--observe", metavar="FILE", help="show the team in this stream or transcript"),
+        argument("--port", type=int, default=0, help="default: any that is free"),
+        example="web --team release",
+    ),
+}

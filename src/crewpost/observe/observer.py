@@ -1,0 +1,164 @@
+"""Lines in, events out."""
+
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from contextlib import suppress
+
+import msgspec
+
+from crewpost.errors import BadInput
+from crewpost.observe import lines, recognizer, reducer
+from crewpost.observe.correlation import Buffer
+from crewpost.observe.recognizer import Call
+from crewpost.observe.state import State
+from crewpost.protocol import stamps
+from crewpost.protocol.jsontext import Record
+
+_REMEMBERED = 20_000
+"""Calls and mail whose repeat is passed over. For an older one, the state still comes out right."""
+
+
+class BrokenLine(BadInput):
+    """The observer can go on with the next."""
+
+
+class _Saved(msgspec.Struct):
+    state: State
+    pending: list[Call]
+    seen: list[str]
+    session: str | None
+
+
+class Observer:
+    def __init__(
+        self,
+        saved: bytes | None = None,
+        *,
+        clock: Callable[[], float] = time.monotonic,
+        patience: float = 30.0,
+        supplementary: bool = False,
+    ) -> None:
+        """A call whose result takes over `patience` seconds is given up.
+
+        With `supplementary`, each team call and its result also yield a `team_*` message.
+        """
+        try:
+            before = (
+                msgspec.json.decode(saved, type=_Saved) if saved else _Saved(State(), [], [], None)
+            )
+        except msgspec.DecodeError as error:
+            raise BadInput(f"This is no saved state: {error}.", "Start without it.") from None
+        self._state, self._session = before.state, before.session
+        self._seen = dict.fromkeys(before.seen)
+        self._calls = Buffer(clock)
+        for call in before.pending:
+            self._calls.add(call)
+        self._patience = patience
+        self._supplementary = supplementary
+
+    @property
+    def team(self) -> Record | None:
+        """`name`, `role`, `members` and `tasks`. None until the stream shows a team."""
+        state = self._state
+        members, tasks = list(state.members.values()), list(state.tasks.values())
+        shown = {"name": state.name, "role": state.role, "members": members, "tasks": tasks}
+        return msgspec.to_builtins(shown) if state.shown else None
+
+    def save(self) -> bytes:
+        pending = [call for call, _ in self._calls.pending.values()]
+        return msgspec.json.encode(_Saved(self._state, pending, list(self._seen), self._session))
+
+    def feed(self, line: bytes | str) -> list[Record]:
+        """Raises BrokenLine."""
+        try:
+            data = line if isinstance(line, bytes) else line.encode(errors="backslashreplace")
+            read = lines.read(data) if data.strip() else None
+            events = (
+                self._apply(read)
+                if read and not (read.parent_tool_use_id or read.sidechain)
+                else []
+            )
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise BrokenLine(f"It cannot be read: {error}.") from None
+        if self._calls.pending:
+            self._calls.flush(self._patience)
+        for event in events:
+            event["sessionId"] = self._session
+        return events
+
+    def finish(self) -> list[Record]:
+        """The stream has ended, so nobody takes another task."""
+        return [event | {"sessionId": self._session} for event in reducer.settle(self._state, [])]
+
+    async def events(self, stream: AsyncIterable[bytes | str]) -> AsyncIterator[Record]:
+        """Broken lines are passed over. Use `feed` to hear of them."""
+        async for line in stream:
+            with suppress(BrokenLine):
+                for event in self.feed(line):
+                    yield event
+        for event in self.finish():
+            yield event
+
+    def _apply(self, line: lines.Line) -> list[Record]:
+        self._session = line.session_id or line.transcript_session or self._session
+        content = line.message.content if isinstance(line.message, lines.Body) else ""
+        events: list[Record] = []
+        if line.team and line.agent and not self._state.shown and self._is_new(line.uuid or ""):
+            self._state.me = line.agent
+            events += reducer.show(self._state, line.team)
+        if line.type == "assistant" and isinstance(content, list):
+            used = (recognizer.recognize(block) for block in content if block.type == "tool_use")
+            calls = [call for call in used if call and call.id not in self._seen]
+            for call in calls:
+                self._calls.add(call)
+                events += self._supplement(call)
+            if self._state.finishing:
+                events += reducer.settle(self._state, calls)
+        elif line.type == "user" and isinstance(content, str):
+            events += self._mail(line, content)
+        elif line.type == "user" and isinstance(content, list):
+            for block in content:
+                if block.type == "text" and b"<teammate-message " in bytes(block.text):
+                    events += self._mail(line, lines.value(block.text))
+                elif (asked := self._calls.take(block.tool_use_id)) and self._is_new(asked.id):
+                    events += self._answered(asked, block, line)
+        elif line.type == "result":
+            events += reducer.settle(self._state, [])
+        return events
+
+    def _answered(self, call: Call, block: lines.Block, line: lines.Line) -> list[Record]:
+        result = _result(block, line)
+        failed = bool(block.is_error) or result.get("success") is False
+        changes = () if failed else reducer.apply(self._state, call, result)
+        return [*self._supplement(call, result=result, isError=failed), *changes]
+
+    def _mail(self, line: lines.Line, text: str) -> list[Record]:
+        if "<teammate-message " not in text:
+            return []
+        is_new = self._is_new(stamps.derived_id(f"{line.uuid}{text}".encode()))
+        return list(reducer.receive(self._state, text)) if is_new else []
+
+    def _supplement(self, call: Call, **more: object) -> list[Record]:
+        if not self._supplementary:
+            return []
+        metadata = {"toolName": call.tool, "teamToolUseId": call.id, "input": call.input, **more}
+        return [{"type": call.category, "role": "system", "metadata": metadata}]
+
+    def _is_new(self, key: str) -> bool:
+        if key in self._seen:
+            return False
+        if len(self._seen) >= 2 * _REMEMBERED:
+            self._seen = dict.fromkeys(list(self._seen)[_REMEMBERED:])
+        self._seen[key] = None
+        return True
+
+
+def _result(block: lines.Block, line: lines.Line) -> Record:
+    """The structured result, or else the JSON that the model was shown."""
+    found = lines.value(line.tool_use_result) or lines.value(line.transcript_result)
+    if found is None:
+        shown = lines.value(block.content)
+        text = shown[0].get("text") if isinstance(shown, list) and shown else shown
+        with suppress(ValueError, TypeError):
+            found = msgspec.json.decode(text)
+    return found if isinstance(found, dict) else {}

@@ -1,0 +1,49 @@
+"""Which tool calls concern a team."""
+
+import logging
+
+from msgspec import Struct
+
+from crewpost.observe import lines
+from crewpost.protocol.jsontext import Record
+
+MESSAGE, TASK_UPDATE, STATE_CHANGE = "team_message", "team_task_update", "team_state_change"
+
+# Each tool's category, and the inputs that it must have.
+_TOOLS = {
+    "TeamCreate": (STATE_CHANGE, ("team_name",)),
+    "TeamDelete": (STATE_CHANGE, ()),
+    "Task": (STATE_CHANGE, ("team_name", "name")),
+    "Agent": (STATE_CHANGE, ("name",)),
+    "TaskCreate": (TASK_UPDATE, ("subject",)),
+    "TaskUpdate": (TASK_UPDATE, ("taskId",)),
+    "TaskList": (TASK_UPDATE, ()),
+    "TaskGet": (TASK_UPDATE, ("taskId",)),
+    "SendMessage": (MESSAGE, ()),
+}
+SPAWNS = ("Task", "Agent")
+_NOT_OURS = ("TaskOutput", "TaskStop")
+
+_log = logging.getLogger(__name__)
+
+
+class Call(Struct, frozen=True):
+    tool: str
+    id: str
+    category: str
+    input: Record
+
+
+def recognize(block: lines.Block) -> Call | None:
+    if block.name not in _TOOLS:
+        if block.name.startswith(("Team", "Task")) and block.name not in _NOT_OURS:
+            _log.debug("The tool %r may be a new team tool.", block.name)
+        return None
+    category, required = _TOOLS[block.name]
+    given = lines.value(block.input)
+    whole = isinstance(given, dict) and all(isinstance(given.get(k), str | int) for k in required)
+    if whole and (category != MESSAGE or "type" in given or "to" in given):
+        return Call(block.name, block.id, category, given)
+    if block.name not in SPAWNS:  # without a name, that is a plain subagent
+        _log.warning("A call of %s lacks an input that it needs.", block.name)
+    return None

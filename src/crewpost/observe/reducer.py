@@ -1,0 +1,229 @@
+"""How a call that succeeded, or mail that came, changes the state. A repeat changes no more."""
+
+import re
+from collections.abc import Iterator
+from html import unescape
+
+import msgspec
+
+from crewpost.observe.recognizer import SPAWNS, Call
+from crewpost.observe.state import Member, State, Task
+from crewpost.protocol import names, payloads
+from crewpost.protocol.jsontext import Record
+
+Events = Iterator[Record]
+
+_MAIL = re.compile(r"<teammate-message ([^>\n]*)>\n(.*?)\n</teammate-message>", re.DOTALL)
+_ATTRIBUTE = re.compile(r'(\w+)="([^"]*)"')
+_TASK_FIELDS = {"subject": "subject", "description": "description", "activeForm": "active_form"}
+
+
+def apply(state: State, call: Call, result: Record) -> Events:
+    given = call.input
+    if call.tool == "TeamCreate":
+        state.role = "lead"
+        yield from show(state, str(result.get("team_name") or given["team_name"]))
+    elif call.tool == "TeamDelete":
+        if state.shown:
+            yield _event("deleted", teamName=state.name)
+        for name in state.__struct_fields__:
+            setattr(state, name, getattr(State(), name))
+    elif call.tool in SPAWNS:
+        yield from _spawned(state, call, result)
+    elif call.tool == "SendMessage":
+        yield from _sent(state, given, result)
+    elif call.tool == "TaskCreate":
+        created = result["task"] if isinstance(result.get("task"), dict) else result
+        if (task_id := created.get("id") or created.get("taskId")) and str(
+            task_id
+        ) not in state.tasks:
+            yield from _update(state, str(task_id), given, create=True)
+    elif call.tool == "TaskUpdate":
+        yield from _update(state, str(given["taskId"]), given)
+    else:
+        yield from _looked(state, result)
+
+
+def show(state: State, name: str | None) -> Events:
+    """The stream has shown a team, perhaps without its name."""
+    state.name = state.name or name
+    if not state.shown:
+        state.shown = True
+        yield _event("created", teamName=state.name)
+        for task in state.tasks.values():
+            yield _event("task:created", task=task)
+            yield from _moved(state, task, "pending")
+
+
+def receive(state: State, text: str) -> Events:
+    for head, body in _MAIL.findall(text):
+        attributes = {name: unescape(value) for name, value in _ATTRIBUTE.findall(head)}
+        sender, payload = attributes.get("teammate_id"), payloads.parse(body)
+        yield from show(state, None)
+        if payload is None:
+            mail = {"to": state.speaker, "content": body, "summary": attributes.get("summary")}
+            yield _event("message:received", **{"from": sender}, **mail)
+        elif sender:
+            yield from _control(state, sender, payload.type, payload.fields)
+
+
+def settle(state: State, taking: list[Call]) -> Events:
+    """At the message after a completion: whoever takes no other task in it is idle."""
+    begun = [call.input for call in taking if call.input.get("status") == "in_progress"]
+    known = (state.tasks.get(str(given.get("taskId"))) for given in begun)
+    busy = {
+        given.get("owner") or (t and t.owner) or state.me
+        for given, t in zip(begun, known, strict=True)
+    }
+    finishing, state.finishing = state.finishing, []
+    for name in finishing:
+        if name not in busy:
+            yield from _enter(state, name, "idle")
+
+
+def _spawned(state: State, call: Call, result: Record) -> Events:
+    # A named Agent is a plain subagent where there is no team. Only its result tells.
+    if result.get("status", call.tool == "Task" and "teammate_spawned") == "teammate_spawned":
+        state.role = "lead"
+        yield from show(state, result.get("team_name") or call.input.get("team_name"))
+        member = Member(
+            str(result.get("name") or call.input["name"]),
+            agent_type=result.get("agent_type") or call.input.get("subagent_type"),
+            model=result.get("model") or call.input.get("model"),
+            color=result.get("color"),
+        )
+        yield from _join(state, member)
+
+
+def _sent(state: State, given: Record, result: Record) -> Events:
+    if isinstance(routing := result.get("routing"), dict):  # only a team's mail is routed
+        state.me = routing.get("sender") or state.me
+        state.role = "lead" if state.me == names.LEAD else state.role
+        yield from show(state, None)
+    if not state.shown or result.get("queuedForAgent"):
+        return
+    body, to = given.get("message"), given.get("to") or given.get("recipient")
+    fields = given | (body if isinstance(body, dict) else {})
+    kind, speaker = fields.get("type", "message"), state.speaker
+    # Only 2.1.358, which gives an id, refuses a name that is not on the roster.
+    for name in result.get("recipients") or [to] * ("msg_id" in result):
+        if name not in state.members:
+            yield from _join(state, Member(str(name)))
+    if kind in ("message", "broadcast"):
+        content = body if isinstance(body, str) else given.get("content")
+        mail = {"to": to if kind == "message" else None, "content": content}
+        yield _event("message:received", **{"from": speaker}, **mail, summary=given.get("summary"))
+        if (member := state.members.get(str(to))) and member.status == "idle":
+            member.status = "active"
+    else:
+        approved = fields.get("approve") is True
+        kind = {"shutdown_response": f"shutdown_{'approved' if approved else 'rejected'}"}.get(
+            kind, kind
+        )
+        request_id = fields.get("request_id") or result.get("request_id")
+        asker = speaker or str(request_id).partition("@")[2]
+        yield from _control(
+            state, asker, str(kind), {"request_id": request_id, "approved": approved, "to": to}
+        )
+
+
+def _control(state: State, sender: str, kind: str, fields: Record) -> Events:
+    if kind == "idle_notification":
+        if sender not in state.members:
+            yield from _join(state, Member(sender))
+        yield from _enter(state, sender, "idle")
+    elif kind in ("shutdown_approved", "shutdown_rejected"):
+        yield _event("shutdown:response", member=sender, approved=kind == "shutdown_approved")
+        if kind == "shutdown_approved":
+            yield from _enter(state, sender, "shutdown")
+    elif kind == "plan_approval_request":
+        yield _event("plan:requested", **{"from": sender}, requestId=fields.get("request_id"))
+    elif kind == "plan_approval_response":
+        verdict = {"to": fields.get("to") or state.me, "approved": fields.get("approved") is True}
+        yield _event(
+            "plan:resolved", **{"from": sender}, **verdict, requestId=fields.get("request_id")
+        )
+
+
+def _looked(state: State, result: Record) -> Events:
+    """A list or a task that was read shows what the other members have done."""
+    listed = result.get("tasks")
+    for seen in listed if isinstance(listed, list) else [result.get("task")]:
+        if isinstance(seen, dict) and "id" in seen:
+            links = {"addBlockedBy": seen.get("blockedBy"), "addBlocks": seen.get("blocks")}
+            owner = {"owner": ""} if isinstance(listed, list) else {}
+            yield from _update(state, str(seen["id"]), owner | seen | links, create=True)
+    if isinstance(listed, list):
+        for task_id in state.tasks.keys() - {str(seen.get("id")) for seen in listed}:
+            _delete(state, task_id)
+
+
+def _update(state: State, task_id: str, given: Record, *, create: bool = False) -> Events:
+    is_new = task_id not in state.tasks
+    if given.get("status") == "deleted":
+        _delete(state, task_id)
+    if given.get("status") == "deleted" or (is_new and not create):
+        return
+    task = state.tasks.setdefault(task_id, Task(task_id))
+    for stated, name in _TASK_FIELDS.items():
+        if isinstance(given.get(stated), str):
+            setattr(task, name, given[stated])
+    before, task.status = task.status, str(given.get("status") or task.status)
+    if "owner" in given:
+        task.owner = str(given["owner"] or "") or None
+    elif given.get("status") == "in_progress" and state.role == "teammate" and not create:
+        task.owner = task.owner or state.me
+    for blocker in given.get("addBlockedBy") or ():
+        _link(state, str(blocker), task_id)
+    for blocked in given.get("addBlocks") or ():
+        _link(state, task_id, str(blocked))
+    if state.shown:
+        yield from [_event("task:created", task=task)] * is_new
+        yield from _moved(state, task, before)
+
+
+def _moved(state: State, task: Task, before: str) -> Events:
+    if task.status == before:
+        return
+    member = state.members.get(task.owner or "")
+    if task.status == "in_progress":
+        yield _event("task:claimed", task=task)
+        if member and member.status == "idle":
+            member.status = "active"
+        state.finishing = [name for name in state.finishing if name != task.owner]
+    elif task.status == "completed":
+        yield _event("task:completed", task=task)
+        state.finishing += [member.name] if member else []
+
+
+def _link(state: State, blocker: str, blocked: str) -> None:
+    if (earlier := state.tasks.get(blocker)) and blocked not in earlier.blocks:
+        earlier.blocks.append(blocked)
+    if (later := state.tasks.get(blocked)) and blocker not in later.blocked_by:
+        later.blocked_by.append(blocker)
+
+
+def _delete(state: State, task_id: str) -> None:
+    if gone := state.tasks.pop(task_id, None):
+        for other in filter(None, map(state.tasks.get, gone.blocks + gone.blocked_by)):
+            other.blocks = [each for each in other.blocks if each != task_id]
+            other.blocked_by = [each for each in other.blocked_by if each != task_id]
+
+
+def _join(state: State, member: Member) -> Events:
+    known = state.members.get(member.name)
+    if member.name != names.LEAD and (known is None or known.status == "shutdown"):
+        member.agent_id = state.name and f"{member.name}@{state.name}"
+        state.members[member.name] = member
+        yield _event("member:joined", member=member)
+
+
+def _enter(state: State, name: str, status: str) -> Events:
+    member = state.members.get(name)
+    if member and member.status not in (status, "shutdown"):
+        member.status = "idle" if status == "idle" else "shutdown"
+        yield _event(f"member:{status}", member=member)
+
+
+def _event(kind: str, **details: object) -> Record:
+    return {"type": f"team:{kind}", **msgspec.to_builtins(details)}

@@ -1,0 +1,16 @@
+"""Events without anyone's words."""
+
+from crewpost.protocol.events import Event
+from crewpost.protocol.jsontext import Record
+
+# A list of what may go out, so that a field added later stays in until someone decides.
+_PLAIN = frozenset(
+    {"seq", "time", "type", "actor", "id", "ids", "from", "to", "kind", "team", "state", "role"}
+    | {"owner", "member", "asker", "outcome", "approved", "ok", "attempts", "fence", "mode"}
+    | {"tool", "input_tokens", "output_tokens", "cost_usd", "commit", "branch", "note", "behavior"}
+)
+
+
+def of(event: Event, *, bodies: bool) -> Record:
+    shown = event.to_json()
+    return shown if bodies else {name: value for name, value in shown.items() if name in _PLAIN}

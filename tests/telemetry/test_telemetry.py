@@ -1,0 +1,82 @@
+"""The log for monitoring systems, and for a terminal that follows it."""
+
+import json
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from support.model import done, shell, team_tool
+from support.project import PROGRAM, crewpost, member_text, requests, tasks_text, until
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    """Takes OTLP over HTTP, and decodes it with the protocol's own definitions."""
+    shapes = {"/v1/traces": ExportTraceServiceRequest, "/v1/metrics": ExportMetricsServiceRequest}
+    received = {path: [] for path in shapes}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            received[self.path].append(shapes[self.path].FromString(body))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        yield received
+        server.shutdown()
+
+
+@pytest.fixture
+def finished_run(project, acp):
+    project.write(member_text("ada", "acp") + tasks_text({"a": {"subject": "SECRET subject"}}))
+    acp.script("ada", shell("touch SECRET"), team_tool("send", to="human", text="SECRET mail"))
+    acp.script("ada", *done("SECRET result"))
+    run = project.start()
+    crewpost("deny", until(requests)[0].id, "--reason", "SECRET reason")
+    project.finish(run)
+
+
+@pytest.mark.usefixtures("finished_run")
+def test_p12_every_event_is_a_json_line_without_its_words_unless_asked():
+    plain, logged = crewpost("telemetry").stdout, crewpost("log", "--json").stdout
+    types = [[json.loads(line)["type"] for line in text.splitlines()] for text in (plain, logged)]
+    assert (types[0], "SECRET" in plain) == (types[1], False)
+    assert crewpost("telemetry", "--bodies").stdout == logged
+
+
+@pytest.mark.usefixtures("finished_run")
+def test_spans_and_metrics_reach_an_otlp_receiver(receiver):
+    crewpost("telemetry", "--otlp")
+    [traces] = receiver["/v1/traces"]
+    spans = {span.name: span for span in traces.resource_spans[0].scope_spans[0].spans}
+    task, turn, wait = (spans[f"crewpost.{kind}"] for kind in ("task", "turn", "request"))
+    assert turn.parent_span_id == wait.parent_span_id == task.span_id
+    assert task.start_time_unix_nano < wait.start_time_unix_nano < task.end_time_unix_nano
+    metrics = {
+        m.name: m for m in receiver["/v1/metrics"][-1].resource_metrics[0].scope_metrics[0].metrics
+    }
+    assert metrics["crewpost.request.duration"].histogram.data_points[0].count == 1
+    assert sum(point.as_int for point in metrics["crewpost.tokens"].sum.data_points) == 4 * 127
+    assert sum(point.as_int for point in metrics["crewpost.queue.depth"].gauge.data_points) == 3
+    assert "SECRET" not in str(receiver)
+
+
+def test_log_follows_with_filters_and_status_watches(team, ada, bo):
+    commands = ["log", "--follow", "--type", "message", "--member", "bo"], ["status", "--watch"]
+    log, status = (subprocess.Popen([*PROGRAM, *words, "--json"], stdout=-1) for words in commands)
+    try:
+        assert json.loads(status.stdout.readline())["unread"] == {}
+        ada.send_many([("team-lead", "Not for bo."), ("bo", "For bo.")])
+        assert json.loads(log.stdout.readline())["text"] == "For bo."
+        assert json.loads(status.stdout.readline())["unread"]
+    finally:
+        for process in (log, status):
+            process.kill()
+            process.communicate()
