@@ -3,7 +3,7 @@
     python3 benchmarks/run.py [--rounds N] [WORD...]
 
 Each side is installed in its own environment under `.tools/`. The sides take turns, each in a new,
-empty home. With words, only the rows that hold one of them are run.
+empty home. With words, only the rows that hold one of them are run; `scale` is the last table.
 """
 
 import argparse
@@ -52,6 +52,7 @@ ROWS = [
     Row("List the ready among 2,000 tasks", "list_ready 2000", "clawteam", 5),
     Row("Run 400 commands of 50 ms, 8 at a time", "task_graph 400", "make", 1 / 1.2),
     Row("A task in a worktree, merged", "worktree_task 40", "git", 1 / 1.5),
+    Row("Observe a stream of 200 MB", "observe 200", "json.loads", 1),
     Row("MCP send, no sync, beside an empty tool", "tool_call 400", "sdk", 1 / 1.3, "process"),
     Row("MCP send, with sync, beside an empty tool", "tool_call 400", "sdk", 1 / 1.3),
     Row("MB for a further member, beside a server each", "member_memory 50", "sdk", None),
@@ -119,6 +120,15 @@ def report(row, rounds):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
+def report_scale():
+    row = Row("", "operations", "tenth", None)
+    large, small = measure("crewpost", row), measure("tenth", row)
+    print("\n| 200 members, 20,000 tasks, a million events | ms | At a tenth, ms | Ratio |")
+    print("|---|---|---|---|")
+    for name, timing in large.items():
+        print(f"| {name} | {timing:.4g} | {small[name]:.4g} | {timing / small[name]:.1f} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*")
@@ -132,6 +142,8 @@ def main():
     print("|---|---|---|---|---|---|")
     for row in rows:
         report(row, options.rounds)
+    if any(word in "scale" for word in words):
+        report_scale()
 
 
 if __name__ == "__main__":

@@ -239,6 +239,8 @@ def main(side, workload, *arguments):
     workloads = globals()
     if workload in ("tool_call", "member_memory"):
         workloads = vars(importlib.import_module("tools"))
+    elif workload in ("operations", "observe"):
+        workloads = vars(importlib.import_module("scale"))
     elif workload not in ("task_graph", "hook", "worktree_task"):
         side = importlib.import_module(f"sides.{side.replace('-', '_')}_side").Side()
     print(json.dumps(workloads[workload](side, *map(int, arguments))))

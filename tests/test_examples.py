@@ -44,6 +44,11 @@ def test_the_claude_code_example_leaves_a_tour(project, claude):
     assert claude.heard("writer").count("Findings.") == 2
 
 
+def test_the_observers_example_runs():
+    exec(blocks("docs/watching.md", "python")[0], namespace := {})
+    assert namespace["observer"].team is None
+
+
 def test_the_library_page_runs(capsys):
     namespace = {}
     for block in blocks("docs/library.md", "python"):

@@ -149,7 +149,7 @@ def test_p7_s3_a_crashed_member_resumes_with_its_mail_and_its_request_withdrawn(
     task = project.finish(run)["a"]
     assert (task["result"], task["attempts"]) == ("Second life.", 2)
     assert team.requests.get(request.id).ending.outcome == "withdrawn"
-    assert 'repeat="true">\nRemember this.' in claude.heard("ada")
+    assert 'repeat="true">\n[PENDING ACTION] Remember this.' in claude.heard("ada")
 
 
 def test_p10_a_killed_run_ends_claude_code_and_the_next_resumes_its_conversation(project, claude):

@@ -133,7 +133,10 @@ class TeamView:
                 excerpt(event.data.get("text") or event.data["result"], 300)
             )
         elif event.type == "tool_called":
-            self._said[event.actor] = safe(f"{event.data['tool']} {event.data['on']}"[:300])
+            tool, target = event.data["tool"], event.data["on"]
+            self._said[event.actor] = safe(
+                f"> {target if target not in ('', tool) else tool.split('__')[-1]}"[:300]
+            )
         elif event.type == MESSAGE and _words(event):
             if len(self._mail) == _MOST_MAIL:
                 self._evidence.pop(str(self._mail[0].ref), None)

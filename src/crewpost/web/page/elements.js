@@ -45,7 +45,7 @@ function tick(node) {
 }
 
 function cost(usage) {
-  if (!usage) return null;
+  if (!usage?.input_tokens) return null;
   const tokens = counted(usage.input_tokens + usage.output_tokens, "token");
   if (usage.cost_usd === null) return `${tokens}, cost unknown`;
   return `${tokens}, ${usage.unpriced_tokens ? "at least " : ""}$${usage.cost_usd.toFixed(2)}`;

@@ -1,7 +1,7 @@
 const NODE = { width: 170, height: 28, across: 214, down: 38 };
 
 /** Each task's column is the length of the longest chain before it. A cycle is cut where met. */
-function placeTasks(tasks) {
+function placeTasks(tasks, first) {
   const known = new Map(tasks.map((task) => [task.id, task]));
   const places = new Map();
   const heights = [];
@@ -14,7 +14,7 @@ function placeTasks(tasks) {
     places.set(task.id, { column, x: column * NODE.across + 2, y: row * NODE.down + 2 });
     return column;
   }
-  tasks.forEach(place);
+  [...first.flatMap((id) => known.get(id) ?? []), ...tasks].forEach(place);
   return places;
 }
 
@@ -25,7 +25,7 @@ function graph({ tasks, critical }) {
   );
   const shown = tasks.filter((task) => linked.has(task.id));
   if (!shown.length) return empty("No task waits for another.");
-  const places = placeTasks(shown);
+  const places = placeTasks(shown, critical);
   const step = new Map(critical.map((id, index) => [id, index]));
 
   const edges = shown.flatMap((task) =>
@@ -44,7 +44,7 @@ function graph({ tasks, critical }) {
       { transform: `translate(${x} ${y})`, class: `${task.state}${step.has(task.id) ? " critical" : ""}` },
       svg("title", {}, `${label} (${task.state})`),
       svg("rect", { width: NODE.width, height: NODE.height, rx: 6 }),
-      svg("text", { x: 8, y: 18 }, label.length > 24 ? `${label.slice(0, 23)}…` : label),
+      svg("text", { x: 8, y: 18 }, label.length > 23 ? `${label.slice(0, 21)}…` : label),
     );
   });
   const extent = (axis, size) => Math.max(...[...places.values()].map((at) => at[axis])) + size + 2;

@@ -1,0 +1,110 @@
+"""The same operations on a team of ten times the size, and the observer on a long stream."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+PROGRAM = [sys.executable, "-m", "crewpost"]
+
+
+def _median(call, times):
+    timings = []
+    for _ in range(times):
+        began = time.perf_counter()
+        call()
+        timings.append((time.perf_counter() - began) * 1e3)
+    return statistics.median(timings)
+
+
+def _fill(members):
+    """A hundred tasks and five thousand events for each member."""
+    from crewpost import Team
+    from crewpost.team.board import NewTask
+
+    team = Team.create("bench")
+    crew = [team.join(f"m{number}") for number in range(members)]
+    after = lambda n: [str(n - 50)] * (n >= members * 50)  # noqa: E731
+    team.tasks.add_many(
+        [NewTask(f"Task {n}", key=str(n), after_keys=after(n)) for n in range(members * 100)]
+    )
+    crew[0].send("m1", "The one needle.")
+    for member in crew:
+        crew[0].send_many([(member.name, f"Message {n} " + "x" * 150) for n in range(4_900)])
+        with member.receive():
+            pass
+    return team, crew
+
+
+def operations(side):
+    """Milliseconds for each, by name."""
+    team, crew = _fill(200 if side == "crewpost" else 20)
+
+    def command(*words):
+        return subprocess.run([*PROGRAM, *words], check=True, capture_output=True).stdout
+
+    def first_picture():
+        with urllib.request.urlopen(link.replace("/?", "/events?")) as events:
+            assert b'"members"' in next(line for line in events if line.startswith(b"data"))
+
+    def search():
+        with urllib.request.urlopen(link.replace("/?", "/mail?words=needle&")) as found:
+            assert len(json.load(found)) == 1
+
+    timings = {
+        "Send": _median(lambda: crew[0].send("m1", "Hello."), 200),
+        "Claim the next task and complete it": _median(
+            lambda: crew[0].complete(crew[0].claim()), 50
+        ),
+        "`status`": _median(lambda: command("status"), 3),
+        "`log --search`": _median(lambda: command("log", "--search", "needle"), 3),
+    }
+    with subprocess.Popen([*PROGRAM, "web", "--json"], stdout=subprocess.PIPE) as server:
+        link = json.loads(server.stdout.readline())["url"]
+        timings["The page's first picture"] = _median(first_picture, 1)
+        timings["A later picture"] = _median(first_picture, 5)
+        timings["The page's mail search"] = _median(search, 3)
+        server.kill()
+    team.close()
+    return timings
+
+
+def observe(side, megabytes):
+    """Whole process. One tool call in ten is a team's; the others read 100 B to 20 KB of code."""
+    code = Path(json.__file__).with_name("decoder.py").read_text() * 2
+    with open("stream", "w") as stream:
+        number = 0
+        while stream.tell() < megabytes * 1e6:
+            number += 1
+            text = code[: 100 * 2 ** (number % 9)][:20_000]
+            tool, given, result = "Read", {"file_path": "a.py"}, {"file": {"content": text}}
+            if number == 1:
+                tool, given, result = "TeamCreate", {"team_name": "crew"}, {}
+            elif number % 10 == 0:
+                tool, given, text = "SendMessage", {"to": "ada", "message": "Go on."}, "Sent."
+                result = {"success": True}
+            use = {"type": "tool_use", "id": f"call-{number}", "name": tool, "input": given}
+            answer = {"type": "tool_result", "tool_use_id": use["id"], "content": text}
+            usage = {"input_tokens": number, "output_tokens": 9, "cache_read_input_tokens": 0}
+            for kind, block, more in (
+                ("assistant", use, {}),
+                ("user", answer, {"tool_use_result": result}),
+            ):
+                message = {"role": kind, "content": [block], "usage": usage}
+                print(
+                    json.dumps({"type": kind, "message": message, "session_id": "s", **more}),
+                    file=stream,
+                )
+    loads = "import json\nfor line in open('stream', 'rb'): json.loads(line)"
+    command = (
+        [*PROGRAM, "observe", "stream", "--json"]
+        if side == "crewpost"
+        else [sys.executable, "-c", loads]
+    )
+    began = time.perf_counter()
+    printed = subprocess.run(command, check=True, capture_output=True).stdout
+    assert printed.count(b"\n") == (side == "crewpost") * (1 + number // 10)
+    return [(time.perf_counter() - began) * 1e3]
