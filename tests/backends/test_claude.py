@@ -56,6 +56,7 @@ def test_two_claude_codes_and_a_program_change_a_repository(project, claude):
     crewpost("deny", second.id, "--reason", "Keep the history.")
     tasks = project.finish(run)
 
+    print(project.progress())
     assert tasks["verify"]["result"] == "A  README\nA  greet.py"
     for words in ("It prints hi.", "Wrote greet.py.", "Keep the history."):
         assert words in claude.heard("dev-2")
