@@ -12,6 +12,7 @@ from crewpost import Team
 from crewpost.system.processes import Process
 from support import agents
 from support.model import ScriptedModel
+from support.postgres import Server
 from support.project import Project
 from support.repository import Repository
 
@@ -57,7 +58,7 @@ def home(tmp_path, monkeypatch):
 
 def end_background_runs():
     for team in map(Team.open, Team.names()):
-        supervisor = Process(*(team.presence.last_run() or {}).get("process", (0, "")))
+        supervisor = Process(*team.hosts.last_run().get("process", (0, "")))
         if supervisor.alive and supervisor.pid != os.getpid():
             os.kill(supervisor.pid, signal.SIGKILL)
 
@@ -125,6 +126,24 @@ def acp(model, tmp_path, monkeypatch):
     program.chmod(0o755)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
     return model
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(shared_server, monkeypatch):
+    """Teams are kept in a new database of a real PostgreSQL."""
+    monkeypatch.setenv("CREWPOST_STORE", shared_server.new_database())
+
+
+@pytest.fixture(params=["files", "postgres"])
+def each_store(request):
+    if request.param == "postgres":
+        request.getfixturevalue("postgres")
 
 
 @pytest.fixture

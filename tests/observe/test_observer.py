@@ -43,6 +43,7 @@ def test_a_replay_or_a_restore_at_any_line_changes_nothing():
         events = feed(first, lines[:cut])
         second = Observer(first.save())
         assert (events + feed(second, lines[cut:]), second.team) == (expected, team)
+        assert events + feed(Observer(first.save()), lines) == expected
 
 
 def test_tasks_are_announced_once_a_team_shows_and_a_subagent_is_no_member():
@@ -83,6 +84,7 @@ def test_a_member_that_takes_the_next_task_at_once_is_never_idle():
     observer = Observer()
     feed(observer, LIFE[:8])
     lines = call("TaskUpdate", {"taskId": "1", "status": "completed", "owner": "ada"})
+    lines += [said("Next.")]
     lines += call("TaskUpdate", {"taskId": "2", "status": "in_progress", "owner": "ada"})
     assert types(feed(observer, [*lines, said("On it.")])) == ["task:completed", "task:claimed"]
 

@@ -16,8 +16,8 @@ from support import faults
 EVENT = Event("something", "ada", None, {})
 
 
-@pytest.fixture(params=["files"])
-def site():
+@pytest.fixture
+def site(each_store):
     return site_from_environment()
 
 

@@ -99,12 +99,17 @@ def test_hostile_text_is_inert_and_the_page_fits_a_phone(team, ada, serve, page)
     team.tasks.add(HOSTILE, after=[ada.claim(team.tasks.add(HOSTILE))])
     native.append("ada", HOSTILE, HOSTILE, read=True)
     edit = {"file_path": HOSTILE, "old_string": "old", "new_string": HOSTILE}
-    team.requests.ask("ada", "permission_request", 600, tool_name=HOSTILE, input=edit)
+    grants = [{"type": "setMode", "mode": "acceptEdits"}]
+    for tool, given in (("Edit", edit | {"replace_all": True}), (HOSTILE, edit)):
+        fields = {"tool_name": tool, "input": given, "permission_suggestions": grants}
+        team.requests.ask("ada", "permission_request", 600, **fields)
     team.requests.submit_plan("ada", HOSTILE + "x" * 500, None)
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(serve())
     for part in ("#requests .added", "#members", "#board", "#graph", "#timeline", "#mail"):
         expect(page.locator(part)).to_contain_text("<img src=x")
+    for granted in ("replace_all", "acceptEdits"):
+        expect(page.get_by_text(granted).first).to_be_visible()
     assert page.locator("img").count() == 0
     assert page.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 375]
     assert "\u202e" not in page.inner_text("main")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from contextlib import ExitStack, suppress
 from typing import cast
@@ -25,6 +26,9 @@ def observe(options: Options) -> None:
         file = sys.stdin.buffer if piped else stack.enter_context(open(options.file, "rb"))
         if options.state:
             stack.callback(_save, observer, options.state)
+        if options.final:
+            stack.callback(lambda: output.show_json(observer.team))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         number, unsaved = 0, False
         follow = options.follow and not piped
         for line in tailing.lines(cast(io.BufferedReader, file), limits.LINE_BYTES, follow=follow):
@@ -40,8 +44,6 @@ def observe(options: Options) -> None:
             except BrokenLine as error:
                 output.warn(f"Line {number} was skipped. {error}")
         _show(observer.finish(), options)
-    if options.final:
-        output.show_json(observer.team)
 
 
 def _save(observer: Observer, path: str) -> None:

@@ -13,7 +13,6 @@ from crewpost.protocol.jsontext import Record
 from crewpost.runtime.opening import Run
 from crewpost.system import posix
 from crewpost.team import escalation, settings
-from crewpost.team.answers import TOOL
 
 if TYPE_CHECKING:
     from crewpost.cli.live import LiveBoard
@@ -120,7 +119,7 @@ class Progress:
     def _ask(self, request_id: str) -> None:
         request = self._team.requests.get(request_id)
         assert request
-        self._choices = "y or n, a for always" if request.kind == TOOL else "y or n"
+        self._choices = f"y or n, a for always {request.always}" if request.always else "y or n"
         if self._live:
             self._live.hide()
         self._asked = request_id

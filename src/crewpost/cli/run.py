@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import TextIO
 
 from crewpost.cli import output, summary
@@ -24,7 +25,7 @@ _CAPS = {"cost": float, "tokens": int, "turns": int, "time": float, "members": i
 
 
 def run(options: Options) -> int:
-    file = _describe_team(options)
+    file = _describe_team(options).hosting_only(options.only)
     if options.detach:
         arguments = [word for word in options.words if word not in ("--detach", "--json")]
         pid, log = standing.detach(file.name, arguments)
@@ -69,9 +70,14 @@ async def _supervise(opened: Run, progress: Progress, stay: bool) -> Summary:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             reason = "Interrupted." if number == signal.SIGINT else f"Stopped by {number.name}."
-            asyncio.get_running_loop().add_signal_handler(number, supervisor.stop, reason)
+            # Not through the event loop, which stands still while the store's server is away.
+            signal.signal(number, partial(_stop, supervisor, reason))
     async with progress.shown():
         return await supervisor.run()
+
+
+def _stop(supervisor: Supervisor, reason: str, *_: object) -> None:
+    supervisor.stop(reason)
 
 
 def _serve_tools(
@@ -90,6 +96,13 @@ COMMANDS = {
         argument("--lead", metavar="BACKEND", help="default: the first agent CLI installed"),
         argument("--workspace", choices=["shared", "worktree"]),
         argument("--setup", metavar="COMMAND", help="prepares each worktree"),
+        argument(
+            "--only",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="run this member or group here",
+        ),
         switch("--stay", "keep running when the board is finished"),
         switch("--detach", "--stay, in the background"),
         switch("--fresh", "discard what earlier runs did, and start over"),

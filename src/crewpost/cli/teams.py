@@ -1,5 +1,9 @@
 """`teams` and `join`."""
 
+import os
+import tempfile
+from typing import BinaryIO, cast
+
 from crewpost.cli import output
 from crewpost.cli.command import FAILED, Command, Options, argument, switch
 from crewpost.errors import CrewpostError
@@ -83,6 +87,29 @@ def clean_up(options: Options) -> int:
     return FAILED if options.member and kept else 0
 
 
+def export(options: Options) -> None:
+    from crewpost.team import transfer
+
+    team = Team.open(options.name or options.team)
+    # Under another name until it is whole, so that a failure spares the last backup.
+    with tempfile.NamedTemporaryFile(dir=os.path.dirname(options.file) or ".") as draft:
+        rows = transfer.export(team, cast(BinaryIO, draft))
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, whole := f"{draft.name}.whole")
+    os.replace(whole, options.file)
+    done = {"name": team.name, "file": options.file, "rows": rows}
+    output.result(options.json, done, f"Exported {team.name} to {options.file}.")
+
+
+def import_team(options: Options) -> None:
+    from crewpost.team import transfer
+
+    with open(options.file, "rb") as file:
+        team = transfer.load(file, options.team)
+    output.result(options.json, _describe(team), f"Imported the team {team.name}.")
+
+
 def join(options: Options) -> None:
     team = Team.open(getattr(options, "of", None) or options.team)
     member = team.join(options.name, role=options.role, model=options.model, cwd=options.cwd)
@@ -132,6 +159,17 @@ COMMANDS = {
                 switch("--dry-run", "change nothing"),
                 switch("--force", "remove the named member though its state is unknown"),
                 summary="remove the members that are known to be dead",
+            ),
+            "export": Command(
+                export,
+                argument("file", metavar="FILE"),
+                _TEAM,
+                summary="write a whole team to a file",
+            ),
+            "import": Command(
+                import_team,
+                argument("file", metavar="FILE"),
+                summary="make a team from such a file",
             ),
             "delete": Command(
                 delete,

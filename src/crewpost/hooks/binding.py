@@ -35,9 +35,9 @@ def find(session_id: str, agent: Seen) -> Binding | None:
     assert agent.process
     session = Session(agent.process, session_id)
     if named := sessions.named_by(agent.arguments):
-        return _take(
-            Team.open(named[0]), named[1], session._replace(polls=not is_headless(agent)), agent
-        )
+        team = Team.open(named[0])
+        polls = not (is_headless(agent) or team.store.host)
+        return _take(team, named[1], session._replace(polls=polls), agent)
     # A name that was given to the session counts for more than the team it makes for itself.
     # Never a name from a settings file, which every session in the folder would take for its own.
     if stated := settings.from_environment("core.identity"):

@@ -15,7 +15,7 @@ from crewpost.protocol import stamps
 from crewpost.protocol.jsontext import Record
 
 _REMEMBERED = 20_000
-"""Calls and mail whose repeat is passed over. For an older one, the state still comes out right."""
+"""Calls and mail whose repeat is passed over. An older one would be applied again."""
 
 
 class BrokenLine(BadInput):
@@ -108,11 +108,14 @@ class Observer:
             events += reducer.show(self._state, line.team)
         if line.type == "assistant" and isinstance(content, list):
             used = (recognizer.recognize(block) for block in content if block.type == "tool_use")
-            calls = [call for call in used if call and call.id not in self._seen]
+            known = self._seen, self._calls.pending
+            calls = [call for call in used if call and not any(call.id in ids for ids in known)]
             for call in calls:
                 self._calls.add(call)
                 events += self._supplement(call)
-            if self._state.finishing:
+            # A message's blocks come on separate lines, so its words alone settle nothing.
+            acts = any(block.type == "tool_use" and block.id not in self._seen for block in content)
+            if self._state.finishing and acts:
                 events += reducer.settle(self._state, calls)
         elif line.type == "user" and isinstance(content, str):
             events += self._mail(line, content)
@@ -122,7 +125,7 @@ class Observer:
                     events += self._mail(line, lines.value(block.text))
                 elif (asked := self._calls.take(block.tool_use_id)) and self._is_new(asked.id):
                     events += self._answered(asked, block, line)
-        elif line.type == "result":
+        elif line.type == "result" and self._is_new(line.uuid or "result"):
             events += reducer.settle(self._state, [])
         return events
 
@@ -135,8 +138,9 @@ class Observer:
     def _mail(self, line: lines.Line, text: str) -> list[Record]:
         if "<teammate-message " not in text:
             return []
-        is_new = self._is_new(stamps.derived_id(f"{line.uuid}{text}".encode()))
-        return list(reducer.receive(self._state, text)) if is_new else []
+        if not self._is_new(stamps.derived_id(f"{line.uuid}{text}".encode())):
+            return []
+        return [*reducer.settle(self._state, []), *reducer.receive(self._state, text)]
 
     def _supplement(self, call: Call, **more: object) -> list[Record]:
         if not self._supplementary:

@@ -13,7 +13,7 @@ from crewpost.protocol.jsontext import Record
 
 Events = Iterator[Record]
 
-_MAIL = re.compile(r"<teammate-message ([^>\n]*)>\n(.*?)\n</teammate-message>", re.DOTALL)
+_MAIL = re.compile(r"<teammate-message ([^\n]*)>\n(.*?)\n</teammate-message>", re.DOTALL)
 _ATTRIBUTE = re.compile(r'(\w+)="([^"]*)"')
 _TASK_FIELDS = {"subject": "subject", "description": "description", "activeForm": "active_form"}
 
@@ -34,10 +34,11 @@ def apply(state: State, call: Call, result: Record) -> Events:
         yield from _sent(state, given, result)
     elif call.tool == "TaskCreate":
         created = result["task"] if isinstance(result.get("task"), dict) else result
-        if (task_id := created.get("id") or created.get("taskId")) and str(
-            task_id
-        ) not in state.tasks:
-            yield from _update(state, str(task_id), given, create=True)
+        task_id = _text(created.get("id"), created.get("taskId"))
+        known = state.tasks.get(task_id or "")
+        if task_id and not (known and known.subject == given["subject"]):
+            _delete(state, task_id)  # a new team's list begins at 1 again
+            yield from _update(state, task_id, given, create=True)
     elif call.tool == "TaskUpdate":
         yield from _update(state, str(given["taskId"]), given)
     else:
@@ -60,7 +61,8 @@ def receive(state: State, text: str) -> Events:
         attributes = {name: unescape(value) for name, value in _ATTRIBUTE.findall(head)}
         sender, payload = attributes.get("teammate_id"), payloads.parse(body)
         yield from show(state, None)
-        if payload is None:
+        if payload is None or payload.type not in (*payloads.SHAPES, "teammate_terminated"):
+            _wake(state, sender)
             mail = {"to": state.speaker, "content": body, "summary": attributes.get("summary")}
             yield _event("message:received", **{"from": sender}, **mail)
         elif sender:
@@ -76,6 +78,7 @@ def settle(state: State, taking: list[Call]) -> Events:
         for given, t in zip(begun, known, strict=True)
     }
     finishing, state.finishing = state.finishing, []
+    busy |= {task.owner for task in state.tasks.values() if task.status == "in_progress"}
     for name in finishing:
         if name not in busy:
             yield from _enter(state, name, "idle")
@@ -85,19 +88,19 @@ def _spawned(state: State, call: Call, result: Record) -> Events:
     # A named Agent is a plain subagent where there is no team. Only its result tells.
     if result.get("status", call.tool == "Task" and "teammate_spawned") == "teammate_spawned":
         state.role = "lead"
-        yield from show(state, result.get("team_name") or call.input.get("team_name"))
+        yield from show(state, _text(result.get("team_name"), call.input.get("team_name")))
         member = Member(
             str(result.get("name") or call.input["name"]),
-            agent_type=result.get("agent_type") or call.input.get("subagent_type"),
-            model=result.get("model") or call.input.get("model"),
-            color=result.get("color"),
+            agent_type=_text(result.get("agent_type"), call.input.get("subagent_type")),
+            model=_text(result.get("model"), call.input.get("model")),
+            color=_text(result.get("color")),
         )
         yield from _join(state, member)
 
 
 def _sent(state: State, given: Record, result: Record) -> Events:
     if isinstance(routing := result.get("routing"), dict):  # only a team's mail is routed
-        state.me = routing.get("sender") or state.me
+        state.me = _text(routing.get("sender"), state.me)
         state.role = "lead" if state.me == names.LEAD else state.role
         yield from show(state, None)
     if not state.shown or result.get("queuedForAgent"):
@@ -113,8 +116,8 @@ def _sent(state: State, given: Record, result: Record) -> Events:
         content = body if isinstance(body, str) else given.get("content")
         mail = {"to": to if kind == "message" else None, "content": content}
         yield _event("message:received", **{"from": speaker}, **mail, summary=given.get("summary"))
-        if (member := state.members.get(str(to))) and member.status == "idle":
-            member.status = "active"
+        for name in [to] if kind == "message" else state.members:
+            _wake(state, name)
     else:
         approved = fields.get("approve") is True
         kind = {"shutdown_response": f"shutdown_{'approved' if approved else 'rejected'}"}.get(
@@ -188,8 +191,7 @@ def _moved(state: State, task: Task, before: str) -> Events:
     member = state.members.get(task.owner or "")
     if task.status == "in_progress":
         yield _event("task:claimed", task=task)
-        if member and member.status == "idle":
-            member.status = "active"
+        _wake(state, task.owner)
         state.finishing = [name for name in state.finishing if name != task.owner]
     elif task.status == "completed":
         yield _event("task:completed", task=task)
@@ -216,6 +218,15 @@ def _join(state: State, member: Member) -> Events:
         member.agent_id = state.name and f"{member.name}@{state.name}"
         state.members[member.name] = member
         yield _event("member:joined", member=member)
+
+
+def _wake(state: State, name: object) -> None:
+    if (member := state.members.get(str(name))) and member.status == "idle":
+        member.status = "active"
+
+
+def _text(*stated: object) -> str | None:
+    return next((str(value) for value in stated if value), None)
 
 
 def _enter(state: State, name: str, status: str) -> Events:

@@ -1,4 +1,4 @@
-"""Caps on what a team spends. They count every run of the team; only time starts anew."""
+"""Caps on what a team spends. They count every run, on every host; only time starts anew."""
 
 import time
 
@@ -14,12 +14,20 @@ class OverBudget(Exception):
 
 class Budget:
     def __init__(self, team: Team, caps: TeamCaps) -> None:
+        self._ledger = team.store.ledger
         self._caps = caps
         self._began = time.monotonic()
-        self._used = usage.total(each.usage for each in team.presence.activities().values())
 
     def spend(self, more: Record) -> None:
-        self._used = usage.plus(self._used, more)
+        """Raises OverBudget for a turn that no cap has room for."""
+
+        def add() -> None:
+            used = self._ledger.fact("spent")
+            if more.get("turns") and (reason := reached("The team", self._caps, used)):
+                raise OverBudget(reason)
+            self._ledger.set_fact("spent", "", usage.plus(used, more))
+
+        self._ledger.attempt(add)
 
     @property
     def out_of_time(self) -> str | None:
@@ -29,7 +37,9 @@ class Budget:
 
     @property
     def exhausted(self) -> str | None:
-        return self.out_of_time or reached("The team", self._caps, self._used)
+        counts = self._caps.cost or self._caps.tokens or self._caps.turns
+        used = self._ledger.fact("spent") if counts else None
+        return self.out_of_time or reached("The team", self._caps, used)
 
 
 def reached(who: str, caps: Caps, used: Record | None) -> str | None:

@@ -46,12 +46,12 @@ class Crew:
 
     def assemble(self) -> None:
         """The team file's members, and those that were spawned in earlier runs."""
-        for spec in self.run.file.members:
+        for spec in self.run.file.hosted:
             self._hire(spec)
-        for name, table in self._team.store.ledger.facts("spawned").items():
-            if name not in self.workers:
+        for name, spawned in self._team.store.ledger.facts("spawned").items():
+            if name not in self.workers and spawned["host"] == self._team.hosts.here:
                 try:
-                    self.spawn(name, table)
+                    self.spawn(name, spawned["table"])
                 except CrewpostError as error:
                     tell(self._team, f"{name} cannot be started again. {error}")
 
@@ -65,7 +65,7 @@ class Crew:
         self._refuse_live(name)
         if reason := self.budget.exhausted:
             raise Conflict(reason)
-        if house.caps.members and sum(not w.spec.leads for w in self) >= house.caps.members:
+        if house.caps.members and self._count_members() >= house.caps.members:
             raise Conflict(
                 f"The team has reached its limit of {house.caps.members} members.",
                 "Use those that it has, or stop one first.",
@@ -74,7 +74,9 @@ class Crew:
             self._team.store, [roster.Joiner(name, name, house.folder, spec.settings.model)]
         )
         self._hire(spec._replace(optional=True))
-        self._team.store.ledger.set_fact("spawned", name, table)
+        self._team.store.ledger.set_fact(
+            "spawned", name, {"host": self._team.hosts.here, "table": table}
+        )
 
     def find(self, name: str) -> Worker:
         worker = self.workers.get(roster.resolve(name, self._team.roster))
@@ -92,11 +94,16 @@ class Crew:
             await asyncio.wait(tasks)
         self._disbanding.set()
 
+    def _count_members(self) -> int:
+        """On all hosts, the lead aside."""
+        others = self._team.roster.members.keys() - {names.LEAD}
+        return sum(map(self._team.presence.is_supervised, others))
+
     def _refuse_live(self, name: str) -> None:
         team = self._team
         if name not in team.roster.members:
             return
-        ours = name in self.workers and not self.workers[name].ended
+        ours = team.presence.is_supervised(name)
         team.presence.sessions.discover(team.roster)
         theirs = team.roster.is_native(name) or team.presence.sessions.recorded(name)
         if ours or (theirs and not team.presence.is_gone(name, team.roster)):

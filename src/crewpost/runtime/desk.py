@@ -60,8 +60,9 @@ class Desk:
             presence.STARTING,
             self.team.store.ledger.now(),
             processes.current(),
-            session=before and before.session,
+            session=before.session if before and before.host == self.team.hosts.here else None,
             usage=before and before.usage,
+            host=self.team.hosts.here,
             patience=_SILENT_SECONDS if spec.backend.is_model else None,
         )
         self._recorded: tuple[str, str | None] | None = None
@@ -123,8 +124,8 @@ class Desk:
         """Before the turn, so that members who start together cannot pass a cap together."""
         if reason := self.exhausted:
             raise OverBudget(reason)
-        self.report("turn_started")
         self._spend({"turns": 1})
+        self.report("turn_started")
 
     def used(self, usage: Usage) -> None:
         self.report("usage", **usage._asdict())

@@ -98,7 +98,7 @@ def _inboxes(team: Team) -> Iterator[Finding]:
             yield Finding(
                 "phantom_inbox", text, f"{read} {choices(stem, roster.members, 'members')}"
             )
-        elif stem not in members and mail is not None:
+        elif stem not in members and mail is not None and not team.store.host:
             remove = partial(team.store.inboxes.remove, stem)
             text = f"{stem} is no member, but has an inbox."
             yield Finding("phantom_inbox", text, "--fix moves it to the ledger.", False, remove)

@@ -26,7 +26,7 @@ class Gate:
         self._spec = spec
         self._limit = limit
         self._report = report
-        file = (self._team.presence.last_run() or {}).get("file")
+        file = self._team.hosts.last_run().get("file")
         folder = run.folder_of(spec)
         copies = [file, os.path.join(folder, os.path.basename(file))] if file else []
         protected = [*copies, *run.site.folders()]

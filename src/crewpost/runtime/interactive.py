@@ -42,6 +42,7 @@ def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
 def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
     """Replace this process with a Claude Code that is the member."""
     program = _claude()
+    polls = not team.store.host  # it reads only files; on a server, the hooks bring its mail
     role = f"You are {name}, a member of the team {team.name}. `crewpost brief` prints its state."
     if name == team.roster.lead:
         role += " To add a member, run `crewpost spawn NAME --backend claude|codex|gemini`."
@@ -53,11 +54,11 @@ def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
     }
     # Without these it would take itself for a session's child.
     inherited = {k: v for k, v in os.environ.items() if k not in ("CLAUDECODE", processes.MARK)}
-    session = Session(processes.current(), polls=True, ours=name != team.roster.lead)
+    session = Session(processes.current(), polls=polls, ours=name != team.roster.lead)
     team.presence.sessions.record(name, session)
     team.close()
     command = [program, *identity, "--append-system-prompt", role, *arguments]
-    os.execve(program, command, inherited | variables)
+    os.execve(program, command, inherited | site_from_environment().environment() | variables)
 
 
 def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, by: str) -> str:
@@ -66,8 +67,8 @@ def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, b
     rosters.check_new_name(name)
     _claude()
     [tmux] = locate(["tmux"], os.getcwd(), "Install tmux, or leave out --pane.")
-    last = team.presence.last_run() or {}
-    if last.get("policy", {}).get("deny"):
+    last = team.hosts.last_run()
+    if team.hosts.latest_run().get("policy", {}).get("deny"):
         raise BadInput("The team's deny rules would not hold in a pane.", "Leave out --pane.")
     _refuse_live(team, name)
     folder = last.get("folder") or team.roster.folder or os.getcwd()

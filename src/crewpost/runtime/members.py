@@ -19,6 +19,7 @@ class HouseRules(NamedTuple):
     folder: str
     policy: PolicyTable
     caps: TeamCaps
+    remote: str | None
     workspace: str
     setup: str | None
 

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import msgspec
 
-from crewpost.errors import Conflict
+from crewpost.errors import BadInput, Conflict
 from crewpost.protocol import names
 from crewpost.protocol.events import Event
 from crewpost.protocol.task import COMPLETED, DELETED, Task
@@ -16,7 +16,7 @@ from crewpost.runtime.teamfile import TeamFile
 from crewpost.store import site_from_environment
 from crewpost.store.contract import Site
 from crewpost.system import processes
-from crewpost.team import presence, roster
+from crewpost.team import hosts, presence, roster
 from crewpost.team.board import NewTask
 from crewpost.team.repository import Repository
 from crewpost.team.team import Team
@@ -45,12 +45,16 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
     site = site_from_environment()
     repository = None
     if file.house.workspace == "worktree" or any(member.worktree for member in file.members):
-        repository = Repository(file.folder, file.name, site.private_folder(file.name))
-    seat = site.seats(file.name).take(presence.RUN_SEAT)
+        repository = Repository(
+            file.folder, file.name, site.private_folder(file.name), file.house.remote
+        )
+        if site.host and file.only and not file.house.remote:
+            raise BadInput("Worktrees on several hosts need a remote.", 'Add remote = "origin".')
+    seat = site.seats(file.name).take(hosts.run_seat(site.host))
     store = site.open(file.name)
     team = Team(store) if store else None
     if seat is None:
-        pid = ((team and team.presence.last_run()) or {}).get("process", ["unknown"])[0]
+        pid = (team.hosts.last_run() if team else {}).get("process", ["unknown"])[0]
         raise Conflict(
             f"The team {file.name!r} is already running, in process {pid}.",
             f"Watch it with `crewpost status --team {file.name}`, stop that run, "
@@ -60,15 +64,19 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
         if team:
             if file.members:
                 _refuse_stranger(team, file, fresh)
+            _refuse_other_hosts(team, file, fresh)
             _end_leftovers(team)
         notices = list(repository.open(fresh=fresh)) if repository else []
         if team and fresh:
             team.discard()
             team.close()
         if team is None or fresh:
-            team = Team.create(file.name, file.description, site=site)
+            with suppress(Conflict):  # another host was quicker
+                Team.create(file.name, file.description, site=site).close()
+            team = Team.open(file.name, site=site)
         run = Run(os.urandom(8).hex(), file, site, team, team.history.last_seq(), repository)
-        _take_over(run, retry)
+        with team.store.tasks.exclusive():  # hosts that start together add each task once
+            _take_over(run, retry)
         if repository and (apart := [m.name for m in file.members if not m.worktree]):
             notices.append(f"These work in your folder, without the merged work: {_listed(apart)}.")
         for notice in notices:
@@ -82,12 +90,12 @@ def tell(team: Team, text: str) -> None:
 
 
 def _refuse_stranger(team: Team, file: TeamFile, fresh: bool) -> None:
-    if team.roster.made_by_claude_code and not (team.presence.last_run() or {}).get("members"):
+    if team.roster.made_by_claude_code and not team.hosts.latest_run().get("members"):
         raise Conflict(
             f"The team {team.name!r} belongs to a Claude Code session.",
             "Give this team another name, or add members to that one with `crewpost spawn`.",
         )
-    folder = (team.presence.last_run() or {}).get("folder", file.folder)
+    folder = team.hosts.last_run().get("folder", file.folder)
     if folder != file.folder and not fresh:
         raise Conflict(
             f"The team {team.name!r} did its work in another folder, {folder}.",
@@ -95,17 +103,32 @@ def _refuse_stranger(team: Team, file: TeamFile, fresh: bool) -> None:
         )
 
 
+def _refuse_other_hosts(team: Team, file: TeamFile, fresh: bool) -> None:
+    others = [host for host in team.hosts.running() if host != team.hosts.here]
+    if others and fresh:
+        raise Conflict(f"The team is running on {', '.join(others)}.", "Run `crewpost stop` first.")
+    for member in file.hosted if others else ():
+        activity = team.presence.activity(member.name)
+        if activity and activity.host in others and team.presence.is_listening(member.name):
+            raise Conflict(
+                f"{member.name} is running on {activity.host}.", "Name this host's own with --only."
+            )
+
+
 def _end_leftovers(team: Team) -> None:
     """The last run's reaper should have ended these, but may have been killed along with it."""
-    last = team.presence.last_run()
+    last = team.hosts.last_run()
     if last and not last.get("ended"):
-        recorded = [activity.process for activity in team.presence.activities().values()]
+        activities = team.presence.activities().values()
+        recorded = [each.process for each in activities if each.host == team.hosts.here]
         processes.end(filter(None, recorded), presence.run_mark(last["id"]))
 
 
 def _take_over(run: Run, retry: bool) -> None:
     team, file = run.team, run.file
-    last = team.presence.last_run()
+    last, activities = team.hosts.latest_run(), team.presence.activities()
+    ours = {name for name, activity in activities.items() if activity.host == team.hosts.here}
+    ours |= {member.name for member in file.hosted}
     before = (last or {}).get("members", [])
     # A run that only hosts spawned members leaves the team file's members and tasks alone.
     wanted = [member.name for member in file.members] or before
@@ -116,7 +139,7 @@ def _take_over(run: Run, retry: bool) -> None:
         if file.members:
             tell(team, f"Carrying on: {done} of {len(tasks)} tasks are done. --fresh starts over.")
         for task in tasks:
-            if task.leased and task.supervised:
+            if task.leased and task.supervised and task.owner in ours:
                 team.claims.recover(task, "the last run was cut short")
             elif task.failed and retry:
                 team.tasks.retry(task, by=names.SYSTEM)
@@ -126,10 +149,12 @@ def _take_over(run: Run, retry: bool) -> None:
             tell(team, f"{name} is no longer in the team file, and has left the team.")
     facts = {
         "id": run.id,
+        "at": team.store.ledger.now(),
+        "remote": file.house.remote,
         "process": processes.current(),
         "folder": file.folder,
         "members": wanted,
-        "file": file.path or (last or {}).get("file"),
+        "file": file.path or team.hosts.last_run().get("file"),
         "goal": file.goal,
         "workspace": file.house.workspace,
         "setup": file.house.setup,
@@ -138,7 +163,7 @@ def _take_over(run: Run, retry: bool) -> None:
         "limits": msgspec.to_builtins(file.house.caps),
     }
     started = Event("run_started", names.SYSTEM, None, {"team": team.name, "file": file.path})
-    team.presence.record_run(facts, started)
+    team.hosts.record_run(facts, started)
     if file.members:
         joiners = [
             roster.Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members

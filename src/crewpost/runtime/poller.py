@@ -30,6 +30,8 @@ class Poller:
         def notify(name: str) -> None:
             if name in self._inboxes:
                 loop.call_soon_threadsafe(self._note, name)
+            elif not name:
+                loop.call_soon_threadsafe(self._on_change)
 
         with self._team.store.inboxes.watch(notify):
             self.suspect_all()
@@ -37,7 +39,7 @@ class Poller:
             await loop.create_future()
 
     def suspect_all(self) -> None:
-        self._suspects.update(self._inboxes)
+        self._suspects.update(self._inboxes.keys() & self._team.store.inboxes.with_mail())
 
     def poll(self) -> bool:
         """Returns whether any control took effect."""

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from crewpost.errors import Conflict, CrewpostError
 from crewpost.protocol.jsontext import Record
@@ -12,7 +13,6 @@ from crewpost.runtime import members, teamfile
 from crewpost.runtime.agent import START_SECONDS
 from crewpost.runtime.teamfile import TeamFile
 from crewpost.store import site_from_environment
-from crewpost.system import processes
 from crewpost.team import presence, roster
 from crewpost.team.orders import wait_until
 from crewpost.team.shutdowns import ENDING_SECONDS
@@ -21,12 +21,12 @@ from crewpost.team.team import Team
 
 def hosting(team: Team, overrides: Record) -> TeamFile:
     """A run of the team's spawned members alone, under the rules and limits that it last had."""
-    last = team.presence.last_run() or {}
+    last = team.hosts.latest_run()
     theirs = team.roster.folder if team.roster.made_by_claude_code else None
     theirs = theirs if theirs and os.path.isdir(theirs) else None
-    folder = os.path.realpath(last.get("folder") or theirs or os.getcwd())
+    folder = os.path.realpath(team.hosts.last_run().get("folder") or theirs or os.getcwd())
     raw = {"name": "hosting", "policy": last.get("policy", {}), "limits": last.get("limits", {})}
-    raw |= {key: last.get(key) for key in ("workspace", "setup")}
+    raw |= {key: last.get(key) for key in ("workspace", "setup", "remote")}
     return teamfile.read(teamfile.overlay(raw, overrides), folder)._replace(name=team.name)
 
 
@@ -48,7 +48,7 @@ def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:
         if store is None:
             return False
         try:
-            return bool((store.ledger.fact("heartbeat") or {}).get("pid") == process.pid)
+            return bool((store.ledger.fact("heartbeat", site.host) or {}).get("pid") == process.pid)
         finally:
             store.close()
 
@@ -92,13 +92,14 @@ def spawn(team: Team, name: str, table: Record, *, by: str) -> None:
 def stop(team: Team, grace: float, *, by: str) -> bool:
     """End the team's run, and keep its members for the next. False if it was not running."""
     team.presence.require_authority(by, "stop the team")
-    running = team.orders.running
-    if running:
-        supervisor = processes.Process(*(team.presence.last_run() or {})["process"])
-        team.orders.give("stop", by, grace=grace)
-        if not wait_until(lambda: not team.orders.running, grace + ENDING_SECONDS):
-            raise Conflict(f"The run, process {supervisor.pid}, does not end.", "Kill it.")
-    return running
+    running = team.hosts.running()
+    for host in running:
+        with suppress(Conflict):  # it has ended by itself, or the wait below will tell
+            team.orders.give("stop", by, host, grace=grace)
+    if not wait_until(lambda: not team.hosts.running(), grace + ENDING_SECONDS):
+        left = [f"{team.hosts.heartbeat(h)['pid']} {h}".strip() for h in team.hosts.running()]
+        raise Conflict(f"The run does not end: process {', '.join(left)}.", "Kill it.")
+    return bool(running)
 
 
 def attach(team: Team, name: str, *, by: str, on_wait: Callable[[], None]) -> int:
@@ -117,7 +118,7 @@ def attach(team: Team, name: str, *, by: str, on_wait: Callable[[], None]) -> in
         # Ctrl-C is the UI's. A handler, unlike ignoring, is not inherited.
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            environment = os.environ | terminal["variables"]
+            environment = os.environ | site_from_environment().environment() | terminal["variables"]
             return subprocess.call(terminal["command"], cwd=terminal["folder"], env=environment)
         finally:
             signal.signal(signal.SIGINT, before)

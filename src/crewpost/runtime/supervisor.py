@@ -1,6 +1,7 @@
 """Runs a team until its board can move no further, or a standing team until it is stopped."""
 
 import asyncio
+import threading
 import time
 from contextlib import closing, suppress
 
@@ -21,6 +22,8 @@ from crewpost.runtime.toolbox import ServeTools
 from crewpost.system import posix
 from crewpost.system.reaper import Reaper
 from crewpost.team import presence
+from crewpost.team.claims import fits
+from crewpost.team.hosts import HEARTBEAT_SECONDS
 from crewpost.team.shutdowns import GRACE_SECONDS
 
 _TICK_SECONDS = 0.2
@@ -66,14 +69,15 @@ class Supervisor:
         seconds = time.monotonic() - self._began
         outcome = summary.of(self._run, list(self._crew.workers), self._stopped_by, seconds)
         details = {"ok": outcome.ok, "reason": self._stopped_by}
-        self._team.presence.record_run(
-            (self._team.presence.last_run() or {}) | {"ended": True},
+        self._team.hosts.record_run(
+            self._team.hosts.last_run() | {"ended": True},
             Event("run_ended", names.SYSTEM, None, details),
         )
         return outcome
 
     async def _supervise(self, group: asyncio.TaskGroup) -> None:
-        self._team.presence.beat()
+        self._run.site.outlast_outages(lambda: not self._stopped_by, self._after_outage)
+        self._team.hosts.beat()
         self._crew.assemble()
         chores = [group.create_task(self._tick()), group.create_task(self._watch())]
         while self._advance():
@@ -82,6 +86,12 @@ class Supervisor:
         for chore in chores:
             chore.cancel()
         await self._crew.disband()
+
+    def _after_outage(self, seconds: float) -> None:
+        """The whole run stood still, and that time is no member's fault."""
+        if threading.current_thread() is threading.main_thread():
+            for worker in self._crew:
+                worker.desk.limit.extend(seconds)
 
     async def _watch(self) -> None:
         # Notifications take a while to set up, and the first tasks need not wait for them.
@@ -102,8 +112,8 @@ class Supervisor:
             if reason := self._crew.budget.out_of_time:
                 self.stop(reason, min(GRACE_SECONDS, self._run.file.house.caps.time or 0))
             if (now := time.monotonic()) >= self._beat_at:
-                self._beat_at = now + presence.HEARTBEAT_SECONDS
-                self._team.presence.beat()
+                self._beat_at = now + HEARTBEAT_SECONDS
+                self._team.hosts.beat()
                 for worker in self._crew:
                     worker.desk.beat()
             if now >= self._rescan_at or self._dispatcher.board_is_stale:
@@ -198,10 +208,21 @@ class Supervisor:
         tasks = self._team.tasks.snapshot(max_age=float("inf"))
         begun = [t for t in tasks.values() if t.status == IN_PROGRESS and not t.hidden]
         ours = (None, *self._crew.workers)
-        theirs = [task for task in (*begun, *graph.startable(tasks)) if task.owner not in ours]
+        theirs = {t.id: t.owner for t in (*begun, *graph.startable(tasks)) if t.owner not in ours}
+        if elsewhere := [m.name for m in self._run.file.members if m.name not in ours]:
+            # Whose host may not have joined yet.
+            roster, ready = self._team.roster, list(graph.startable(tasks))
+            for name in elsewhere if not theirs else ():
+                task = next((task for task in ready if fits(task, name, roster)), None)
+                if task and self._team.presence.state(name, roster) != presence.FAILED:
+                    theirs[task.id] = name
+                    break
         if not theirs:
             return False
-        holders = ", ".join(f"task {task.id} of {task.owner}" for task in theirs[:5])
+        if any(task.supervised for task in begun):  # those have time limits of their own
+            self._stalled_since = None
+            return True
+        holders = ", ".join(f"task {key} of {name}" for key, name in list(theirs.items())[:5])
         if self._stalled_since is None:
             self._stalled_since = time.monotonic()
             tell(self._team, f"Waiting for {holders}. `crewpost tasks release ID` takes one back.")

@@ -80,6 +80,7 @@ class FileTable(_Table):
     name: str
     description: str = ""
     goal: Text | None = None
+    remote: Text | None = None
     workspace: Workspace | None = None
     setup: Text | None = None
     policy: dict[str, Any] = {}

@@ -1,6 +1,7 @@
 """Reading a team file. Any fault in it is found here, before anything starts."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -30,6 +31,21 @@ class TeamFile(NamedTuple):
     house: HouseRules
     members: list[MemberSpec]
     tasks: list[NewTask]
+    only: Sequence[str] = ()
+    """The members and groups that this host runs. Empty: all."""
+
+    @property
+    def hosted(self) -> list[MemberSpec]:
+        return [m for m in self.members if not self.only or {m.name, m.group} & set(self.only)]
+
+    def hosting_only(self, wanted: Sequence[str]) -> "TeamFile":
+        known = {name for member in self.members for name in (member.name, member.group)}
+        for name in wanted:
+            if name not in known:
+                raise BadInput(
+                    f"The team has no {name!r}.", choices(name, known, "members and groups")
+                )
+        return self._replace(only=wanted)
 
     @property
     def folder(self) -> str:
@@ -56,7 +72,7 @@ def read(raw: Record, folder: str) -> TeamFile:
     with place("[limits]"):
         caps = convert((_LED_CAPS if led else {}) | table.limits, TeamCaps)
     usual = "worktree" if table.goal and repository.is_usable(folder) else "shared"
-    house = HouseRules(folder, policy, caps, table.workspace or usual, table.setup)
+    house = HouseRules(folder, policy, caps, table.remote, table.workspace or usual, table.setup)
     members: dict[str, MemberSpec] = {}
     for group, member_table in table.members.items():
         with place(f"[members.{group}]"):

@@ -35,6 +35,10 @@ class TimeLimit:
             if not self._pauses:
                 self._move(now() + self._left)
 
+    def extend(self, seconds: float) -> None:
+        if self._timeout and (deadline := self._timeout.when()):
+            self._move(deadline + seconds)
+
     def expire(self) -> None:
         self._move(0)
 

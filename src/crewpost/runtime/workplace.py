@@ -3,13 +3,14 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from crewpost.backends import prompts
 from crewpost.backends.base import CannotStart, Review, TurnFailed
-from crewpost.errors import Conflict, NotFound
+from crewpost.errors import Conflict, NotFound, StoreError
 from crewpost.protocol import work as stages
 from crewpost.protocol.task import Task
 from crewpost.protocol.work import Work
@@ -21,6 +22,9 @@ from crewpost.team import trail
 from crewpost.team.repository import Repository
 
 T = TypeVar("T")
+
+MERGE_SEAT = "merge"
+_LOOK_SECONDS = 0.05
 
 
 class SharedFolder:
@@ -91,8 +95,8 @@ class OwnWorktree(SharedFolder):
 
     async def carry_out(self, task: Task, mail: Delivery) -> str | None:
         work = task.work or Work(self._repository.new_name(f"task-{task.id}"))
-        if work.landing and self._repository.contains(self._repository.branch, work.landing):
-            return self._landed(work)
+        if task.work is not None and await self._git(lambda: self._has_landed(work)):
+            return await self._landed(work)
         self._checking = None
         if here := work.stage == stages.OPEN:
             work = await self._write(task, mail, work)
@@ -170,6 +174,7 @@ class OwnWorktree(SharedFolder):
             author=self._desk.name,
             backend=self._desk.spec.backend_name,
         )
+        await self._git(lambda: self._repository.share(finished.branch))
         self._team.claims.note_work(task, finished)
         return finished
 
@@ -204,22 +209,40 @@ class OwnWorktree(SharedFolder):
         return approved
 
     async def _land(self, task: Task, work: Work, *, here: bool) -> str:
-        with self._desk.limit.paused():
-            await self._queue.acquire()
-        try:
-            head, merged = await self._merge_and_check(task, work, here=here)
-            if merged != head:
+        async with self._our_turn():
+            while True:
+                head, merged = await self._merge_and_check(task, work, here=here)
+                work = work._replace(landing=None if merged == head else merged)
                 # Also the fence: this fails if the task is no longer ours.
-                self._team.claims.note_work(task, work := work._replace(landing=merged))
-                self._repository.advance(head, merged)
-        finally:
-            self._queue.release()
-        return self._landed(work)
+                self._team.claims.note_work(task, work)
+                if merged == head or await self._git(
+                    partial(self._repository.advance, head, merged)
+                ):
+                    break
+                here = False
+        return await self._landed(work)
 
-    def _landed(self, work: Work) -> str:
+    @asynccontextmanager
+    async def _our_turn(self) -> AsyncIterator[None]:
+        """First among this host's members, then among the hosts."""
+        async with AsyncExitStack() as held:
+            with self._desk.limit.paused():
+                await held.enter_async_context(self._queue)
+                while not (seat := self._team.store.seats.take(MERGE_SEAT)):
+                    await asyncio.sleep(_LOOK_SECONDS)
+                held.enter_context(seat)
+            yield
+
+    def _has_landed(self, work: Work) -> bool:
+        self._repository.retrieve(work.branch)
+        return bool(
+            work.landing and self._repository.contains(self._repository.free_head(), work.landing)
+        )
+
+    async def _landed(self, work: Work) -> str:
         if work.landing:
             self._desk.report("task_merged", commit=work.landing, branch=self._repository.branch)
-        self._repository.drop(work.branch)
+        await self._git(lambda: self._repository.drop(work.branch))
         return work.result
 
     def _reopen(self, task: Task, work: Work) -> None:
@@ -277,7 +300,11 @@ class OwnWorktree(SharedFolder):
 
     def _put_away(self) -> None:
         if self._is_lent:
-            self._save("Save unfinished work")
+            branch, _ = self._tree.save("Save unfinished work")
+            self._is_lent = False
+            with suppress(StoreError):  # it is safe here, and the next attempt can do without it
+                if branch:
+                    self._repository.share(branch)
 
     def _save(self, message: str) -> str:
         commit = self._tree.save(message)[1]

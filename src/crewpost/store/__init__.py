@@ -9,11 +9,13 @@ from crewpost.system import folders
 
 
 def site_from_environment() -> Site:
-    if os.environ.get("CREWPOST_STORE"):
-        raise BadInput(
-            "CREWPOST_STORE is set, but this version keeps teams in local files only.", "Unset it."
-        )
     durability = os.environ.get("CREWPOST_DURABILITY", "").strip().lower() or "power"
     if durability not in ("power", "process"):
         raise BadInput(f"CREWPOST_DURABILITY is {durability!r}.", "Set it to power or process.")
+    if url := os.environ.get("CREWPOST_STORE", "").strip():
+        try:
+            from crewpost.store.postgres.site import PostgresSite
+        except ImportError:
+            raise BadInput("CREWPOST_STORE needs psycopg.", "Install crewpost[postgres].") from None
+        return PostgresSite(url, folders.state_folder(), sync=durability == "power")
     return FileSite(folders.claude_folder(), folders.state_folder(), sync=durability == "power")

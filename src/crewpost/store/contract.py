@@ -26,6 +26,17 @@ class Change(NamedTuple):
     """False if a power cut would make the change void anyway, so that it need not be synced."""
 
 
+def commit(ledger: Ledger, changes: Sequence[Change]) -> list[Task]:
+    """The ledger's part of storing them."""
+    saved = [change.task._replace(record=change.task.to_record()) for change in changes]
+    with ledger.transaction(durable=any(change.durable for change in changes)):
+        ledger.save_tasks(saved)
+        ledger.record(*(event for change in changes for event in change.events))
+        if letters := [letter for change in changes for letter in change.letters]:
+            ledger.post(letters)
+    return saved
+
+
 class Delivery(NamedTuple):
     """Mail that was taken and is not yet acknowledged."""
 
@@ -63,6 +74,9 @@ class InboxShelf(Protocol):
     def names(self) -> list[str]:
         """Whose inboxes exist, members or not."""
 
+    def with_mail(self) -> Collection[str]:
+        """Those that may hold unread mail."""
+
     def peek(self, name: str, *, handled_too: bool = False) -> list[Message]:
         """Unread mail, in order. Changes nothing."""
 
@@ -85,7 +99,10 @@ class InboxShelf(Protocol):
         """Move the whole inbox to the ledger. Its unread mail returns with the next reader."""
 
     def watch(self, notify: Callable[[str], None]) -> AbstractContextManager[object]:
-        """Call `notify`, from any thread, with an inbox that may have changed. Only a hint."""
+        """Call `notify`, from any thread, with an inbox that may have changed. Only a hint.
+
+        A store that can tell when the board changes calls it with "" for that.
+        """
 
 
 class TaskShelf(Protocol):
@@ -98,6 +115,9 @@ class TaskShelf(Protocol):
 
     def snapshot(self) -> None:
         """Bring the ledger's copies up to date with what others wrote."""
+
+    def restore(self) -> None:
+        """Put the ledger's tasks on an empty board."""
 
     def exclusive(self) -> AbstractContextManager[object]:
         """Keep other crewpost writers off the board, to make several steps one. Reentrant."""
@@ -112,6 +132,8 @@ class TaskShelf(Protocol):
 class Store(Protocol):
     """One incarnation of a team."""
 
+    @property
+    def host(self) -> str: ...
     @property
     def ledger(self) -> Ledger: ...
     @property
@@ -153,7 +175,19 @@ class Seats(Protocol):
 class Site(Protocol):
     """The place that holds teams."""
 
+    @property
+    def host(self) -> str:
+        """This machine's name among those that share the site. "" if no other can."""
+
     def names(self) -> Iterable[str]: ...
+
+    def outlast_outages(
+        self, patience: Callable[[], bool], on_return: Callable[[float], None]
+    ) -> None:
+        """From now on a call waits for an absent server while `patience` holds.
+
+        `on_return` is told for how many seconds it has held this process up.
+        """
 
     def create(self, roster: Roster, event: Event) -> Store:
         """Raises Conflict if the name, or another spelling of it, is in use."""
@@ -185,7 +219,7 @@ class Site(Protocol):
         """A folder on this machine for a team's name, whether or not the team exists."""
 
     def environment(self) -> dict[str, str]:
-        """Variables that lead a child process to this site from any folder."""
+        """Variables that lead a child process to this site from any folder, and hide passwords."""
 
     def folders(self) -> Sequence[str]:
         """Local folders that the site writes."""

@@ -1,13 +1,14 @@
 """A team's memory: every SQL query, written once for every database."""
 
+import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Final, NamedTuple, Protocol
+from typing import Any, Final, NamedTuple, Protocol, TypeVar
 
 from crewpost.protocol import task as tasks
-from crewpost.protocol.envelope import Letter
+from crewpost.protocol.envelope import Letter, Message
 from crewpost.protocol.events import MESSAGE, UNSENT, Event
 from crewpost.protocol.jsontext import Record, encode_text
 from crewpost.protocol.task import Task
@@ -17,6 +18,16 @@ Queue = dict[str, tuple[str, int, int, int]]
 ROW: Final = 1
 PLACED: Final = 2
 TAKEN: Final = 3
+
+TABLES = {
+    "events": ("seq", "at", "type", "actor", "ref", "target", "data"),
+    "queue": ("seq", "recipient", "id", "placed", "taken"),
+    "tasks": ("id", "record", "fields"),
+    "requests": ("id", "asker", "payload", "opened", "deadline", "ending"),
+    "facts": ("kind", "name", "data"),
+}
+
+T = TypeVar("T")
 
 _PAGE = 1_000
 _EVENT = "SELECT type, actor, ref, data, target, seq, at FROM events"
@@ -32,6 +43,15 @@ class Database(Protocol):
 
     def transaction(self, *, durable: bool = True) -> AbstractContextManager[object]:
         """One writer at a time. Nests. Without `durable`, a power cut may undo it."""
+
+    def attempt(self, steps: Callable[[], T]) -> T:
+        """A transaction that may be begun again, and so outlasts a dropped connection."""
+
+    def reachable_since(self) -> float:
+        """The end of the last outage that is known."""
+
+    def resume_numbering(self) -> None:
+        """After events were stored under numbers of their own."""
 
     def now(self) -> float:
         """The clock that every user of this database shares."""
@@ -52,10 +72,38 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self._db = database
         self.transaction = database.transaction
+        self.attempt = database.attempt
+        self.reachable_since = database.reachable_since
         self.now = database.now
         self.close = database.close
 
+    # Whole tables
+
+    def rows(self, table: str) -> Iterator[Sequence[object]]:
+        sql = f"SELECT {', '.join(TABLES[table])} FROM {table}"
+        if table != "events":
+            yield from self._db.execute(sql)
+            return
+        after = 0
+        while page := self._db.execute(f"{sql} WHERE seq > ? ORDER BY seq LIMIT {_PAGE}", (after,)):
+            yield from page
+            after = page[-1][0]
+
+    def replace_rows(self, rows: Iterable[Sequence[Any]]) -> None:
+        """Each row begins with its table's name."""
+        with self.transaction():
+            for table in TABLES:
+                self._db.execute(f"DELETE FROM {table}")
+            for table, own in itertools.groupby(rows, key=lambda row: row[0]):
+                marks = ", ".join("?" * len(TABLES[table]))
+                sql = f"INSERT INTO {table} ({', '.join(TABLES[table])}) VALUES ({marks})"
+                self._db.execute_many(sql, (row[1:] for row in own))
+            self._db.resume_numbering()
+
     # Events
+
+    def record_receipt(self, kind: str, name: str, messages: Iterable[Message]) -> None:
+        self.record(Event(kind, name, None, {"ids": [message.id for message in messages]}))
 
     def record(self, *events: Event) -> None:
         now = self.now()

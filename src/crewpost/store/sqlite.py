@@ -5,13 +5,15 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
-from typing import Any
+from typing import Any, TypeVar
 
 from crewpost.errors import BadInput, CrewpostError, StoreError
 from crewpost.store import schema
 from crewpost.store.files.locks import Guard
+
+T = TypeVar("T")
 
 _BUSY_SECONDS = 30
 _DIALECT = {"serial": "INTEGER PRIMARY KEY", "clustered": "WITHOUT ROWID"}
@@ -45,6 +47,16 @@ class SqliteDatabase:
 
     def transaction(self, *, durable: bool = True) -> "_Transaction":
         return _Transaction(self, durable and self._sync)
+
+    def attempt(self, steps: Callable[[], T]) -> T:
+        with self.transaction(durable=False):
+            return steps()
+
+    def reachable_since(self) -> float:
+        return 0
+
+    def resume_numbering(self) -> None:
+        pass
 
     def close(self) -> None:
         with self._mutex:

@@ -37,6 +37,14 @@ class Form(NamedTuple):
     read: Callable[[Record, str], Ending]
 
 
+def describe_update(update: object) -> str:
+    match update:
+        case {"type": "addRules", "behavior": "allow", "rules": [*rules], "destination": "session"}:
+            named = (rule if isinstance(rule, dict) else {} for rule in rules)
+            return ", ".join(f"{r.get('toolName')}({r.get('ruleContent') or 'any'})" for r in named)
+    return jsontext.encode_text(update)
+
+
 def _describe_tool(asked: Record) -> str:
     given = asked.get("input")
     if isinstance(given, dict) and given.keys() - {"description", "timeout"} == {"command"}:

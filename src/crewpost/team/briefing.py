@@ -15,7 +15,7 @@ def of(team: "Team", name: str) -> str:
     board = team.tasks.snapshot(max_age=60)
     unfinished = [task for task in board.values() if task.status != COMPLETED and not task.hidden]
     unread = status["unread"]
-    goal = (team.presence.last_run() or {}).get("goal")
+    goal = team.hosts.latest_run().get("goal")
     sections = {
         "Goal": [_line(goal, 300)] if goal else [],
         "Notes, newest first": [_line(note.text, 200) for note in reversed(team.notes.all())],

@@ -29,10 +29,11 @@ class History:
                 yield shown
 
     def batches(self, after: int = 0, *, follow: bool = False) -> Iterator[list[Event]]:
-        """The events after that one. It ends with an empty batch, or with `follow` never."""
+        """The events after that one. It ends with an empty batch, with `follow` only at deletion."""
         while True:
             yield (batch := list(islice(self._ledger.events(after), _BATCH)))
             if batch:
+                follow = follow and batch[-1].type != "team_deleted"
                 after = batch[-1].seq
             elif follow:
                 time.sleep(_LOOK_SECONDS)

@@ -53,7 +53,7 @@ class Member:
 
             escalation.expect(team, self.name, receipt.id, within)
         if interrupt and not receipt.duplicate:
-            team.orders.give("interrupt", self.name, name=to)
+            team.orders.give_for(to, "interrupt", self.name)
         return receipt
 
     def set_mode(self, name: str, mode: str) -> Receipt:

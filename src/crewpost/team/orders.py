@@ -9,7 +9,8 @@ from crewpost import errors
 from crewpost.errors import Conflict, CrewpostError
 from crewpost.protocol.jsontext import Record
 from crewpost.store.contract import Store
-from crewpost.team.presence import RUN_SEAT, Presence
+from crewpost.team.hosts import run_seat
+from crewpost.team.presence import Presence
 
 _PATIENCE = 60.0
 
@@ -31,19 +32,28 @@ class Orders:
 
     @property
     def running(self) -> bool:
-        return self._store.seats.is_taken(RUN_SEAT)
+        """On this host."""
+        return self._store.seats.is_taken(run_seat(self._store.host))
 
-    def give(self, kind: str, by: str, **details: object) -> Record:
+    def give_for(self, member: str, kind: str, by: str) -> Record:
+        """To the run that holds the member."""
+        activity = self._presence.activity(member)
+        return self.give(kind, by, host=activity and activity.host, name=member)
+
+    def give(self, kind: str, by: str, host: str | None = None, **details: object) -> Record:
         """Returns the supervisor's answer, or raises the error that it met."""
         self._presence.require_authority(by, f"give the order to {kind}")
-        if not self.running:
+        host, seats = host or self._store.host, self._store.seats
+        if not seats.is_taken(seat := run_seat(host)):
             raise Conflict("The team is not running.", "Start it with `crewpost run`.")
         order_id = os.urandom(8).hex()
         expires = self._ledger.now() + _PATIENCE
-        order = {"kind": kind, "by": by, "expires": expires, **details}
+        order = {"kind": kind, "by": by, "host": host, "expires": expires, **details}
         self._ledger.set_fact("order", order_id, order)
         try:
-            wait_until(lambda: self._ledger.fact("answer", order_id) or not self.running, _PATIENCE)
+            wait_until(
+                lambda: self._ledger.fact("answer", order_id) or not seats.is_taken(seat), _PATIENCE
+            )
             answer = self._ledger.fact("answer", order_id)
         finally:
             self._ledger.drop_fact("order", order_id)
@@ -57,6 +67,8 @@ class Orders:
     def serve(self, carry_out: Callable[[Record], Record | None]) -> None:
         """For the supervisor: carry out each waiting order, once."""
         for order_id, order in self._ledger.facts("order").items():
+            if order["host"] != self._store.host:
+                continue
             self._ledger.drop_fact("order", order_id)
             if order["expires"] < self._ledger.now():
                 continue

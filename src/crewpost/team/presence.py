@@ -11,6 +11,7 @@ from crewpost.protocol.roster import OUR_PANE, Roster
 from crewpost.store.contract import Store
 from crewpost.system import processes
 from crewpost.system.processes import Process
+from crewpost.team.hosts import HEARTBEAT_SECONDS, Hosts
 from crewpost.team.sessions import Sessions, named_by
 
 STARTING = "starting"
@@ -28,10 +29,7 @@ UNKNOWN = "unknown"
 
 _GONE = (STOPPED, FAILED, DEAD)
 
-HEARTBEAT_SECONDS = 1.0
 _MISSED_HEARTBEATS = 4
-
-RUN_SEAT = "run"
 
 
 class Activity(NamedTuple):
@@ -48,11 +46,7 @@ class Activity(NamedTuple):
     """When its program last wrote anything."""
     patience: float | None = None
     """How long it may be silent while busy before it counts as stalled."""
-
-    @property
-    def abandoned(self) -> bool:
-        """Its supervisor died without saying so, and its own process is gone too."""
-        return not self.supervisor.alive and not (self.process and self.process.alive)
+    host: str = ""
 
 
 def inbox_seat(name: str) -> str:
@@ -71,6 +65,7 @@ class Presence:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.sessions = Sessions(store)
+        self.hosts = Hosts(store)
 
     def activity(self, name: str) -> Activity | None:
         fact = self._store.ledger.fact("member", name)
@@ -87,20 +82,12 @@ class Presence:
                 details = {"state": activity.state, "detail": activity.detail}
                 self._store.ledger.record(Event("member_state", name, None, details))
 
-    def last_run(self) -> Record | None:
-        return self._store.ledger.fact("run")
-
-    def record_run(self, run: Record, event: Event) -> None:
-        with self._store.ledger.transaction():
-            self._store.ledger.set_fact("run", "", run)
-            self._store.ledger.record(event)
-
     def state(self, name: str, roster: Roster) -> str:
         activity, session = self.activity(name), self.sessions.of(name, roster)
         if activity and activity.since >= max(roster.joined(name), session.since if session else 0):
             if activity.state in (STOPPED, FAILED):
                 return activity.state
-            return DEAD if activity.abandoned else activity.state
+            return activity.state if self._is_kept(activity) or self._runs(activity) else DEAD
         row = roster.members.get(name, {})
         if session and not session.alive:
             return STOPPED if session.ended else DEAD
@@ -108,18 +95,17 @@ class Presence:
             return BUSY if row["isActive"] else IDLE
         return RUNNING if session else UNKNOWN
 
-    def beat(self) -> None:
-        self._store.ledger.set_fact(
-            "heartbeat", "", {"at": self._store.ledger.now(), "pid": os.getpid()}
-        )
-
     def stall(self, activity: Activity) -> str | None:
         """Why a member that is alive is getting nowhere, if it is."""
         now = self._store.ledger.now()
-        beat = (self._store.ledger.fact("heartbeat") or {"at": now})["at"]
+        beat = self.hosts.heartbeat(activity.host)["at"]
         if now - max(beat, activity.since) > HEARTBEAT_SECONDS * _MISSED_HEARTBEATS:
             return "Its supervisor is not responding."
-        if activity.process and processes.is_paused(activity.process):
+        if (
+            activity.host == self.hosts.here
+            and activity.process
+            and processes.is_paused(activity.process)
+        ):
             return "Its process is paused."
         silence = now - max(activity.heard, activity.since)
         if activity.state == BUSY and activity.patience and silence > activity.patience:
@@ -135,9 +121,12 @@ class Presence:
 
     def running(self, roster: Roster) -> list[str]:
         """The members that are known to have a live process."""
-        ours = {name: activity.process for name, activity in self.activities().items()}
-        hosts = {name: ours.get(name) or self.sessions.of(name, roster) for name in roster.members}
-        return [name for name, process in hosts.items() if process and process.alive]
+        ours = {name for name, activity in self.activities().items() if self._runs(activity)}
+        return [
+            name
+            for name in roster.members
+            if name in ours or ((session := self.sessions.of(name, roster)) and session.alive)
+        ]
 
     def is_listening(self, name: str) -> bool:
         return self._store.seats.is_taken(inbox_seat(name))
@@ -145,7 +134,7 @@ class Presence:
     def is_supervised(self, name: str) -> bool:
         activity = self.activity(name)
         return bool(
-            activity and activity.state not in (STOPPED, FAILED) and activity.supervisor.alive
+            activity and activity.state not in (STOPPED, FAILED) and self._is_kept(activity)
         )
 
     def is_claude_code(self, name: str, roster: Roster) -> bool:
@@ -174,7 +163,7 @@ class Presence:
         if mark is None:
             mark = os.environ.get(processes.MARK, "")
         run_id, _, rest = mark.partition("/")
-        ours = run_id and run_id == (self.last_run() or {}).get("id")
+        ours = run_id and run_id == self.hosts.last_run().get("id")
         return rest.partition("/")[0] if ours else None
 
     def require_authority(self, name: str, deed: str) -> None:
@@ -185,6 +174,16 @@ class Presence:
             raise NotAllowed(f"This process belongs to the member {teammate}.", remedy)
         if not roster.leads(name):
             raise NotAllowed(f"{name} may not {deed}.", remedy)
+
+    def _is_kept(self, activity: Activity) -> bool:
+        return self.hosts.has(activity.host, activity.supervisor)
+
+    def _runs(self, activity: Activity) -> bool:
+        if activity.process is None:
+            return False
+        return (
+            activity.process.alive if activity.host == self.hosts.here else self._is_kept(activity)
+        )
 
     def _teammate_above(self, roster: Roster) -> str | None:
         """The teammate from whose process this one descends, whatever it calls itself."""

@@ -1,13 +1,15 @@
 """A team's part of a git repository: its branch, its tasks' branches, and its worktrees."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from crewpost.errors import BadInput, Conflict
+from crewpost.errors import BadInput, Conflict, StoreError
 from crewpost.protocol.jsontext import Record
 from crewpost.system.git import Git
+from crewpost.team.remote import Remote
 from crewpost.team.worktree import Worktree
 
 _NOBODY = {
@@ -24,7 +26,9 @@ def is_usable(folder: str) -> bool:
 
 
 class Repository:
-    def __init__(self, folder: str, team: str, private_folder: str) -> None:
+    def __init__(
+        self, folder: str, team: str, private_folder: str, remote: str | None = None
+    ) -> None:
         """`folder` is the team's, anywhere in the person's checkout."""
         found = Git(folder).run("rev-parse", "--show-prefix", "--verify", "--quiet", "HEAD")
         if found.stderr:
@@ -37,6 +41,8 @@ class Repository:
         self.prefix, self._start = found.stdout.removesuffix("\n").rsplit("\n", 1)
         self.git = Git(folder, {} if Git(folder).maybe("var", "GIT_COMMITTER_IDENT") else _NOBODY)
         self.branch = f"crewpost/{team}"
+        self._remote = Remote(self.git, remote) if remote else None
+        self._mirroring = threading.Lock()
         self._home = f"{private_folder}/worktrees"
 
     def open(self, *, fresh: bool) -> Iterator[str]:
@@ -44,8 +50,10 @@ class Repository:
         for worktree in self._worktrees():
             if branch := worktree.rescue():
                 yield f"Unfinished work from {worktree.root} is saved on the branch {branch}."
-        head = self.tip(self.branch) and self.free_head()
-        if head and (fresh or self.contains(self._start, head)):
+        head = None if self._remote else self.tip(self.branch) and self.free_head()
+        if self._remote:
+            yield from self._open_remote(self._remote, fresh=fresh)
+        elif head and (fresh or self.contains(self._start, head)):
             if not self.contains(self._start, head):
                 self.git("branch", old := self.new_name("before"), head)
                 yield f"The earlier work is on the branch {old}."
@@ -55,6 +63,23 @@ class Repository:
         yield f"Finished work goes to the branch {self.branch}, now at {self.free_head()[:10]}."
         if self.git("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"):
             yield "Your uncommitted changes are not in the members' worktrees."
+
+    def _open_remote(self, remote: Remote, *, fresh: bool) -> Iterator[str]:
+        """Other hosts may be at work, so only a fresh start moves the branch."""
+        ours, theirs = self.tip(self.branch), remote.fetch(self.branch)
+        if theirs is None:
+            remote.move(self.branch, None, self._start if fresh else ours or self._start)
+        elif fresh:
+            remote.move(self.branch, theirs, self._start)
+        head = remote.fetch(self.branch) or self._start
+        for earlier in {ours, theirs} - {None}:
+            if earlier and not (
+                self.contains(head, earlier) or self.contains(self._start, earlier)
+            ):
+                self.git("branch", old := self.new_name("before"), earlier)
+                yield f"The earlier work is on the branch {old}."
+        if not ours:
+            self.git("update-ref", f"refs/heads/{self.branch}", head, "")
 
     def worktree(self, member: str) -> Worktree:
         return Worktree(self.git, f"{self._home}/{member}", f"{self.branch}.{member}")
@@ -72,7 +97,23 @@ class Repository:
             )
         if not commit:
             raise Conflict(f"The branch {self.branch} was deleted.", "Run the team again.")
+        with self._mirroring:
+            if self._remote and (theirs := self._remote.fetch(self.branch)):
+                self.git("update-ref", f"refs/heads/{self.branch}", commit := theirs)
         return commit
+
+    def share(self, branch: str) -> None:
+        """Let other hosts have a task's work."""
+        if self._remote and (tip := self.tip(branch)):
+            self._remote.move(branch, self._remote.fetch(branch), tip)
+
+    def retrieve(self, branch: str) -> None:
+        """Bring a task's work from the host that had it last."""
+        theirs = self._remote and self._remote.fetch(branch)
+        if theirs and not ((ours := self.tip(branch)) and self.contains(ours, theirs)):
+            if ours and not self.contains(theirs, ours):
+                self.git("branch", f"{branch}.cut-short-{ours[:8]}", ours)
+            self.git("update-ref", f"refs/heads/{branch}", theirs)
 
     def tip(self, branch: str) -> str | None:
         return self.git.maybe("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
@@ -82,20 +123,32 @@ class Repository:
 
     def new_name(self, stem: str) -> str:
         name = f"{self.branch}.{stem}"
-        return f"{name}-{int(time.time() * 1000)}" if self.tip(name) else name
+        return f"{name}-{int(time.time() * 1000)}" if self._remote or self.tip(name) else name
 
-    def advance(self, old: str, new: str) -> None:
+    def advance(self, old: str, new: str) -> bool:
+        """False if another host has moved the branch meanwhile."""
+        if self._remote:
+            moved = self._remote.move(self.branch, old, new)
+            self.free_head()
+            return moved
         self.free_head()  # someone may have checked it out while the check ran
         self.git("update-ref", "-m", "crewpost: merge", f"refs/heads/{self.branch}", new, old)
+        return True
 
     def drop(self, branch: str) -> None:
         self.git.maybe("branch", "--delete", "--force", branch)  # not one that someone is on
+        with suppress(StoreError):  # the work is merged, so a branch too many is no harm
+            if self._remote and (theirs := self._remote.fetch(branch)):
+                self._remote.move(branch, theirs, None)
+                self._remote.forget(branch)
 
     def diff(self, old: str, new: str) -> str:
         return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", old, new, "--")
 
     def report(self) -> Record:
         """What there is to take, and what never merged."""
+        with suppress(StoreError, Conflict):
+            self.free_head()  # with what other hosts have merged
         listed = ("for-each-ref", "--format=%(refname:lstrip=2)", f"refs/heads/{self.branch}.*")
         ahead = self.git.maybe("rev-list", "--count", f"HEAD..refs/heads/{self.branch}")
         return {

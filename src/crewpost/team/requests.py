@@ -14,7 +14,7 @@ from crewpost.protocol.payloads import Payload
 from crewpost.protocol.roster import Roster
 from crewpost.store.contract import Store
 from crewpost.store.ledger import RequestRow
-from crewpost.team.answers import ANSWER_TYPES, FORMS, PLAN, TOOL, Ending
+from crewpost.team.answers import ANSWER_TYPES, FORMS, PLAN, TOOL, Ending, describe_update
 from crewpost.team.mail import Mail
 from crewpost.team.policy import check_mode
 from crewpost.team.presence import Presence
@@ -37,6 +37,14 @@ class Request(NamedTuple):
         """What is asked for, in full: whoever answers must see all of it."""
         return FORMS[self.kind].describe(self.payload.fields)
 
+    @property
+    def always(self) -> str | None:
+        """What an answer of "always" would grant besides."""
+        offered = self.payload.fields.get("permission_suggestions")
+        return (
+            "; ".join(map(describe_update, offered)) or None if isinstance(offered, list) else None
+        )
+
     def to_json(self) -> Record:
         fields = self.payload.fields
         return {
@@ -46,6 +54,7 @@ class Request(NamedTuple):
             "subject": self.subject,
             "tool": fields.get("tool_name"),
             "input": fields.get("input"),
+            "always": self.always,
             "since": stamps.iso(self.opened),
             "deadline": self.deadline and stamps.iso(self.deadline),
             "outcome": self.ending and self.ending.outcome,

@@ -20,10 +20,12 @@ class Session(NamedTuple):
     """crewpost started the process, and so may end it."""
     since: float = 0.0
     ended: bool = False
+    elsewhere: bool = False
+    """It is on another host, and so counts as alive until it says that it has ended."""
 
     @property
     def alive(self) -> bool:
-        return not self.ended and self.process.alive
+        return not self.ended and (self.elsewhere or self.process.alive)
 
     @property
     def is_above(self) -> bool:
@@ -46,10 +48,14 @@ def named_by(arguments: list[str]) -> tuple[str, str] | None:
 class Sessions:
     def __init__(self, store: Store) -> None:
         self._ledger = store.ledger
+        self._host = store.host
 
     def recorded(self, name: str) -> Session | None:
         fact = self._ledger.fact("session", name)
-        return Session(**fact)._replace(process=Process(*fact["process"])) if fact else None
+        if fact is None:
+            return None
+        fact["elsewhere"] = fact.pop("host") != self._host
+        return Session(**fact)._replace(process=Process(*fact["process"]))
 
     def of(self, name: str, roster: Roster) -> Session | None:
         """What a hook recorded, or else what Claude Code wrote of its lead."""
@@ -72,7 +78,9 @@ class Sessions:
         kind = "session_ended" if session.ended else "session_started"
         with self._ledger.transaction():
             self._ledger.set_fact(
-                "session", name, session._replace(since=self._ledger.now())._asdict()
+                "session",
+                name,
+                session._replace(since=self._ledger.now())._asdict() | {"host": self._host},
             )
             self._ledger.record(Event(kind, name, None, {"pid": session.process.pid}))
 

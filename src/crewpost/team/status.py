@@ -46,7 +46,7 @@ def of(team: "Team") -> Record:
         "unreadable": [task.id for task in shown if task.status not in _STATUSES],
         "damaged": team.store.damaged(),
         "requests": [request.to_json() for request in requests],
-        "running": team.store.seats.is_taken(presence.RUN_SEAT),
+        "running": bool(team.hosts.running()),
     }
 
 
@@ -70,6 +70,7 @@ def _member(
         "since": since and stamps.iso(since),
         "role": roster.role(name),
         "model": roster.members[name].get("model"),
+        "host": (activity and activity.host) or None,
         "tasks": tasks,
         "requests": [request.id for request in asked],
         "detail": detail,

@@ -14,12 +14,12 @@ from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
 from crewpost.store import site_from_environment
 from crewpost.store.contract import Site, Store
-from crewpost.team import choosing, sessions, settings
+from crewpost.team import choosing, hosts, sessions, settings
 from crewpost.team import roster as rosters
 from crewpost.team.history import History
 from crewpost.team.mail import Mail
 from crewpost.team.member import Member
-from crewpost.team.presence import RUN_SEAT, Presence
+from crewpost.team.presence import Presence
 
 if TYPE_CHECKING:  # imported on first use: sending mail should not pay for the rest
     from crewpost.team.board import Board
@@ -37,6 +37,7 @@ class Team:
         self.name = store.roster.read().team
         self.history = History(store.ledger)
         self.presence = Presence(store)
+        self.hosts = self.presence.hosts
         self.mail = Mail(store, self.presence, self._apply_side_effects)
 
     @classmethod
@@ -199,7 +200,7 @@ class Team:
 
     def delete(self) -> None:
         """Remove the team's files. Its log, unread mail included, stays readable."""
-        seat = self.store.seats.take(RUN_SEAT)
+        seat = self.store.seats.take(hosts.run_seat(self.store.host))
         if seat is None:
             members = ", ".join(self.presence.running(self.roster)) or "no member at work"
             raise Conflict(
@@ -211,6 +212,10 @@ class Team:
 
     def discard(self) -> None:
         """`delete`, for the holder of the team's run seat."""
+        if others := [host for host in self.hosts.running() if host != self.hosts.here]:
+            raise Conflict(
+                f"The team {self.name!r} is running on {', '.join(others)}.", "Run `crewpost stop`."
+            )
         self.presence.sessions.discover(self.roster)
         if running := self.presence.running(self.roster):
             raise Conflict(

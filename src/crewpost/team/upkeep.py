@@ -12,8 +12,8 @@ from crewpost.protocol.roster import Roster
 from crewpost.store import site_from_environment
 from crewpost.team import choosing, repository, sessions, settings
 from crewpost.team import roster as rosters
+from crewpost.team.hosts import run_seat
 from crewpost.team.mail import Draft
-from crewpost.team.presence import RUN_SEAT
 from crewpost.team.team import Team
 
 _KEPT_HANDLED = 10
@@ -110,11 +110,11 @@ def clean_up(
 
 def tidy_work(team: Team, *, dry_run: bool = False) -> Record | None:
     """Remove the team's worktrees and branches that hold nothing unmerged. Returns what is left."""
-    last, site = team.presence.last_run() or {}, site_from_environment()
+    last, site = team.hosts.last_run(), site_from_environment()
     if not (last.get("worktrees") and repository.is_usable(last["folder"])):
         return None
     theirs = repository.Repository(last["folder"], team.name, site.private_folder(team.name))
-    if not dry_run and (seat := team.store.seats.take(RUN_SEAT)):
+    if not dry_run and (seat := team.store.seats.take(run_seat(site.host))):
         with seat:
             theirs.tidy()
     return theirs.report()

@@ -1,5 +1,6 @@
 """Events without anyone's words."""
 
+from crewpost.protocol import envelope, payloads
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 
@@ -7,10 +8,12 @@ from crewpost.protocol.jsontext import Record
 _PLAIN = frozenset(
     {"seq", "time", "type", "actor", "id", "ids", "from", "to", "kind", "team", "state", "role"}
     | {"owner", "member", "asker", "outcome", "approved", "ok", "attempts", "fence", "mode"}
-    | {"tool", "input_tokens", "output_tokens", "cost_usd", "commit", "branch", "note", "behavior"}
+    | {"input_tokens", "output_tokens", "cost_usd", "commit", "branch", "note", "behavior"}
 )
 
 
 def of(event: Event, *, bodies: bool) -> Record:
     shown = event.to_json()
+    if not bodies and shown.get("kind", envelope.TEXT) not in (envelope.TEXT, *payloads.SHAPES):
+        shown["kind"] = "other"  # its sender chose it
     return shown if bodies else {name: value for name, value in shown.items() if name in _PLAIN}

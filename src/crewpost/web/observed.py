@@ -64,11 +64,13 @@ class ObservedView:
     def _follow(self) -> None:
         live = False
         for line in tailing.lines(self._file, limits.LINE_BYTES, follow=True):
-            live = live or line is None
+            if line is None:
+                live = True
+                continue
             with self._mutex, suppress(BrokenLine):
                 # The page goes on showing a team after its deletion.
-                self._team = (line and b"TeamDelete" in line and self._observer.team) or self._team
-                for event in self._observer.feed(line or b""):
+                self._team = (b"TeamDelete" in line and self._observer.team) or self._team
+                for event in self._observer.feed(line):
                     if event["type"] == "team:message:received":
                         text = safe(excerpt(str(event["content"]), 2_000))
                         head = {"from": event["from"] or "this session", "to": event["to"] or "all"}

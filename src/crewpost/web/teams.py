@@ -6,7 +6,7 @@ from collections import deque
 from msgspec import Struct
 
 from crewpost.errors import BadInput, CrewpostError, NotFound
-from crewpost.protocol import envelope, names
+from crewpost.protocol import envelope, names, stamps
 from crewpost.protocol.events import MESSAGE, Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.plaintext import safe
@@ -18,6 +18,7 @@ from crewpost.web import board, requests
 
 _RECENT_EVENTS = 20_000
 _MOST_MAIL = 50
+_LONGEST_SHOWN = 8_000
 _MOST_SPANS = 600
 
 
@@ -167,10 +168,14 @@ class TeamView:
         for event in events:
             shown = event.to_json()
             stage = receipts.stage_of(self._evidence.get(str(event.ref), ()), event.ref in waiting)
-            head = {key: safe(str(shown[key])) for key in ("id", "from", "to", "time")}
-            text = safe(excerpt(_words(event) or shown["text"], 2_000))
+            head = {key: safe(str(shown[key])) for key in ("id", "from", "to")}
+            head["time"] = stamps.iso(stamps.seconds(str(event.data.get("timestamp"))) or event.at)
+            text = _words(event) or shown["text"]
+            if len(text) > _LONGEST_SHOWN:
+                text = f"{text[:_LONGEST_SHOWN]}\n[For all of it, run `crewpost why {event.ref}`.]"
+            text = safe(text)
             letters.append(head | {"text": text, "receipt": stage})
-        return letters
+        return sorted(letters, key=lambda letter: letter["time"], reverse=True)
 
 
 def _words(event: Event) -> str | None:

@@ -48,6 +48,9 @@ class FileInboxes:
         files = {name[:-5] for name in disk.list_folder(self._folder) if name.endswith(".json")}
         return sorted(files | set(map(names.file_stem, self._ledger.recipients_owed())))
 
+    def with_mail(self) -> Collection[str]:
+        return self.names()
+
     def watch(self, notify: Callable[[str], None]) -> AbstractContextManager[object]:
         return self._watch.subscribe(notify)
 
@@ -108,7 +111,7 @@ class FileInboxes:
                 file.sync()
             with self._ledger.transaction(durable=False):
                 self._ledger.settle(name, delivery.rows)
-                self._ledger.record(_receipt("mail_handled", name, delivery.messages))
+                self._ledger.record_receipt("mail_handled", name, delivery.messages)
             # A sender may have died between its append and its mark: then the next one must look.
             if trusted or not self._ledger.unplaced(name):
                 guard.leave_note(tail.encode())
@@ -242,7 +245,7 @@ class FileInboxes:
                 queue = self._ledger.queued(name)
             rows = [queue[key][ROW] for key in ids]
             self._ledger.mark_taken(name, rows)
-            self._ledger.record(_receipt("mail_taken", name, messages))
+            self._ledger.record_receipt("mail_taken", name, messages)
         return rows
 
     def _adopt(self, name: str, ids: list[str], messages: list[Message], queue: Queue) -> bool:
@@ -286,10 +289,6 @@ class FileInboxes:
 
     def _guard(self, name: str) -> Guard:
         return Guard(f"{self._guards}/inbox-{names.file_stem(name)}.guard")
-
-
-def _receipt(kind: str, name: str, messages: list[Message]) -> Event:
-    return Event(kind, name, None, {"ids": [message.id for message in messages]})
 
 
 def _printable(sender: str) -> str:

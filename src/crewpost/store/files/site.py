@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 
 from crewpost.errors import Conflict
@@ -24,6 +24,8 @@ _LEDGER = "ledger.db"
 
 
 class FileSite:
+    host = ""
+
     def __init__(self, claude_folder: str, state_folder: str, *, sync: bool) -> None:
         self.claude = claude_folder
         self.state = state_folder
@@ -132,6 +134,11 @@ class FileSite:
         # Setting CLAUDE_CONFIG_DIR also moves Claude Code's login, so it stays unset if it was.
         claude = {"CLAUDE_CONFIG_DIR": self.claude} if os.environ.get("CLAUDE_CONFIG_DIR") else {}
         return claude | {"CREWPOST_HOME": self.state}
+
+    def outlast_outages(
+        self, patience: Callable[[], bool], on_return: Callable[[float], None]
+    ) -> None:
+        pass
 
     def folders(self) -> Sequence[str]:
         return self.claude, self.state

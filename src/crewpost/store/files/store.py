@@ -29,6 +29,8 @@ def has_two_folders(roster: Roster) -> bool:
 
 
 class FileStore:
+    host = ""
+
     def __init__(
         self, site: "FileSite", name: str, created_at: int, roster: Roster | None = None
     ) -> None:

@@ -10,7 +10,7 @@ from crewpost.errors import BadInput, StoreError
 from crewpost.protocol import jsontext
 from crewpost.protocol import task as tasks
 from crewpost.protocol.task import DELETED, UNREADABLE, Task
-from crewpost.store.contract import Change
+from crewpost.store.contract import Change, commit
 from crewpost.store.files import disk
 from crewpost.store.files.disk import PAGE, Disk, Salvage, Signature, Snapshot
 from crewpost.store.files.locks import Guard, NativeLock
@@ -80,7 +80,7 @@ class FileTasks:
                 first = max(highest, self._high_water(), self._ledger.last_task_id()) + 1
                 while os.path.exists(self._path(str(first))):
                     first += 1
-                created = self._commit(build(first))
+                created = commit(self._ledger, build(first))
                 for task in created:
                     # One sync for a whole batch: the ledger's copy stands in for an empty file.
                     data = _encode(task) + b" " * _ROOM
@@ -105,7 +105,7 @@ class FileTasks:
                     raise StoreError(f"{path} is not valid JSON.", "Mend it, or delete the task.")
                 if snapshot.value is None:
                     self._salvage.set_aside(path, snapshot.data)
-                [task] = self._commit([changed])
+                [task] = commit(self._ledger, [changed])
                 if task.status == DELETED:
                     self._remove(task_id, lock)
                     return task
@@ -138,20 +138,11 @@ class FileTasks:
         saved = [task for task in self._ledger.recall_tasks().values() if not task.hidden]
         with self.exclusive():
             self._disk.make_folder(self._folder)
-            if not self._ids() and any(task.status in _OPEN for task in saved):
+            if not self._ids():
                 for task in saved:
                     self._disk.replace(
                         self._path(task.id), jsontext.encode_indented(task.to_record())
                     )
-
-    def _commit(self, changes: Sequence[Change]) -> list[Task]:
-        saved = [change.task._replace(record=change.task.to_record()) for change in changes]
-        with self._ledger.transaction(durable=any(change.durable for change in changes)):
-            self._ledger.save_tasks(saved)
-            self._ledger.record(*(event for change in changes for event in change.events))
-            if letters := [letter for change in changes for letter in change.letters]:
-                self._ledger.post(letters)
-        return saved
 
     def _write(self, task: Task, old: Snapshot, lock: NativeLock, durable: bool) -> None:
         data = _encode(task)

@@ -62,7 +62,9 @@ function showLink(text, kind) {
 function listen() {
   const source = new EventSource(`/events?${address}`);
   source.onmessage = (event) => {
+    const before = JSON.stringify(picture.mail);
     picture = JSON.parse(event.data);
+    if (found && JSON.stringify(picture.mail) !== before) search();
     showLink("Live", "live");
     show();
   };

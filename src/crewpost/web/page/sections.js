@@ -2,13 +2,12 @@ const URGENCY = ["waiting", "failed", "dead", "stalled", "resting", "busy"];
 const COLUMNS = ["failed", "running", "ready", "blocked", "completed"];
 // A card that has just moved under the pointer must not take a click meant for another.
 const SETTLE_MILLISECONDS = 500;
+let settledAt = 0;
 
 function requestBody({ form, text }) {
   const kind = (row) => ({ "+": "added", "-": "removed" })[row[0]];
   const rows = form === "diff" ? text.split("\n").map((row) => html("span", { class: kind(row) }, `${row}\n`)) : [text];
-  const size = counted(text.split("\n").length, "line");
-  const long = text.length > 1000 || text.split("\n").length > 15;
-  return [html("pre", { class: form, tabindex: "0" }, rows), long && html("small", {}, `${size}; scroll to see it all.`)];
+  return html("pre", { class: form }, rows);
 }
 
 function requestCard(request, answer) {
@@ -17,6 +16,7 @@ function requestCard(request, answer) {
   function button(label, verdict, kind) {
     const node = html("button", { class: kind, type: "button" }, label);
     node.onclick = () =>
+      Date.now() > settledAt &&
       answer({ id: request.id, reason: reason.value, ...verdict }).catch((failure) => {
         error.textContent = failure.message;
       });
@@ -24,7 +24,7 @@ function requestCard(request, answer) {
   }
   const deny = button("Deny", { allow: false });
   reason.onkeydown = (event) => event.key === "Enter" && deny.click();
-  const always = request.kind === "permission_request" && button("Always allow", { allow: true, always: true });
+  const always = request.always && button("Always allow", { allow: true, always: true });
   return html(
     "article",
     { class: "card", "data-id": request.id },
@@ -35,8 +35,9 @@ function requestCard(request, answer) {
       clock(request.deadline, "denied in ") ?? clock(request.since, "for "),
     ),
     requestBody(request),
-    request.exact && html("details", {}, html("summary", {}, "The exact input"), html("pre", {}, request.exact)),
+    request.rest && html("pre", {}, request.rest),
     html("div", { class: "actions" }, button("Allow", { allow: true }, "primary"), always, deny, reason),
+    request.always && html("small", {}, `"Always allow" also grants: ${request.always}`),
     error,
   );
 }
@@ -54,8 +55,10 @@ function showRequests({ requests, observed }, answer) {
     list.append(html("p", { class: "soft" }, observed ? "This team is only overheard. Answer in its own window." : "Nothing. Requests and plans appear here."));
   }
   const buttons = list.querySelectorAll("button");
-  buttons.forEach((button) => (button.disabled = true));
-  setTimeout(() => buttons.forEach((button) => (button.disabled = false)), SETTLE_MILLISECONDS);
+  const mark = () => buttons.forEach((button) => (button.ariaDisabled = String(Date.now() <= settledAt)));
+  settledAt = Date.now() + SETTLE_MILLISECONDS;
+  mark();
+  setTimeout(mark, SETTLE_MILLISECONDS + 20);
 }
 
 function memberCards(members) {

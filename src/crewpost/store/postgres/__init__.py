@@ -1,0 +1,1 @@
+"""Teams on a PostgreSQL server, shared by many hosts."""
