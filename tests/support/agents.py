@@ -96,5 +96,9 @@ def browser_environment():
 def required(program):
     found = shutil.which(program, path=_OUTSIDE["PATH"])
     if not found:
-        (pytest.fail if _OUTSIDE.get("CI") else pytest.skip)(f"{program} is not installed")
+        lacks(f"{program} is not installed")
     return found
+
+
+def lacks(what):
+    (pytest.fail if _OUTSIDE.get("CI") else pytest.skip)(what)

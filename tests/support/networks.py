@@ -3,8 +3,6 @@
 import os
 import subprocess
 
-import pytest
-
 from support import agents
 
 
@@ -20,7 +18,7 @@ class Networks:
 
     def __enter__(self):
         if os.geteuid():
-            pytest.skip("network namespaces need root")
+            agents.lacks("network namespaces need root")
         for host in self._subnets:
             name = self._prefix + host
             self._run(f"netns add {name}")

@@ -29,7 +29,7 @@ class History:
                 yield shown
 
     def batches(self, after: int = 0, *, follow: bool = False) -> Iterator[list[Event]]:
-        """The events after that one. It ends with an empty batch, with `follow` only at deletion."""
+        """The events after that one. It ends with an empty batch, or with `follow` at deletion."""
         while True:
             yield (batch := list(islice(self._ledger.events(after), _BATCH)))
             if batch:
