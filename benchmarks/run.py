@@ -3,7 +3,8 @@
     python3 benchmarks/run.py [--rounds N] [WORD...]
 
 Each side is installed in its own environment under `.tools/`. The sides take turns, each in a new,
-empty home. With words, only the rows that hold one of them are run; `scale` is the last table.
+empty home. With words, only the rows that hold one of them are run; the later tables are
+`counts`, `scale` and `doors`.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,46 +33,62 @@ class Row(NamedTuple):
 
 
 ROWS = [
-    Row("Send", "send 0", "cc-team", 2),
-    Row("Send after 1,000 handled", "send 1000", "cc-team", 10),
-    Row("Send after 10,000 handled", "send 10000", "cc-team", 50),
-    Row("Send onto 10,000 unread", "send_onto_unread 10000", "cc-team", 20),
-    Row("Send, no sync", "send 0", "clawteam", 1, "process"),
-    Row("Send, with sync (the peer has none)", "send 0", "clawteam", None),
-    Row("Send 100, no sync", "send_batch 100", "clawteam", 5, "process"),
-    Row("Send 100, with sync (the peer has none)", "send_batch 100", "clawteam", None),
-    Row("Read 5 after 10,000, no sync", "read_five 10000", "clawteam", 1, "process"),
-    Row("Read 5 after 10,000, with sync (the peer has none)", "read_five 10000", "clawteam", None),
-    Row("Drain 10,000 unread", "drain 10000", "cc-team", 2),
-    Row("Wake a waiting reader", "wake 100", "hcom", 2, tail=True),
-    Row("CPU of a waiting reader, per second", "idle_cpu 5", "hcom", None),
-    Row("CLI send", "command_send", "cc-team", 2),
-    Row("CLI read", "command_read", "cc-team", 2),
-    Row("CLI send, beside Rust", "command_send", "hcom", None),
-    Row("A hook that finds no mail, beside `python -c pass`", "hook", "python", 1 / 2),
-    Row("Add, claim and complete among 2,000 tasks", "task_cycle 2000", "cc-team", 5),
-    Row("List the ready among 2,000 tasks", "list_ready 2000", "clawteam", 5),
-    Row("Run 400 commands of 50 ms, 8 at a time", "task_graph 400", "make", 1 / 1.2),
-    Row("A task in a worktree, merged", "worktree_task 40", "git", 1 / 1.5),
-    Row("Observe a stream of 200 MB", "observe 200", "json.loads", 1),
-    Row("MCP send, no sync, beside an empty tool", "tool_call 400", "sdk", 1 / 1.3, "process"),
-    Row("MCP send, with sync, beside an empty tool", "tool_call 400", "sdk", 1 / 1.3),
-    Row("MB for a further member, beside a server each", "member_memory 50", "sdk", None),
+    Row("Send", "mail.send 0", "cc-team", 2),
+    Row("Send after 1,000 handled", "mail.send 1000", "cc-team", 10),
+    Row("Send after 10,000 handled", "mail.send 10000", "cc-team", 50),
+    Row("Send onto 10,000 unread", "mail.send_onto_unread 10000", "cc-team", 20),
+    Row("Send, beside the floor", "mail.send 1000", "bare", None),
+    Row("Send, no sync", "mail.send 0", "clawteam", 1, "process"),
+    Row("Send, with sync (the peer has none)", "mail.send 0", "clawteam", None),
+    Row("Send 100, no sync", "mail.send_batch 100", "clawteam", 5, "process"),
+    Row("Send 100, with sync (the peer has none)", "mail.send_batch 100", "clawteam", None),
+    Row("Read 5 after 10,000, no sync", "mail.read_five 10000", "clawteam", 1, "process"),
+    Row(
+        "Read 5 after 10,000, with sync (the peer has none)",
+        "mail.read_five 10000",
+        "clawteam",
+        None,
+    ),
+    Row("Drain 10,000 unread", "mail.drain 10000", "cc-team", 2),
+    Row("Drain, beside the floor", "mail.drain 10000", "bare", None),
+    Row("Read 5, no sync, beside the floor", "mail.read_five 10000", "bare", None, "process"),
+    Row("8 processes send 200 each to one inbox", "mail.contend 8 200", "hcom", 4),
+    Row("8 processes send 200 each, no sync", "mail.contend 8 200", "clawteam", 1 / 2, "process"),
+    Row("Wake a waiting reader", "mail.wake 100", "hcom", 2, tail=True),
+    Row("CPU of a waiting reader, per second", "mail.idle_cpu 5", "hcom", None),
+    Row("CLI send", "mail.command_send", "cc-team", 2),
+    Row("CLI read", "mail.command_read", "cc-team", 2),
+    Row("CLI send, beside Rust", "mail.command_send", "hcom", None),
+    Row("A hook that finds no mail, beside `python -c pass`", "runs.hook", "python", 1 / 2),
+    Row("Add, claim and complete among 2,000 tasks", "board.task_cycle 2000", "cc-team", 5),
+    Row("List the ready among 2,000 tasks", "board.list_ready 2000", "clawteam", 5),
+    Row("Run 400 commands of 50 ms, 8 at a time", "runs.task_graph 400", "make", 1 / 1.2),
+    Row("A task in a worktree, merged", "runs.worktree_task 40", "git", 1 / 1.5),
+    Row("Observe a stream of 200 MB", "stream.observe 200", "json.loads", 1),
+    Row(
+        "MCP send, no sync, beside an empty tool", "tools.tool_call 400", "sdk", 1 / 1.3, "process"
+    ),
+    Row("MCP send, with sync, beside an empty tool", "tools.tool_call 400", "sdk", 1 / 1.3),
+    Row("MB for a further member, beside a server each", "tools.member_memory 50", "sdk", None),
+    Row("PostgreSQL: a send, from 8 clients", "server.sends 8", "pgbench", 1 / 2),
+    Row("PostgreSQL: the same, beside its SQL alone", "server.sends 8", "same SQL", None),
+    Row("PostgreSQL: wake one of 1,000 members", "server.wake 1000", "one of 2", None, tail=True),
 ]
 
 
 def install(side):
     folder = ENVIRONMENTS / side
-    pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet"]
-    if not (folder / "installed").exists():
+    pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--quiet"]
+    stamp = folder / f"installed-{zlib.crc32((HERE.parent / 'requirements.lock').read_bytes())}"
+    if not stamp.exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         wanted = (
             [PEERS[side]]
             if side in PEERS
-            else ["-c", HERE.parent / "requirements.lock", HERE.parent]
+            else ["-c", HERE.parent / "requirements.lock", f"{HERE.parent}[postgres]", "pytest"]
         )
         subprocess.run([*pip, *wanted], check=True)
-        (folder / "installed").touch()
+        stamp.touch()
     elif side == "crewpost":
         subprocess.run([*pip, "--no-deps", "--force-reinstall", HERE.parent], check=True)
 
@@ -84,9 +102,10 @@ def measure(side, row):
             "TMPDIR": home,
             "PATH": "/usr/bin:/bin",
             "LANG": "C.UTF-8",
+            "PYTHONPATH": f"{HERE}:{HERE.parent / 'tests'}",
             "CREWPOST_DURABILITY": row.durability,
         }
-        command = [python, HERE / "workloads.py", side, *row.workload.split()]
+        command = [python, "-m", "workloads", side, *row.workload.split()]
         done = subprocess.run(
             command,
             cwd=home,
@@ -121,12 +140,29 @@ def report(row, rounds):
 
 
 def report_scale():
-    row = Row("", "operations", "tenth", None)
+    row = Row("", "scale.operations", "tenth", None)
     large, small = measure("crewpost", row), measure("tenth", row)
     print("\n| 200 members, 20,000 tasks, a million events | ms | At a tenth, ms | Ratio |")
     print("|---|---|---|---|")
     for name, timing in large.items():
         print(f"| {name} | {timing:.4g} | {small[name]:.4g} | {timing / small[name]:.1f} |")
+
+
+def report_doors():
+    sides = [f"{store} {size}" for store in ("files", "postgres") for size in ("small", "large")]
+    columns = [measure(side, Row("", "doors.everything", "", None)) for side in sides]
+    print("\n| ms | Files, small | Files, awkward | PostgreSQL, small | PostgreSQL, awkward |")
+    print("|---|---|---|---|---|")
+    for name in columns[0]:
+        print(f"| {name} | " + " | ".join(f"{column[name]:.1f}" for column in columns) + " |")
+
+
+def report_counts():
+    turns = measure("crewpost", Row("", "money.idle_turns 10 40", "", None))
+    size = measure("crewpost", Row("", "tools.list_bytes", "", None))
+    print("\n| Count | crewpost | Goal |\n|---|---|---|")
+    print(f"| Model turns of 3 members in 10 idle seconds, with 40 idle notices | {turns} | 0 |")
+    print(f"| Bytes in the longest list of team tools | {size:,} | Under 4,400 |")
 
 
 def main():
@@ -142,8 +178,13 @@ def main():
     print("|---|---|---|---|---|---|")
     for row in rows:
         report(row, options.rounds)
-    if any(word in "scale" for word in words):
-        report_scale()
+    for name, table in {
+        "counts": report_counts,
+        "scale": report_scale,
+        "doors": report_doors,
+    }.items():
+        if any(word in name for word in words):
+            table()
 
 
 if __name__ == "__main__":

@@ -34,3 +34,6 @@ class Side:
 
     def ready(self):
         return self.board.list_tasks(status=TaskStatus.pending)
+
+    def count_unread(self):
+        return self.mailbox.peek_count("reader")

@@ -56,3 +56,6 @@ class Side:
 
     def ready(self):
         return self.team.tasks.ready()
+
+    def count_unread(self):
+        return len(self.reader.peek())

@@ -1,5 +1,6 @@
 """The `crewpost` command."""
 
+import gc
 import sys
 
 
@@ -8,6 +9,7 @@ def main() -> int:
         from crewpost.hooks import quick
 
         return quick.main(*sys.argv[2:])
+    gc.set_threshold(50_000)  # the usual one spends a tenth of a command's time finding nothing
     from crewpost.cli import main as commands
 
     return commands.main()

@@ -134,6 +134,7 @@ def test_p1_a_send_syncs_the_inbox_before_it_is_marked_placed_and_only_when_aske
         return seen
 
     synced = steps("power")
-    after_lock = synced[synced.index("mkdir") :]
-    assert after_lock.index("pwrite") < after_lock.index("fdatasync") < after_lock.index("execute")
+    after_lock = synced[synced.index("flock") :]
+    sync = after_lock.index("fdatasync")
+    assert (after_lock[:sync].count("pwrite"), after_lock[sync:].count("executemany")) == (2, 1)
     assert "fdatasync" not in steps("process")

@@ -6,6 +6,7 @@ import threading
 import time
 
 import psutil
+import psycopg
 import pytest
 
 from crewpost import Team
@@ -99,15 +100,59 @@ def test_a_reader_of_the_log_skips_no_event_of_concurrent_writers(team):
         for step in range(50):
             with own.store.ledger.transaction():
                 own.history.record("step", f"w{number}", step=step)
+                if number % 2:  # these share the team's lock, and the trigger delays their commit
+                    continue
                 own.history.last_seq()  # the row has its number, and commits later
                 time.sleep(0.001 * (step % 3))
 
+    schema = f"crewpost_{team.store.team_id}"
+    with psycopg.connect(os.environ["CREWPOST_STORE"], autocommit=True) as connection:
+        connection.execute(
+            f"CREATE FUNCTION {schema}.dawdle() RETURNS trigger LANGUAGE plpgsql AS"
+            " $$ BEGIN PERFORM pg_sleep(NEW.seq % 3 * 0.005); RETURN NEW; END $$;"
+            f"CREATE TRIGGER dawdle AFTER INSERT ON {schema}.events FOR EACH ROW"
+            f" EXECUTE FUNCTION {schema}.dawdle()"
+        )
     waits, seen, after = [faults.in_child(lambda n=n: write(n)) for n in range(4)], [], 0
     deadline = time.monotonic() + 60
     while len(seen) < 201 and time.monotonic() < deadline:
         seen += team.history.events(after=after)
         after = seen[-1]["seq"]
     assert ([wait() for wait in waits], seen) == ([0] * 4, list(team.history.events()))
+
+
+def test_the_servers_own_defaults_undo_no_promise(shared_server):
+    database = os.environ["CREWPOST_STORE"].rpartition("/")[2]
+    for setting in ("synchronous_commit = off", "idle_session_timeout = 200"):
+        shared_server.sql(f"ALTER DATABASE {database} SET {setting}")
+    team = Team.create("crew")
+    with team.member().receive():
+        time.sleep(0.5)
+        assert "Another reader" in crewpost("read", status=1).stderr
+    assert team.store.ledger._db.execute("SELECT current_setting('synchronous_commit')") == [
+        ("on",)
+    ]
+
+
+def test_a_forked_child_does_not_keep_its_dead_parents_seat(team, home):
+    def hold_and_die():
+        with Team.open().member().receive():
+            if os.fork() == 0:
+                until((home / "done").exists)
+            os._exit(0)
+
+    faults.in_child(hold_and_die)()
+    try:
+        until(lambda: not team.presence.is_listening("human"), 5)
+    finally:
+        (home / "done").touch()
+
+
+def test_a_waiting_reader_is_woken_and_does_not_poll(team, ada, monkeypatch):
+    monkeypatch.setattr("crewpost.team.mail.POLL_SECONDS", 600)
+    threading.Timer(0.5, crewpost, ["send", "ada", "Wake up."]).start()
+    with ada.receive(timeout=600) as messages:
+        assert len(messages) == 1
 
 
 def test_hosts_that_start_at_once_make_the_schema_once():

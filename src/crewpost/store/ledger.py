@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, Final, NamedTuple, Protocol, TypeVar
 
@@ -46,6 +46,12 @@ class Database(Protocol):
 
     def attempt(self, steps: Callable[[], T]) -> T:
         """A transaction that may be begun again, and so outlasts a dropped connection."""
+
+    def settled(self, sql: str) -> list[Any]:
+        """A query, at a moment when no transaction has written and not yet committed."""
+
+    def announce(self, names: Iterable[str]) -> None:
+        """Once this transaction has committed, wake those who watch these inboxes."""
 
     def reachable_since(self) -> float:
         """The end of the last outage that is known."""
@@ -95,8 +101,8 @@ class Ledger:
             for table in TABLES:
                 self._db.execute(f"DELETE FROM {table}")
             for table, own in itertools.groupby(rows, key=lambda row: row[0]):
-                marks = ", ".join("?" * len(TABLES[table]))
-                sql = f"INSERT INTO {table} ({', '.join(TABLES[table])}) VALUES ({marks})"
+                columns = TABLES[table]
+                sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({_marks(columns)})"
                 self._db.execute_many(sql, (row[1:] for row in own))
             self._db.resume_numbering()
 
@@ -114,22 +120,23 @@ class Ledger:
             )
 
     def last_seq(self) -> int:
-        return int(self._db.execute("SELECT coalesce(max(seq), 0) FROM events")[0][0])
+        """No event with this number or a lower one is still to commit."""
+        return int(self._db.settled("SELECT coalesce(max(seq), 0) FROM events")[0][0])
 
     def events(self, after: int = 0, words: Sequence[str] = ()) -> Iterator[Event]:
         """In order. Events that lack one of the words may be left out, to save decoding them."""
-        haystack = "(type || ' ' || actor || ' ' || coalesce(ref, '') || coalesce(target, ''))"
-        condition = f" AND (data LIKE ? OR {haystack} LIKE ?)" * len(words)
-        patterns = [_loose_pattern(word) for word in words for _ in range(2)]
-        sql = f"{_EVENT} WHERE seq > ?{condition} ORDER BY seq LIMIT {_PAGE}"
-        while rows := self._db.execute(sql, (after, *patterns)):
+        condition, patterns = _holding(words, ("data", "type", "actor", "ref", "target"))
+        sql = f"{_EVENT} WHERE seq > ? AND seq <= ?{condition} ORDER BY seq LIMIT {_PAGE}"
+        last = self.last_seq()
+        while after < last and (rows := self._db.execute(sql, (after, last, *patterns))):
             yield from map(_event, rows)
             after = rows[-1][5]
 
-    def mail_backwards(self, words: Sequence[str]) -> Iterator[Event]:
+    def mail_backwards(self, words: Sequence[str] = (), to: str | None = None) -> Iterator[Event]:
         """Newest first. Messages that lack one of the words may be left out."""
-        condition = " AND (data LIKE ? OR target LIKE ?)" * len(words)
-        patterns = [_loose_pattern(word) for word in words for _ in range(2)]
+        condition, patterns = _holding(words, ("data", "target"))
+        if to:
+            condition, patterns = f"{condition} AND target = ?", [*patterns, to]
         sql = (
             f"{_EVENT} WHERE seq < ? AND type = '{MESSAGE}'{condition} ORDER BY seq DESC LIMIT 100"
         )
@@ -137,6 +144,23 @@ class Ledger:
         while rows := self._db.execute(sql, (before, *patterns)):
             yield from map(_event, rows)
             before = rows[-1][5]
+
+    def receipts_of(self, message: Event) -> Iterator[Event]:
+        """The events for the batches in which it was taken and handled, in order."""
+        sql = "SELECT taken FROM queue WHERE recipient = ? AND seq = ?"
+        if self._db.execute(sql, (message.target, message.seq)) == [(0,)]:
+            return
+        sql = (
+            f"{_EVENT} WHERE seq > ? AND type IN ('mail_taken', 'mail_handled', 'mail_collected')"
+            " AND data LIKE ? ORDER BY seq LIMIT 1"
+        )
+        event = message
+        while rows := self._db.execute(sql, (event.seq, _loose_pattern(message.ref or ""))):
+            event = _event(rows[0])
+            if event.actor == message.target and message.ref in event.data["ids"]:
+                yield event
+                if event.type != "mail_taken":
+                    return
 
     def events_about(self, ref: str) -> list[Event]:
         rows = self._db.execute(
@@ -157,6 +181,7 @@ class Ledger:
                 " WHERE ref = ? AND target = ?",
                 [(int(placed), letter.id, letter.recipient) for letter in letters],
             )
+            self._db.announce(letter.recipient for letter in letters)
 
     def archive(self, letters: Iterable[Letter]) -> None:
         """Keep mail in the history, unless it is there."""
@@ -232,15 +257,17 @@ class Ledger:
     # Tasks
 
     def save_tasks(self, saved: Iterable[Task]) -> None:
+        self._db.announce([""])
         self._db.execute_many(
             "INSERT INTO tasks VALUES (?, ?, ?) ON CONFLICT (id)"
             " DO UPDATE SET record = excluded.record, fields = excluded.fields",
             [(int(t.id), encode_text(t.record), encode_text(t.ledger_fields())) for t in saved],
         )
 
-    def task_fields(self, task_id: str) -> Record:
-        rows = self._db.execute("SELECT fields FROM tasks WHERE id = ?", (int(task_id),))
-        return json.loads(rows[0][0]) if rows else {}
+    def task_fields(self, task_ids: Iterable[str]) -> dict[str, Record]:
+        by_number = {int(task_id): task_id for task_id in task_ids}
+        sql = f"SELECT id, fields FROM tasks WHERE id IN ({_marks(by_number)})"
+        return {by_number[n]: json.loads(text) for n, text in self._db.execute(sql, [*by_number])}
 
     def recall_task(self, task_id: str) -> Task | None:
         """The task as crewpost last wrote it, whatever has become of it since."""
@@ -284,6 +311,10 @@ class Ledger:
         rows = self._db.execute("SELECT data FROM facts WHERE kind = ? AND name = ?", (kind, name))
         return json.loads(rows[0][0]) if rows else None
 
+    def facts_about(self, name: str, kinds: Sequence[str]) -> dict[str, Record]:
+        sql = f"SELECT kind, data FROM facts WHERE name = ? AND kind IN ({_marks(kinds)})"
+        return {kind: json.loads(data) for kind, data in self._db.execute(sql, (name, *kinds))}
+
     def facts(self, kind: str) -> dict[str, Record]:
         rows = self._db.execute("SELECT name, data FROM facts WHERE kind = ?", (kind,))
         return {name: json.loads(data) for name, data in rows}
@@ -299,6 +330,15 @@ class Ledger:
     def drop_fact(self, kind: str, name: str) -> None:
         with self.transaction(durable=False):
             self._db.execute("DELETE FROM facts WHERE kind = ? AND name = ?", (kind, name))
+
+
+def _marks(values: Sized) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _holding(words: Sequence[str], columns: Sequence[str]) -> tuple[str, list[str]]:
+    any_column = " OR ".join(f"{column} LIKE ?" for column in columns)
+    return f" AND ({any_column})" * len(words), [_loose_pattern(w) for w in words for _ in columns]
 
 
 def _loose_pattern(word: str) -> str:

@@ -16,6 +16,7 @@ from crewpost.store.files.locks import Guard
 T = TypeVar("T")
 
 _BUSY_SECONDS = 30
+_OLDEST = (3, 35)  # for RETURNING
 _DIALECT = {"serial": "INTEGER PRIMARY KEY", "clustered": "WITHOUT ROWID"}
 
 
@@ -51,6 +52,11 @@ class SqliteDatabase:
     def attempt(self, steps: Callable[[], T]) -> T:
         with self.transaction(durable=False):
             return steps()
+
+    settled = execute  # there is one writer at a time
+
+    def announce(self, names: Iterable[str]) -> None:
+        """Watchers see the files change."""
 
     def reachable_since(self) -> float:
         return 0
@@ -90,6 +96,11 @@ class SqliteDatabase:
                 self._mutex.release()
 
     def _connect(self) -> sqlite3.Connection:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, which is too old.",
+                "Use one with 3.35 or later, such as `uv python install` gives.",
+            )
         connection = sqlite3.connect(
             self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )

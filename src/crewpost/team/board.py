@@ -12,6 +12,7 @@ from crewpost.protocol.work import DEFAULT_ROUNDS, OPEN
 from crewpost.store.contract import Change, Store
 from crewpost.team import roster as rosters
 from crewpost.team.mail import Mail
+from crewpost.team.shortlist import Shortlist
 
 TaskRef = Task | str | int
 
@@ -42,6 +43,13 @@ class Board:
     def __init__(self, store: Store, mail: Mail) -> None:
         self._store = store
         self._mail = mail
+        self._shortlist: Shortlist | None = None
+
+    def shortlist(self, *, fresh: bool = False) -> Shortlist:
+        recent = self._shortlist
+        if fresh or not (recent and recent.is_recent):
+            recent = self._shortlist = Shortlist(lambda: self.snapshot(0 if fresh else 1))
+        return recent
 
     def snapshot(self, max_age: float = 0) -> dict[str, Task]:
         """Every record by id, hidden ones included: the input to `protocol.graph`."""
@@ -113,6 +121,7 @@ class Board:
             added = self._store.tasks.create(lambda first: _number(new, blockers, first, by))
             for task, earlier in zip(added, blockers, strict=True):
                 self._relink(task.id, added=earlier)
+        self._shortlist = None
         return added
 
     def edit(
@@ -215,6 +224,8 @@ class Board:
         changed = self._store.tasks.update(id_of(task), checked)
         if changed is None:
             raise _no_such(task)
+        if shortlist := self._shortlist:
+            shortlist.note(changed)
         return changed
 
     def _member_or_role(self, name: str | None) -> str | None:

@@ -1,21 +1,18 @@
 """Who holds a task. Every claim raises the task's fence, so a late holder cannot finish it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from crewpost.errors import BadInput, ClaimLost, Conflict, NotFound
 from crewpost.protocol import graph, limits, names
 from crewpost.protocol.envelope import Letter
 from crewpost.protocol.roster import Roster
-from crewpost.protocol.task import COMPLETED, FAILED_OWNER, IN_PROGRESS, PENDING, Task
+from crewpost.protocol.task import COMPLETED, DELETED, FAILED_OWNER, IN_PROGRESS, PENDING, Task
 from crewpost.protocol.work import APPROVED, IN_REVIEW, Work
 from crewpost.store.contract import Change, Store
 from crewpost.team.board import Board, TaskRef, excerpt, moved, refuse_finished
 from crewpost.team.mail import Mail
 from crewpost.team.presence import Presence
-
-# A claim is checked under the task's lock, so the list that it is picked from may be this old.
-_RECENT_SECONDS = 1.0
 
 
 def fits(task: Task, member: str, roster: Roster) -> bool:
@@ -37,13 +34,15 @@ class Claims:
 
     def claim_next(self, member: str, *, ttl: float | None = None) -> Task | None:
         """The first task that is assigned to the member, or else ready and open to it."""
-        for max_age in (_RECENT_SECONDS, 0):
-            tasks = self._board.snapshot(max_age)
-            if self.free_abandoned(tasks.values()):
-                tasks = self._board.snapshot(_RECENT_SECONDS)
-            for task in self._candidates(member, tasks):
-                with suppress(Conflict, NotFound):
+        roster = self._store.roster.read()
+        for fresh in (False, True):
+            self.free_abandoned(self._board.shortlist(fresh=fresh).owned())
+            shortlist = self._board.shortlist()
+            for task in (t for t in shortlist.startable(member) if fits(t, member, roster)):
+                try:
                     return self.claim(member, task, ttl=ttl)
+                except (Conflict, NotFound):
+                    shortlist.note(self._store.tasks.get(task.id) or task._replace(status=DELETED))
         return None
 
     def claim(
@@ -232,12 +231,6 @@ class Claims:
         if ended and task.leased and not task.supervised and task.claimed_at > ended:
             return None
         return f"its owner {task.owner} is no longer running"
-
-    def _candidates(self, member: str, tasks: dict[str, Task]) -> Iterator[Task]:
-        roster = self._store.roster.read()
-        mine = [task for task in tasks.values() if task.owner == member and task.status == PENDING]
-        yield from (task for task in mine if not graph.open_blockers(task, tasks.get))
-        yield from (t for t in graph.startable(tasks) if not t.owner and fits(t, member, roster))
 
     def _refuse_claim(self, task: Task, member: str) -> None:
         refuse_finished(task)

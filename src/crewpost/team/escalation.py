@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 from crewpost.errors import CrewpostError
-from crewpost.protocol import names
+from crewpost.protocol import names, stamps
 from crewpost.protocol.jsontext import Record
 from crewpost.team import reading, receipts, settings
 from crewpost.team.board import excerpt
@@ -63,7 +63,7 @@ def _acted_on(team: Team, progress: receipts.Progress) -> bool:
     asked, mail = progress.message, []
     with suppress(CrewpostError):
         home, asker = team.receipts.home_of(asked.sender)
-        mail = reading.everything(home, asker)
+        mail = reading.everything(home, asker, reading.Query(since=stamps.seconds(asked.timestamp)))
     signatures = progress.to, f"{progress.to}@{team.name}"
     answers = (m for m in mail if m.sender in signatures and m.timestamp > asked.timestamp)
     answered = not progress.unread and any(message.kind == "text" for message in answers)

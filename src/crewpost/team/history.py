@@ -67,10 +67,8 @@ class History:
                 f"The log has no message, request, task or commit {ref[:80]!r}.",
                 "See `crewpost log`.",
             )
-        if events[0].target:
-            # Mail is taken and acknowledged in batches, one event for each batch.
-            later = self._ledger.events(events[0].seq, [ref])
-            batches = [e for e in later if not e.target and ref in e.data.get("ids", ())]
+        for message in [event for event in events if event.target]:
+            batches = self._ledger.receipts_of(message)
             events += [event._replace(data={"ids": [ref]}) for event in batches]
         return [event.to_json() for event in sorted(events, key=lambda event: event.seq)]
 

@@ -83,7 +83,10 @@ class Presence:
                 self._store.ledger.record(Event("member_state", name, None, details))
 
     def state(self, name: str, roster: Roster) -> str:
-        activity, session = self.activity(name), self.sessions.of(name, roster)
+        facts = self._store.ledger.facts_about(name, ("member", "session"))
+        activity = _activity(facts["member"]) if "member" in facts else None
+        may_have_session = "session" in facts or name == roster.lead or roster.is_native(name)
+        session = self.sessions.of(name, roster) if may_have_session else None
         if activity and activity.since >= max(roster.joined(name), session.since if session else 0):
             if activity.state in (STOPPED, FAILED):
                 return activity.state

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from crewpost.protocol import envelope, stamps
 from crewpost.protocol.envelope import Message
-from crewpost.protocol.events import MESSAGE
 
 if TYPE_CHECKING:
     from crewpost.team.team import Team
@@ -36,7 +36,7 @@ def read(team: "Team", name: str, viewer: str, query: Query) -> Iterator[list[Me
     """What is shown is marked, and the cursor moved, only if the block ends cleanly."""
     ledger = team.store.ledger
     cursor = {"at": ledger.now(), "seq": ledger.last_seq()}
-    earlier = _history(team, name) if query.everything else []
+    earlier = _history(team, name, query) if query.everything else []
     if query.since_last_seen and not query.everything:
         earlier = missed(team, name, viewer)
     earlier = list(filter(query.fits, earlier))
@@ -74,14 +74,18 @@ def missed(team: "Team", name: str, viewer: str) -> list[Message]:
     return newer
 
 
-def everything(team: "Team", name: str) -> list[Message]:
-    """All the mail that a member has had, from the ledger and its inbox."""
-    events = (e for e in team.store.ledger.events(0, [name]) if e.target == name)
-    logged = [envelope.read(e.data, e.ref or "") for e in events if e.type == MESSAGE]
-    known = {m.id: m for m in (*logged, *team.store.inboxes.peek(name, handled_too=True))}
+def everything(team: "Team", name: str, query: Query) -> list[Message]:
+    """The mail that a member has had, from the ledger and its inbox: the latest `limit` or more."""
+    events = takewhile(
+        lambda event: event.at >= (query.since or 0), team.store.ledger.mail_backwards(to=name)
+    )
+    fitting = filter(query.fits, (envelope.read(e.data, e.ref or "") for e in events))
+    logged = list(islice(fitting, query.limit))[::-1]
+    kept = filter(query.fits, team.store.inboxes.peek(name, handled_too=True))
+    known = {message.id: message for message in (*logged, *kept)}
     return sorted(known.values(), key=lambda message: stamps.seconds(message.timestamp) or 0)
 
 
-def _history(team: "Team", name: str) -> list[Message]:
+def _history(team: "Team", name: str, query: Query) -> list[Message]:
     unread = {message.id for message in team.mail.peek(name)}
-    return [message for message in everything(team, name) if message.id not in unread]
+    return [message for message in everything(team, name, query) if message.id not in unread]

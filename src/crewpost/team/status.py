@@ -63,7 +63,8 @@ def _member(
     elif asked := [request for request in requests if request.asker == name]:
         state, since = presence.WAITING, asked[0].opened
     elif state == presence.UNKNOWN and team.presence.is_listening(name):
-        state = presence.IDLE
+        hired = name in team.hosts.latest_run().get("members", ())
+        state = presence.STARTING if hired and team.hosts.running() else presence.IDLE
     return {
         "name": name,
         "state": state,

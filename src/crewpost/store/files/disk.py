@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -59,6 +59,30 @@ def load(path: str, shape: type, known: Snapshot | None = None) -> Snapshot | No
             break
         time.sleep(pause)
     return Snapshot(data, seen, None)
+
+
+def changed_among(
+    folder: str, stems: list[str], suffix: str, known: Mapping[str, Signature | None]
+) -> list[str]:
+    """The files that are new, gone, or not as they were."""
+    if not (stems and known):
+        return stems
+    changed = []
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except FileNotFoundError:
+        return stems
+    try:
+        for stem in stems:
+            try:
+                status = os.stat(stem + suffix, dir_fd=descriptor)
+                if known[stem] != (status.st_ino, status.st_size, status.st_ctime_ns):
+                    changed.append(stem)
+            except (OSError, KeyError):
+                changed.append(stem)
+    finally:
+        os.close(descriptor)
+    return changed
 
 
 def is_plain_utf8(data: bytes) -> bool:

@@ -15,7 +15,13 @@ _KEPT_CHARACTERS = 16 * 1024
 
 def ledger_ids(unread: list[Record], queue: Queue, known: Callable[[str], bool]) -> list[str]:
     """Each entry's id in the ledger. Equal entries are numbered: `ID`, `ID~2`."""
-    ids = list(map(envelope.identity, unread))
+    # A backlog is mostly our own, whose ids need no check.
+    ids = [
+        key
+        if type(key := entry.get("msg_id")) is str and key in queue
+        else envelope.identity(entry)
+        for entry in unread
+    ]
     if len(distinct := set(ids)) == len(ids) and distinct <= queue.keys():
         return ids
     seen: Counter[str] = Counter()

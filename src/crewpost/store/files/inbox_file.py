@@ -14,6 +14,8 @@ _UNREAD = b'"read":false'
 _READ = b'"read":true '
 _ROOMY_FROM = 16 * PAGE
 _LEAN_ENTRIES = 40
+_ROOM = 3 * PAGE
+"""Blanks for the entries to come, in an inbox that has shown itself to be busy."""
 
 
 class Tail(NamedTuple):
@@ -89,7 +91,8 @@ class InboxFile:
         return Tail(*contents.snapshot.signature, end, bracket, not contents.entries)
 
     def rewrite(self, entries: Iterable[bytes], lock: NativeLock) -> Tail:
-        return self._replace(b"[" + _joined(entries, first=True), lock, room=0)
+        busy = self._last and len(self._last.data) > PAGE
+        return self._replace(b"[" + _joined(entries, first=True), lock, room=_ROOM if busy else 0)
 
     def append(self, tail: Tail, entries: list[bytes], lock: NativeLock) -> Tail:
         addition = _joined(entries, first=bool(tail.empty))
@@ -107,8 +110,7 @@ class InboxFile:
             body = os.pread(descriptor, tail.end, 0) + addition
         finally:
             os.close(descriptor)
-        # Copying is slow once a backlog is large, so leave room for the entries to come.
-        return self._replace(body, lock, room=len(body) // 8 if len(body) > _ROOMY_FROM else 0)
+        return self._replace(body, lock, room=max(len(body) // 8, _ROOM))
 
     def mark_read(self, contents: Contents, ids: list[str], lock: NativeLock) -> Tail | None:
         """Flip our own entries in place. None, and nothing written, unless that works for all.

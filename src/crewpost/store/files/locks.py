@@ -1,5 +1,6 @@
 """Claude Code's lock folders, and the kernel locks on which our own writers queue first."""
 
+import itertools
 import os
 import stat
 import time
@@ -18,8 +19,12 @@ _GUARD_PATIENCE = 45.0
 # `is_taken` holds a seat for an instant, which must not turn its rightful taker away.
 _SEAT_PATIENCE = 0.05
 
-# No one else makes a lock folder without write permission, so this marks ours atomically.
-_OUR_MODE = 0o500
+# No one else makes a lock folder that cannot be entered, so this marks ours atomically.
+_OUR_MODE = 0o600
+# Making and removing a folder is half the cost of a send, so a busy process moves a spare one in
+# and out. Below this many locks, that would not repay the import that it needs.
+_FEW_LOCKS = 20
+_locks_taken = itertools.count()
 _HOLDING = b"holding "
 
 
@@ -64,7 +69,8 @@ class Guard:
     def native(self, path: str) -> "NativeLock":
         """Claude Code's lock on a file. Taking it erases the note."""
         self.leave_note(_HOLDING + os.fsencode(f"{path}.lock"))
-        return NativeLock(f"{path}.lock")
+        busy = next(_locks_taken) >= _FEW_LOCKS
+        return NativeLock(f"{path}.lock", f"{self._path}.spare" if busy else None)
 
     def _break_abandoned(self, lock: bytes) -> None:
         # We hold the guard, so whoever left this lock is dead and need not be waited out.
@@ -77,8 +83,9 @@ class Guard:
 class NativeLock:
     """A folder made beside the file, as Claude Code's lock library does it."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, spare: str | None = None) -> None:
         self._path = path
+        self._spare = spare
         self._made: tuple[int, int] | None = None
         self._flocked = -1
 
@@ -93,7 +100,9 @@ class NativeLock:
     def __exit__(self, *_: object) -> None:
         if self._flocked >= 0:
             os.close(self._flocked)
-        elif self._identity() == self._made:
+        elif self._identity() == self._made and not (
+            self._spare and posix.move_to_free_name(self._path, self._spare)
+        ):
             os.rmdir(self._path)
 
     def confirm(self) -> None:
@@ -110,13 +119,23 @@ class NativeLock:
 
     def _try(self) -> bool:
         try:
-            os.mkdir(self._path, _OUR_MODE)
+            if not self._move_spare_in():
+                os.mkdir(self._path, _OUR_MODE)
         except FileExistsError:
             with suppress(FileNotFoundError):
                 return self._contend()
             return False
         self._made = self._identity()
         return True
+
+    def _move_spare_in(self) -> bool:
+        if self._spare is None:
+            return False
+        try:
+            os.utime(self._spare)  # or it would be stale as it arrives
+        except FileNotFoundError:
+            return False
+        return posix.move_to_free_name(self._spare, self._path)
 
     def _contend(self) -> bool:
         status = os.lstat(self._path)

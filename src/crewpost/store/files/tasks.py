@@ -4,11 +4,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from crewpost.errors import BadInput, StoreError
 from crewpost.protocol import jsontext
 from crewpost.protocol import task as tasks
+from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import DELETED, UNREADABLE, Task
 from crewpost.store.contract import Change, commit
 from crewpost.store.files import disk
@@ -20,6 +21,8 @@ from crewpost.store.ledger import Ledger
 _ROOM = 96
 
 
+_AT_ONCE = 500
+_UNREAD = Snapshot(b"", (0, 0, 0), None)
 _OPEN = (tasks.PENDING, tasks.IN_PROGRESS)
 
 
@@ -37,6 +40,7 @@ class FileTasks:
         self._tasks: dict[str, Task] = {}
         self._signatures: dict[str, Signature | None] = {}
         self._scanned_at = -float("inf")
+        self._listing: tuple[int | None, list[str]] = None, []
         # The files' count and highest id, good while no one else has changed the folder.
         self._census: tuple[int, int] | None = None
         self._folder_as_left = 0
@@ -169,33 +173,43 @@ class FileTasks:
 
     def _scan(self) -> None:
         began = time.monotonic()
-        found: dict[str, Task] = {}
-        signatures: dict[str, Signature | None] = {}
-        for task_id in sorted(self._ids(), key=int):
-            if known := self._signatures.get(task_id):
-                with suppress(FileNotFoundError):
-                    status = os.stat(f"{self._folder}/{task_id}.json")
-                    if known == (status.st_ino, status.st_size, status.st_ctime_ns):
-                        found[task_id], signatures[task_id] = self._tasks[task_id], known
-                        continue
-            task, snapshot = self._load(task_id)
-            if task and snapshot:
-                found[task_id], signatures[task_id] = task, disk.settled(snapshot.signature)
-        self._tasks, self._signatures, self._scanned_at = found, signatures, began
+        ids = self._ids()
+        found = self._tasks.copy()
+        changed = disk.changed_among(self._folder, ids, ".json", self._signatures)
+        for start in range(0, len(changed), _AT_ONCE):
+            # The files first, since the ledger is written first.
+            read = {task_id: self._read(task_id) for task_id in changed[start : start + _AT_ONCE]}
+            fields = self._ledger.task_fields(read)
+            for task_id, snapshot in read.items():
+                if snapshot:
+                    found[task_id] = self._task(task_id, snapshot, fields)
+                else:
+                    found.pop(task_id, None)
+                self._signatures[task_id] = snapshot and disk.settled(snapshot.signature)
+        if list(found) != ids:
+            found = {task_id: found[task_id] for task_id in ids if task_id in found}
+            self._signatures = {task_id: self._signatures.get(task_id) for task_id in found}
+        self._tasks, self._scanned_at = found, began
 
     def _load(self, task_id: str) -> tuple[Task | None, Snapshot | None]:
+        snapshot = self._read(task_id)
+        task = snapshot and self._task(task_id, snapshot, self._ledger.task_fields([task_id]))
+        return task, snapshot
+
+    def _read(self, task_id: str) -> Snapshot | None:
         try:
-            snapshot = disk.load(self._path(task_id), dict)
+            return disk.load(self._path(task_id), dict)
         except (StoreError, BadInput):  # one such file must not hide the rest
-            stand_in = {"subject": f"({task_id}.json cannot be read)", "status": UNREADABLE}
-            return tasks.read(task_id, stand_in, {}), Snapshot(b"", (0, 0, 0), None)
-        if snapshot is None:
-            return None, None
+            return _UNREAD
+
+    def _task(self, task_id: str, snapshot: Snapshot, fields: dict[str, Record]) -> Task:
         if snapshot.value is not None:
-            return tasks.read(task_id, snapshot.value, self._ledger.task_fields(task_id)), snapshot
+            return tasks.read(task_id, snapshot.value, fields.get(task_id, {}))
         # A damaged task must go on blocking those that wait for it.
-        stand_in = {"subject": f"({task_id}.json is not valid JSON)", "status": UNREADABLE}
-        return self._ledger.recall_task(task_id) or tasks.read(task_id, stand_in, {}), snapshot
+        fault = "cannot be read" if snapshot is _UNREAD else "is not valid JSON"
+        stand_in = {"subject": f"({task_id}.json {fault})", "status": UNREADABLE}
+        recalled = None if snapshot is _UNREAD else self._ledger.recall_task(task_id)
+        return recalled or tasks.read(task_id, stand_in, {})
 
     def _take_census(self) -> tuple[int, int]:
         if self._census is None:
@@ -204,8 +218,13 @@ class FileTasks:
         return self._census
 
     def _ids(self) -> list[str]:
-        stems = (name[:-5] for name in disk.list_folder(self._folder) if name.endswith(".json"))
-        return list(filter(tasks.is_id, stems))
+        """In numeric order."""
+        changed_at = self._folder_changed_at()
+        if self._listing[0] != changed_at:
+            is_settled = disk.settled((0, 0, changed_at))
+            stems = (name[:-5] for name in disk.list_folder(self._folder) if name.endswith(".json"))
+            self._listing = is_settled and changed_at, sorted(filter(tasks.is_id, stems), key=int)
+        return self._listing[1]
 
     def _high_water(self) -> int:
         try:

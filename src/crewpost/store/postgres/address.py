@@ -38,7 +38,8 @@ class Address:
             )
 
     def __str__(self) -> str:
-        return f"{self._stated.get('host', 'localhost')}/{self._stated.get('dbname', '')}"
+        host, port = self._stated.get("host", "localhost"), self._stated.get("port", "5432")
+        return f"{host}:{port}/{self._stated.get('dbname', '')}"
 
     def connect(self) -> "psycopg.Connection[tuple[object, ...]]":
         conninfo = psycopg.conninfo.make_conninfo("", **(_DEFAULTS | self._stated))

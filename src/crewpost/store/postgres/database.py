@@ -1,9 +1,9 @@
-"""The ledger's PostgreSQL driver. Each team has a schema, and one writer at a time.
+"""The ledger's PostgreSQL driver. Each team has a schema, and a lock.
 
-That writer holds the team's row until it commits, so events commit in the order of their numbers
-and no reader can skip one. Writes wait here until a read or the commit needs them, so most
-transactions are one round trip. After a dropped connection a transaction is played again, and goes
-on if every read gives what it gave before.
+A transaction holds that lock alone, unless it only adds events and mail: those share it, and so
+share their syncs. Writes wait here until a read or the commit needs them, so most transactions are
+one round trip. After a dropped connection a transaction is played again, and goes on if every read
+gives what it gave before.
 """
 
 import itertools
@@ -14,11 +14,14 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from crewpost.errors import StoreError
-from crewpost.store.postgres.link import Dropped, Link
+from crewpost.store.postgres.link import Dropped, Link, Unreachable
+from crewpost.store.postgres.listener import CHANNEL
 
 T = TypeVar("T")
 
 _TABLE = re.compile(r"\b(FROM|INTO|UPDATE|TABLE|ON) (events|queue|tasks|requests|facts)\b")
+_ONLY_ADDS = re.compile(r"INSERT INTO \w+\.(events|queue) ")
+_TEAM_LOCKS = 0x63726577
 _numbers = itertools.count(1)
 
 
@@ -29,7 +32,9 @@ class Disturbed(StoreError):
 @lru_cache(1_000)
 def translate(sql: str, schema: str) -> str:
     qualified = _TABLE.sub(rf"\1 {schema}.\2", sql)
-    return qualified.replace("%", "%%").replace("?", "%s").replace(" LIKE ", " ILIKE ")
+    # Patterns are ASCII, and folding the rest would take most of a search's time.
+    folding = qualified.replace(" LIKE ", ' COLLATE "C" ILIKE ')
+    return folding.replace("%", "%%").replace("?", "%s")
 
 
 class PostgresDatabase:
@@ -43,6 +48,7 @@ class PostgresDatabase:
         self._depth = 0
         self._unsent: list[str] = []
         self._played: list[tuple[str, list[Any]]] = []
+        self._announced: set[str] = set()
         self._generation = 0
         """Of the connection on which the transaction is open."""
 
@@ -76,6 +82,16 @@ class PostgresDatabase:
                 self._depth -= 1
                 if not self._depth:
                     self._unsent, self._played, self._generation = [], [], 0
+                    self._announced.clear()
+
+    def announce(self, names: Iterable[str]) -> None:
+        self._announced.update(names)
+
+    def settled(self, sql: str) -> list[Any]:
+        with self._link.mutex:
+            if self._depth:
+                return self.execute(sql)
+            return self._link.ask(self._lock() + translate(sql, self.schema))
 
     @contextmanager
     def reading(self) -> Iterator[bool]:
@@ -117,40 +133,48 @@ class PostgresDatabase:
             " DO UPDATE SET number = excluded.number, at = excluded.at"
         )
         haste = [] if wait else ["SET LOCAL synchronous_commit = off"]
-        batch, in_doubt = ";".join([*self._unsent, mark, *haste, "COMMIT"]), False
+        # Within a transaction, NOTIFY would make every commit on the server wait for its sync.
+        notices = (
+            self._link.bind(f"NOTIFY {CHANNEL}, %s", [f"{self.schema} {name}"])
+            for name in self._announced
+        )
+        batch, in_doubt = ";".join([*self._unsent, mark, *haste, "COMMIT", *notices]), False
+        shared = all(map(_ONLY_ADDS.match, self._unsent))
         while True:
             try:
                 if in_doubt and self._has_committed(number):
                     return
-                opening, in_doubt = self._opening(), True
+                opening, in_doubt = self._opening(shared=shared), True
                 self._link.send(opening + batch)
                 return
             except Dropped:
                 continue
+            except Unreachable as error:
+                doubt = "Whether the change was stored is not known. Look before you repeat it."
+                raise StoreError(error.cause, doubt if in_doubt else error.remedy) from None
             except StoreError as error:
-                if in_doubt and "cannot be reached" in error.cause:
-                    doubt = "Whether the change was stored is not known. Look before you repeat it."
-                    raise StoreError(error.cause, doubt) from None
-                raise
+                if "NOTIFY" not in error.cause:  # a full queue of notices, after the commit
+                    raise
+                return
 
     def _has_committed(self, number: int) -> bool:
         # Under the team's lock, so that the old commit is over. This one waits for the standby too.
         mine = f"UPDATE crewpost.writers SET at = now() WHERE id = '{self._link.writer}'"
-        rows = self._link.send(f"{self._begin()}{mine} RETURNING number")
+        rows = self._link.send(f"BEGIN;{self._lock()}{mine} RETURNING number")
         self._link.send("COMMIT")
         return bool(rows == [(number,)])
 
-    def _opening(self) -> str:
+    def _opening(self, *, shared: bool = False) -> str:
         """What must be sent before the next batch. Plays the transaction again if it was lost."""
         self._link.bind("", ())  # connects
         if not self._played:
-            return self._begin()
+            return f"BEGIN;{self._lock(shared=shared)}"
         if self._generation != self._link.generation:
-            self._link.send(self._begin())
+            self._link.send(f"BEGIN;{self._lock()}")
             if any(self._link.send(batch) != rows for batch, rows in self._played):
                 raise Disturbed("The connection dropped, and nothing was changed.", "Try again.")
             self._generation = self._link.generation
         return ""
 
-    def _begin(self) -> str:
-        return f"BEGIN;SELECT FROM crewpost.teams WHERE id = {self._team_id} FOR NO KEY UPDATE;"
+    def _lock(self, *, shared: bool = False) -> str:
+        return f"SELECT pg_advisory_xact_lock{'_shared' * shared}({_TEAM_LOCKS}, {self._team_id});"

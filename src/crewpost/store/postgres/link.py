@@ -14,11 +14,16 @@ from crewpost.store.postgres.address import Address
 
 _BRIEF_PATIENCE = 3.0
 _CLOCK_SECONDS = 5.0
+_OLDEST_SERVER = 14
+TAKE_SEAT = "SELECT pg_try_advisory_lock(%s)"
 
 # The server ends a session that has fallen silent, and so frees its locks.
 _SESSION = (
     "SET idle_in_transaction_session_timeout = '15s'; SET tcp_user_timeout = 6000;"
     "SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;"
+    "SET idle_session_timeout = 0;"
+    "SELECT set_config('synchronous_commit', 'on', false)"
+    " WHERE current_setting('synchronous_commit') = 'off';"
     "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
     "SELECT pid, backend_start::text, extract(epoch FROM pg_postmaster_start_time())::float8"
     " FROM pg_stat_activity WHERE pid = pg_backend_pid()"
@@ -29,17 +34,28 @@ class Dropped(Exception):
     """The connection ended, and with it any open transaction."""
 
 
+class Unreachable(StoreError):
+    """No connection could be made in time."""
+
+
 class Link:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.patience: Callable[[float], bool] = lambda waited: waited < _BRIEF_PATIENCE
         """Whether to go on trying after so many seconds."""
         self.on_return: Callable[[float], None] = lambda waited: None
+        self.has_catalog = False
         self._forget()
-        os.register_at_fork(after_in_child=self._forget)
+        os.register_at_fork(after_in_child=self._let_go)
+
+    def _let_go(self) -> None:
+        """A forked child must not use its parent's connection, end it, or keep it open."""
+        if self._connection and not self._connection.closed:
+            with open(os.devnull, "rb") as nothing:
+                os.dup2(nothing.fileno(), self._connection.fileno(), inheritable=False)
+        self._forget()
 
     def _forget(self) -> None:
-        """A forked child must not use its parent's connection, nor end it."""
         self.mutex = threading.RLock()
         self.seats: set[int] = set()
         self.generation = 0
@@ -127,8 +143,13 @@ class Link:
                 refused = "authentication failed" in said or "does not exist" in said
                 if refused or not self.patience(time.monotonic() - began):
                     remedy = "Check CREWPOST_STORE, and that the server is up."
-                    raise StoreError(f"{self.address} cannot be reached: {said}.", remedy) from None
+                    raise Unreachable(
+                        f"{self.address} cannot be reached: {said}.", remedy
+                    ) from None
                 time.sleep(0.2)
+            except StoreError:
+                self._drop()
+                raise
         self.generation += 1
         if self.generation > 1:
             self._returned_at = time.time()
@@ -136,6 +157,10 @@ class Link:
         return self._cursor().connection if self._lost_seat else connection
 
     def _begin_session(self, connection: "psycopg.Connection[Any]") -> None:
+        if connection.info.server_version < _OLDEST_SERVER * 10_000:
+            raise StoreError(
+                f"{self.address} is too old.", f"Use PostgreSQL {_OLDEST_SERVER} or later."
+            )
         if self._backend:  # it may not have noticed that we are gone, and hold our locks still
             connection.execute(
                 "SELECT pg_terminate_backend(pid, 3000) FROM pg_stat_activity"
@@ -145,7 +170,13 @@ class Link:
         cursor = connection.execute(_SESSION)
         while cursor.nextset():
             pass
-        *self._backend, self._server_started = cursor.fetchall()[0]
+        pid, began, self._server_started = cursor.fetchall()[0]
+        if pid != connection.info.backend_pid:
+            raise StoreError(
+                f"{self.address} is a connection pooler, through which locks do not hold.",
+                "Give the address of the server itself.",
+            )
+        self._backend = [pid, began]
         for seat in self.seats:
             tries = (connection.execute(TAKE_SEAT, [seat]).fetchall()[0][0] for _ in range(20))
             self._lost_seat |= not any(tries)
@@ -154,6 +185,3 @@ class Link:
         if self._connection:
             self._connection.close()
         self._connection = self._open_cursor = None
-
-
-TAKE_SEAT = "SELECT pg_try_advisory_lock(%s)"

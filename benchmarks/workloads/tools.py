@@ -22,11 +22,20 @@ read line
 
 def tool_call(side, count):
     """`send`, whose message is stored before it returns."""
+    return _calls(side, count, "send", to="human", text="x" * 200)
+
+
+def notes_call(side, count):
+    """A tool that only reads the ledger."""
+    return _calls(side, count, "notes")
+
+
+def _calls(side, count, tool, **arguments):
     with subprocess.Popen([sys.executable, __file__, side], stdout=subprocess.PIPE) as server:
         connection = http.client.HTTPConnection(urlsplit(server.stdout.readline().decode()).netloc)
         headers = {"Authorization": "Bearer t", "Content-Type": "application/json"}
         headers["Accept"] = "application/json, text/event-stream"
-        call = {"name": "send", "arguments": {"to": "human", "text": "x" * 200}}
+        call = {"name": tool, "arguments": arguments}
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
         timings = []
         for _ in range(count):
@@ -34,9 +43,17 @@ def tool_call(side, count):
             connection.request("POST", "/mcp", body.encode(), headers)
             answer = connection.getresponse().read()
             timings.append((time.perf_counter() - began) * 1e3)
-            assert b"Sent." in answer, answer
+            assert not json.loads(answer)["result"]["isError"], answer
         server.kill()
     return timings[20:]
+
+
+def list_bytes(_side):
+    from crewpost.mcp import stdio, tools
+    from crewpost.runtime.toolbox import LeadToolbox, MemberToolbox
+
+    lists = map(tools.describe, (MemberToolbox, LeadToolbox, stdio.VisitorToolbox))
+    return max(len(each.model_dump_json(by_alias=True, exclude_none=True)) for each in lists)
 
 
 def member_memory(side, count):
