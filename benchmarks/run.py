@@ -68,6 +68,7 @@ ROWS = [
     Row(
         "MCP send, no sync, beside an empty tool", "tools.tool_call 400", "sdk", 1 / 1.3, "process"
     ),
+    Row("MCP `notes`, beside an empty tool", "tools.notes_call 400", "sdk", 1 / 1.3),
     Row("MCP send, with sync, beside an empty tool", "tools.tool_call 400", "sdk", 1 / 1.3),
     Row("MB for a further member, beside a server each", "tools.member_memory 50", "sdk", None),
     Row("PostgreSQL: a send, from 8 clients", "server.sends 8", "pgbench", 1 / 2),

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Mapping
 
 from crewpost.errors import BadInput, StoreError
+from crewpost.system import posix
 
 # Set inside a git hook or alias, where they would turn every call on the person's own index.
 LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -14,6 +15,9 @@ _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "rerere.enabled=false", "gc.auto=0"),
     *("maintenance.auto=false", "submodule.recurse=false", "core.fsync=committed,reference"),
     "diff.autoRefreshIndex=false",
+    # A person's own choice of these would lose, hide or publish work.
+    *("core.ignoreStat=false", "diff.relative=false", "pull.twohead=ort"),
+    *("push.followTags=false", "push.gpgSign=false", "push.recurseSubmodules=no"),
 )
 
 
@@ -36,21 +40,31 @@ class Git:
         done = self.run(*arguments)
         return None if done.returncode else done.stdout.removesuffix("\n")
 
-    def run(self, *arguments: str, given: str = "") -> "subprocess.CompletedProcess[str]":
+    def run(
+        self, *arguments: str, given: str = "", timeout: float | None = None
+    ) -> "subprocess.CompletedProcess[str]":
         settings = (word for setting in _SETTINGS for word in ("-c", setting))
         try:
             # Its own session: Ctrl-C must not stop it halfway.
-            return subprocess.run(
+            process = subprocess.Popen(
                 ["git", "-C", self.folder, *settings, *arguments],
                 env=self._environment,
-                input=given,
-                capture_output=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
             )
         except FileNotFoundError:
             raise BadInput("The program 'git' was not found.", "Install it.") from None
+        with process:
+            try:
+                output, errors = process.communicate(given, timeout)
+            except subprocess.TimeoutExpired:
+                posix.signal_group(process.pid, posix.SIGKILL)
+                output, errors = "", f"It was stopped after {timeout:g} s."
+        return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
     def explain(self, done: "subprocess.CompletedProcess[str]") -> StoreError:
         verb = done.args[3 + 2 * len(_SETTINGS)]

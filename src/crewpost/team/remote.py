@@ -5,6 +5,9 @@ import threading
 from crewpost.errors import BadInput
 from crewpost.system.git import Git
 
+_PATIENCE = 600
+"""Seconds for a transfer. One that hangs would hold up every host's merges."""
+
 
 class Remote:
     def __init__(self, git: Git, name: str) -> None:
@@ -19,9 +22,8 @@ class Remote:
         mirror = f"refs/crewpost-remote/{branch}"
         options = "--quiet", "--no-tags", "--no-write-fetch-head", "--refmap="
         with self._one_at_a_time:
-            done = self._git.run(
-                "fetch", *options, "--", self._name, f"+refs/heads/{branch}:{mirror}"
-            )
+            wanted = f"+refs/heads/{branch}:{mirror}"
+            done = self._git.run("fetch", *options, "--", self._name, wanted, timeout=_PATIENCE)
             if done.returncode and "couldn't find remote ref" in done.stderr:
                 return None
             if done.returncode:
@@ -33,10 +35,23 @@ class Remote:
         ref = f"refs/heads/{branch}"
         lease = f"--force-with-lease={ref}:{old or ''}"
         with self._one_at_a_time:
-            done = self._git.run("push", "--quiet", lease, "--", self._name, f"{new or ''}:{ref}")
+            words = "push", "--quiet", lease, "--", self._name, f"{new or ''}:{ref}"
+            if new:
+                self._send_large_files(new)
+            done = self._git.run(*words, timeout=_PATIENCE)
         if done.returncode and (now := self.fetch(branch)) == old:
             raise self._git.explain(done)
         return not done.returncode or now == new
+
+    def _send_large_files(self, commit: str) -> None:
+        """Git LFS does this in a hook, and we run none."""
+        if (
+            self._git.maybe("grep", "--quiet", "filter=lfs", commit, "--", ":/*.gitattributes")
+            == ""
+        ):
+            done = self._git.run("lfs", "push", self._name, commit, timeout=_PATIENCE)
+            if done.returncode:
+                raise self._git.explain(done)
 
     def forget(self, branch: str) -> None:
         self._git.maybe("update-ref", "-d", f"refs/crewpost-remote/{branch}")

@@ -31,7 +31,7 @@ class Repository:
     ) -> None:
         """`folder` is the team's, anywhere in the person's checkout."""
         found = Git(folder).run("rev-parse", "--show-prefix", "--verify", "--quiet", "HEAD")
-        if found.stderr:
+        if found.returncode > 1:
             raise BadInput(
                 f"A worktree needs a git repository, and {folder} is none: {found.stderr.strip()}.",
                 'Run `git init` and commit, or set workspace = "shared".',
@@ -61,7 +61,7 @@ class Repository:
         elif not head:
             self.git("update-ref", f"refs/heads/{self.branch}", self._start, "")
         yield f"Finished work goes to the branch {self.branch}, now at {self.free_head()[:10]}."
-        if self.git("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"):
+        if self.git("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"):
             yield "Your uncommitted changes are not in the members' worktrees."
 
     def _open_remote(self, remote: Remote, *, fresh: bool) -> Iterator[str]:

@@ -12,7 +12,7 @@ from crewpost.protocol import stamps
 from crewpost.system.git import Git
 from crewpost.team.orders import wait_until
 
-_CONFLICT_MARK = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+_CONFLICT_MARK = re.compile(rb"^(<{7,}|>{7,}) ", re.MULTILINE)
 _ORPHAN_SECONDS = 5
 
 
@@ -144,7 +144,9 @@ class Worktree:
         self._repository.maybe("worktree", "remove", "-ff", self.root)
 
     def _is_on_a_branch(self, commit: str, *options: str) -> bool:
-        return not self._git("rev-list", "--max-count=1", *options, commit, "--not", "--branches")
+        return not self._git(
+            "rev-list", "--max-count=1", *options, commit, "--not", "--branches", "--"
+        )
 
     def _content(self, name: str) -> bytes:
         path = Path(self.root, name)

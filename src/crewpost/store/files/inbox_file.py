@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 from crewpost.protocol import envelope, jsontext
@@ -121,15 +122,20 @@ class InboxFile:
         if tail is None or contents.snapshot is None:
             return None
         marks = (b'%s,"msgV":1,"msg_id":%s' % (_UNREAD, jsontext.encode(key)) for key in ids)
-        offsets = [contents.snapshot.data.find(mark) for mark in marks]
+        data = contents.snapshot.data
+        offsets = sorted(data.rfind(mark, 0, tail.end) for mark in marks)
         if len(set(offsets)) < len(ids) or any(
             offset < 0 or offset % PAGE + len(_READ) > PAGE for offset in offsets
         ):
             return None
         descriptor = os.open(self.path, os.O_RDWR)
         try:
-            for offset in offsets:
-                self._disk.patch(descriptor, offset, _READ, lock)
+            flipped = bytearray(data)
+            for _, in_page in groupby(offsets, lambda offset: offset // PAGE):
+                for offset in (spots := list(in_page)):
+                    flipped[offset : offset + len(_READ)] = _READ
+                span = bytes(flipped[spots[0] : spots[-1] + len(_READ)])
+                self._disk.patch(descriptor, spots[0], span, lock)
             return Tail(*disk.signature(os.fstat(descriptor)), *tail[3:])
         finally:
             os.close(descriptor)
