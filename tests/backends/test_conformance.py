@@ -9,7 +9,18 @@ from pathlib import Path
 import pytest
 
 from support import native
-from support.model import TOKENS_IN, TOKENS_OUT, Refuse, Say, done, held, shell, team_tool, write
+from support.model import (
+    TOKENS_IN,
+    TOKENS_OUT,
+    Refuse,
+    Say,
+    ScriptedModel,
+    done,
+    held,
+    shell,
+    team_tool,
+    write,
+)
 from support.project import (
     crewpost,
     crewpost_json,
@@ -36,6 +47,20 @@ def backend(request):
 
 def ada(backend, **keys):
     return member_text("ada", backend, **keys)
+
+
+def test_a_proxy_and_a_vendors_own_switch_undo_neither_tools_nor_rules(
+    project, model, backend, monkeypatch
+):
+    (project / "secret").write_text("THE-BODY")
+    project.write('[policy]\ndeny = ["run:cat *"]\n' + ada(backend) + ONCE)
+    model.script("ada", shell("cat secret"), *done("Done."))
+    with ScriptedModel() as proxy:
+        monkeypatch.setenv("CLAUDE_CODE_SIMPLE", "1")
+        for name in ("HTTP_PROXY", "http_proxy"):
+            monkeypatch.setenv(name, proxy.url)
+        project.run()
+    assert ("THE-BODY" in model.heard("ada"), proxy.everything()) == (False, "")
 
 
 def test_turns_tools_streaming_usage_and_resume(project, model, backend, home):

@@ -42,6 +42,21 @@ def test_codex_cannot_move_an_edit_or_a_look_elsewhere_by_naming_a_folder(projec
     assert ("OUTSIDE-BODY" in codex.heard("ada"), os.listdir(project / ".claude")) == (False, [])
 
 
+@pytest.mark.parametrize("vendor", ["codex", "gemini"])
+def test_a_look_from_a_subfolder_follows_no_link_out_unasked(project, home, request, vendor):
+    model = request.getfixturevalue(vendor)
+    (home / "secret").write_text("OUTSIDE-BODY")
+    (project / "sub").mkdir()
+    (project / "sub/link").symlink_to(home / "secret")
+    project.write("[policy]\ntimeout = 1\n" + member_text("ada", vendor) + tasks_text({"a": {}}))
+    look = Call("run_shell_command", {"command": "cat link", "dir_path": "sub"})
+    if vendor == "codex":
+        look = command("cat link", workdir=str(project / "sub"))
+    model.script("ada", look, *done("Done."))
+    project.run()
+    assert "OUTSIDE-BODY" not in model.heard("ada")
+
+
 def test_codex_gets_no_terminal_to_type_into_and_leaves_no_folders(project, codex):
     project.write('[policy]\nallow = ["run:*"]\n' + CODEX)
     codex.script("ada", command("test -t 0 && touch terminal", tty=True), command("sleep 600"))

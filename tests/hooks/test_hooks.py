@@ -24,6 +24,15 @@ def as_ada(ada, monkeypatch):
     return ada
 
 
+def test_no_mail_is_given_to_a_stop_that_claude_code_would_overrule(as_ada, bo):
+    blocked = []
+    for number in range(9):
+        bo.send("ada", "Go on.")
+        blocked.append("block" in hook("Stop", stop_hook_active=number > 0).stdout)
+    assert (blocked, len(as_ada.peek())) == ([True] * 8 + [False], 1)
+    assert "block" in hook("Stop", stop_hook_active=False).stdout
+
+
 def test_init_adds_its_hooks_once_and_takes_them_out_leaving_the_rest(home):
     native.claude_folder().mkdir()
     (kept := home / "dotfiles.json").write_text(json.dumps(THEIRS), encoding="utf-8-sig")

@@ -44,6 +44,12 @@ def test_p3_mail_stays_unread_until_the_client_is_known_to_have_it(team, ada, bo
     assert (json.loads(read)[0]["text"], len(unread), later) == ("Hello.", 1, [])
 
 
+def test_mail_comes_in_portions_that_no_client_cuts_short(team, ada, bo):
+    bo.send_many([("ada", letter * 4_000) for letter in "abc"])
+    portions = map(json.loads, (text.split("\n\n")[0] for text in session(*[("read", {})] * 2)))
+    assert [[m["text"][0] for m in portion] for portion in portions] == [["a", "b"], ["c"]]
+
+
 def test_a_client_submits_a_plan_and_answers_a_shutdown(team, ada):
     *_, answer, _, _ = session(
         ("submit_plan", {"plan": "Read it."}),

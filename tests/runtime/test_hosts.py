@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from crewpost import Team
-from support import history
+from support import agents, history
 from support.model import done, shell
 from support.networks import Networks
 from support.postgres import Relay, Server
@@ -146,14 +146,83 @@ def test_code_travels_through_the_remote_and_merges_one_at_a_time(project, repos
     project.write(
         'workspace = "worktree"\nremote = "origin"\n' + programs(work, "a", "b") + tasks_text(tasks)
     )
-    repository.commit()
-    repository.git("clone", "-q", "--bare", ".", home / "origin.git")
-    for name in "ab":
-        repository.git("clone", "-q", home / "origin.git", home / f"clone-{name}")
-    for run in [start(name, file=home / f"clone-{name}/team.toml") for name in "ab"]:
-        assert finish(run)["git"]["commits"] == 9
+    files = clones(repository, home, "ab")
+    for run in [start(name, file=files[name]) for name in "ab"]:
+        left = finish(run)["git"]
+        assert (left["commits"], left["unmerged"]) == (9, [])
     repository.folder = home / "origin.git"
     assert (len(repository.merged()), repository.branches()) == (9, ["crewpost/crew", "main"])
+
+
+@pytest.mark.usefixtures("postgres")
+def test_the_remote_gets_large_files_and_none_of_the_persons_tags(project, repository, home):
+    (home.parent / "bin/git-lfs").symlink_to(agents.required("git-lfs"))
+    work = programs("echo content > large.bin", "a") + tasks_text({"1": {}})
+    project.write(f'workspace = "worktree"\nremote = "origin"\n{work}')
+    repository.git("lfs", "install", "--local")
+    repository.commit(**{".gitattributes": "*.bin filter=lfs -text\n"})
+    repository.git("clone", "-q", "--bare", ".", home / "origin.git")
+    repository.git("remote", "add", "origin", (home / "origin.git").as_uri())
+    repository.git("tag", "-am", "Mine.", "private")
+    repository.git("config", "push.followTags", "true")
+    project.run()
+    stored = [file.read_text() for file in (home / "origin.git/lfs/objects").glob("*/*/*")]
+    assert (stored, repository.git("ls-remote", "--tags", "origin")) == (["content\n"], "")
+
+
+def clones(repository, home, hosts):
+    repository.commit()
+    repository.git("clone", "-q", "--bare", ".", home / "origin.git")
+    for name in hosts:
+        repository.git("clone", "-q", home / "origin.git", home / f"clone-{name}")
+    return {name: home / f"clone-{name}/team.toml" for name in hosts}
+
+
+@pytest.mark.usefixtures("postgres")
+def test_a_frozen_host_loses_its_task_and_cannot_replace_its_successors_work(
+    project, repository, start, home
+):
+    script = "touch ~/began; until test -f ~/go -o $CREWPOST_MEMBER = b; do sleep 0.1; done"
+    authors = programs(f"{script}; echo $CREWPOST_MEMBER > made", "a", "b")
+    rest = programs("true", "c") + tasks_text({"1": {"reviewer": "c"}})
+    project.write(f'workspace = "worktree"\nremote = "origin"\n{authors}{rest}')
+    files = clones(repository, home, "abc")
+    frozen = start("a", file=files["a"])
+    until((home / "began").exists)
+    frozen.send_signal(signal.SIGSTOP)
+    successor = start("b", file=files["b"])
+    until(lambda: events("task_passed"))
+    (home / "go").touch()
+    frozen.send_signal(signal.SIGCONT)
+    until(lambda: state_of("a") == "idle")
+    for run in (start("c", file=files["c"]), successor, frozen):
+        finish(run)
+    repository.folder = home / "origin.git"
+    assert repository.show("made") == "b"
+
+
+@pytest.mark.usefixtures("postgres")
+def test_a_host_that_drops_its_connection_as_it_merges_goes_on(
+    project, repository, start, home, shared_server
+):
+    check = "touch ~/checking-$CREWPOST_MEMBER; until test -f ~/go; do sleep 0.1; done"
+    tasks = tasks_text({name: {"for": name, "check": check} for name in "ab"})
+    members = programs("touch $CREWPOST_MEMBER", "a", "b")
+    project.write(f'workspace = "worktree"\nremote = "origin"\n{members}{tasks}')
+    files, relay = (
+        clones(repository, home, "ab"),
+        Relay(os.environ["CREWPOST_STORE"], shared_server.port),
+    )
+    runs = [start("a", file=files["a"], store=relay.url)]
+    until((home / "checking-a").exists)
+    runs.append(start("b", file=files["b"]))
+    until(lambda: state_of("b") == "busy")
+    relay.is_down = True
+    relay.cut()
+    until((home / "checking-b").exists)
+    relay.is_down = False
+    (home / "go").touch()
+    assert [finish(run)["git"]["commits"] for run in runs] == [2, 2]
 
 
 def a_graph_of(size):

@@ -131,6 +131,40 @@ def test_what_the_set_up_makes_is_never_committed(project, repository, team_of):
     assert repository.branches() == ["crewpost/crew", "main"]
 
 
+def test_what_a_task_made_and_git_ignores_is_kept_but_for_caches(project, repository, team_of):
+    (project / ".gitignore").write_text("dist/\n*.log\n__pycache__/\nprepared\n")
+    folders = 'for name in "dist", "logs", "__pycache__": os.mkdir(name); put(f"{name}/x.log")'
+    team_of(folders, {"a": {}}, 'setup = "touch prepared"')
+    project.run()
+    kept = Path(events("ignored_files_kept")[0]["folder"])
+    assert {str(file.relative_to(kept)) for file in kept.rglob("*.*")} == {
+        "dist/x.log",
+        "logs/x.log",
+    }
+    assert not (kept / "prepared").exists()
+    assert project.run().summary["git"]["worktrees"] == []
+
+
+@pytest.mark.parametrize(
+    "setting", ["core.ignoreStat true", "pull.twohead ours", "core.fsyncObjectFiles true"]
+)
+def test_a_persons_git_settings_lose_no_work(project, repository, team_of, setting):
+    team_of(
+        'meet("a", "b"); put("shared" if task["key"] == "a" else "HEAD")',
+        {"a": {}, "b": {}},
+        count=2,
+    )
+    repository.git("config", *setting.split())
+    project.run()
+    assert (repository.show("shared"), repository.show("HEAD")) == ("x", "x")
+
+
+def test_the_teams_check_holds_for_tasks_that_have_none(project, repository, team_of):
+    team_of('put(task["key"])', {"bad": {}, "own": {"check": "true"}, "good": {}})
+    tasks = project.run("--check", "test -f good", status=1)
+    assert [task["outcome"] for task in tasks.values()] == ["failed", "completed", "completed"]
+
+
 def test_a_change_inside_a_submodule_is_kept_and_stops_the_run(project, repository, team_of, home):
     (home / "library").mkdir()
     Repository(home / "library").commit(inner="old")

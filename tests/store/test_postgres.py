@@ -160,7 +160,7 @@ def test_hosts_that_start_at_once_make_the_schema_once():
     assert ([wait() for wait in waits], len(Team.names())) == ([0] * 6, 6)
 
 
-@pytest.mark.parametrize("fault", ["wrong", "@/x", "%zz"])
+@pytest.mark.parametrize("fault", ["wrong", "@/x", "%zz", "/x"])
 def test_no_error_holds_the_password(monkeypatch, fault):
     monkeypatch.setenv(
         "CREWPOST_STORE", os.environ["CREWPOST_STORE"].replace("s3cret", f"s3cret{fault}")

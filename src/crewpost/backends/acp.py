@@ -214,6 +214,8 @@ class AcpBackend(Backend):
         update = news.get("update") or {}
         match update.get("sessionUpdate") if method == "session/update" else method:
             case "agent_message_chunk":
+                if (update.get("_meta") or {}).get("reset"):  # Gemini begins its reply again
+                    self._words = []
                 self._words.append(str(update["content"].get("text", "")))
             case "tool_call":
                 self._flush_words()
@@ -261,7 +263,8 @@ class AcpBackend(Backend):
         self._cost_reported = self._cost or 0
         # A turn that is cut short has no count. The size of each request is the next best thing.
         taken_in, self._tokens_seen = _count(tokens.get("inputTokens")) or self._tokens_seen, 0
-        self.host.used(Usage(taken_in, _count(tokens.get("outputTokens")), cost))
+        put_out = _count(tokens.get("outputTokens")) + _count(tokens.get("thoughtTokens"))
+        self.host.used(Usage(taken_in, put_out, cost))
 
 
 def _count(stated: object) -> int:

@@ -88,6 +88,12 @@ class ClaudeBackend(Backend):
         _program(settings)
 
     @classmethod
+    def deny_gap(cls, settings: Settings) -> str | None:
+        return (
+            "--bare turns hooks off. Remove it." if "--bare" in (settings.command or ()) else None
+        )
+
+    @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
         return [*_program(launch.settings), f"--resume={launch.session}"], {}
 
@@ -95,6 +101,7 @@ class ClaudeBackend(Backend):
         assert launch.tools
         environment = {k: v for k, v in launch.environment.items() if k not in _SESSION_VARIABLES}
         environment[TOKEN_VARIABLE] = launch.tools.token
+        environment.pop("CLAUDE_CODE_SIMPLE", None)  # it turns hooks off, ours too
         # Work in the background would outlast its turn, and report to whatever task came next.
         environment.setdefault("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")
         self._crash = None

@@ -212,7 +212,7 @@ class CodexBackend(Backend):
             config["web_search"] = "disabled"  # it runs at the vendor, where no rule reaches
         opened = await rpc.call(
             "thread/resume" if launch.session else "thread/start",
-            **{"threadId": launch.session} if launch.session else {},
+            **{"threadId": launch.session, "excludeTurns": True} if launch.session else {},
             cwd=self._folder,
             model=launch.settings.model,
             approvalPolicy="on-request",

@@ -38,8 +38,8 @@ def is_absolute(action: Action) -> bool:
 
 
 def confined(command: str, folder: str) -> str:
-    """The command, made to stop if it finds itself outside the folder."""
-    test = 'case "$(pwd -P)/" in "$0"/*) ;; *) echo "Use absolute paths here." >&2; exit 1;; esac'
+    """The command, made to stop if it finds itself in another folder than was judged."""
+    test = '[ . -ef "$0" ] || { echo "Run this again without a workdir." >&2; exit 1; }'
     return f"{shlex.join(['/bin/sh', '-c', test, folder])} || exit 1\n{command}"
 
 

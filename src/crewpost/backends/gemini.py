@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -90,6 +91,9 @@ class GeminiBackend(AcpBackend):
 
     def action_of(self, call: Record) -> Action:
         action = super().action_of(call)
+        said = ((part.get("content") or {}).get("text", "") for part in call.get("content") or ())
+        if action.kind == "run" and (place := re.match(r"\[in (.*?)\]", "".join(said), re.DOTALL)):
+            return action._replace(folder=place[1])
         if action.tool in _OWN:
             return action._replace(kind="own")
         if action.tool in _SEARCHES and action.kind == "tool":

@@ -51,7 +51,7 @@ COMMANDS = {
         "init": ("upkeep", "install the hooks that bring mail to your own agent sessions"),
         "doctor": ("upkeep", "find what is wrong, and mend it"),
         "config": ("upkeep", "show each setting and where it comes from"),
-        "cleanup": ("upkeep", "move old handled mail from the inboxes to the ledger"),
+        "cleanup": ("upkeep", "trim the inboxes, and delete old history"),
     },
     "For agents": {
         "hook": ("upkeep", "what the installed hooks call"),

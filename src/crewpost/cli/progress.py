@@ -22,7 +22,9 @@ _QUIET = frozenset(
     {"task_added", "task_edited", "mail_taken", "mail_handled", "mail_collected", "usage"}
     | {"turn_started", "task_reviewed", "member_joined", "member_said", "tool_called", "run_ended"}
 )
-_IN_FULL = frozenset({"notice", "request_opened", "file_salvaged", "run_started"})
+_IN_FULL = frozenset(
+    {"notice", "request_opened", "file_salvaged", "run_started", "ignored_files_kept"}
+)
 
 
 class Progress:
@@ -99,6 +101,8 @@ class Progress:
             self._waiting.append(event["id"])
         elif kind == "request_ended" and event["id"] in self._waiting:
             self._waiting.remove(event["id"])
+        if not self._can_ask and _needs_person(event):
+            self._notify(f"{self._team.name}: {narration.tell(event)}")
         if not self._verbose and _is_routine(event):
             return []
         text = narration.tell(event)
@@ -109,9 +113,12 @@ class Progress:
                 return []
             remedy = f"crewpost approve {event['id']} --team {self._team.name}"
             lines.append(f"          {remedy}")
-            with suppress(CrewpostError):
-                escalation.tell_person(settings.get("escalation.notify").value, f"{remedy}\n{text}")
+            self._notify(f"{remedy}\n{text}")
         return lines
+
+    def _notify(self, text: str) -> None:
+        with suppress(CrewpostError):
+            escalation.tell_person(settings.get("escalation.notify").value, text)
 
     def _is_for_lead(self, opened: Record) -> bool:
         return bool(self._lead and self._lead.answers(opened["kind"], opened["actor"]))
@@ -169,6 +176,15 @@ class Progress:
             else:
                 output.write(text, self._stream)
                 self._stream.flush()
+
+
+def _needs_person(event: Record) -> bool:
+    match event:
+        case {"type": "member_stalled"} | {"type": "member_state", "state": "failed"}:
+            return True
+        case {"type": "run_ended", "ok": False}:
+            return True
+    return False
 
 
 def _is_routine(event: Record) -> bool:

@@ -26,6 +26,12 @@ _CAPS = {"cost": float, "tokens": int, "turns": int, "time": float, "members": i
 
 def run(options: Options) -> int:
     file = _describe_team(options).hosting_only(options.only)
+    if options.dry_run:
+        members, tasks = [m.name for m in file.hosted], [task.key for task in file.tasks]
+        sizes = f"{output.counted(len(members), 'member')} and {output.counted(len(tasks), 'task')}"
+        would = {"team": file.name, "members": members, "tasks": tasks}
+        output.result(options.json, would, f"{file.name} is ready to run, with {sizes}.")
+        return 0
     if options.detach:
         arguments = [word for word in options.words if word not in ("--detach", "--json")]
         pid, log = standing.detach(file.name, arguments)
@@ -46,7 +52,8 @@ def supervise(opened: Run, stream: TextIO, *, verbose: bool = False, stay: bool 
 def _describe_team(options: Options) -> teamfile.TeamFile:
     caps = {cap: value for cap in _CAPS if (value := getattr(options, f"max_{cap}")) is not None}
     overrides: Record = {"policy": {"allow": options.allow, "deny": options.deny}, "limits": caps}
-    overrides |= {key: value for key in ("workspace", "setup") if (value := getattr(options, key))}
+    keys = "workspace", "setup", "check"
+    overrides |= {key: value for key in keys if (value := getattr(options, key))}
     if options.file is None and options.goal is None:
         if options.fresh or not (options.stay or options.detach or options.team):
             options.usage_error("give a team file, or --goal TEXT")
@@ -96,6 +103,8 @@ COMMANDS = {
         argument("--lead", metavar="BACKEND", help="default: the first agent CLI installed"),
         argument("--workspace", choices=["shared", "worktree"]),
         argument("--setup", metavar="COMMAND", help="prepares each worktree"),
+        argument("--check", metavar="COMMAND", help="must pass for every task that has no check"),
+        switch("--dry-run", "check the team file, and start nothing"),
         argument(
             "--only",
             action="append",

@@ -7,7 +7,7 @@ from crewpost.cli.command import FAILED, Command, Options, argument, switch, tea
 from crewpost.errors import CrewpostError
 from crewpost.hooks import quick
 from crewpost.protocol.jsontext import Record
-from crewpost.team import settings, upkeep
+from crewpost.team import retention, settings
 from crewpost.team.team import Team
 
 _VENDORS = ("claude", "codex", "gemini")
@@ -95,12 +95,20 @@ def config(options: Options) -> None:
 
 def cleanup(options: Options) -> None:
     teams = map(Team.open, Team.names()) if options.all_teams else [team_of(options)]
-    moved = {team.name: upkeep.apply_retention(team, dry_run=options.dry_run) for team in teams}
+    age = None if options.older_than is None else settings.seconds(options.older_than)
+    moved = {team.name: retention.trim_inboxes(team, dry_run=options.dry_run) for team in teams}
     total = sum(count for inboxes in moved.values() for count in inboxes.values())
     verb = "Would move" if options.dry_run else "Moved"
-    output.result(
-        options.json, moved, f"{verb} {output.counted(total, 'handled message')} to the ledger."
-    )
+    text = f"{verb} {output.counted(total, 'handled message')} to the ledger."
+    gone = retention.Forgotten()
+    if age is not None:
+        only = None if options.all_teams else team_of(options)
+        gone = retention.forget(only, age, dry_run=options.dry_run)
+        what = (
+            f"{output.counted(gone.events, 'event')} and {output.counted(gone.log_bytes, 'byte')}"
+        )
+        text += f"\n{'Would delete' if options.dry_run else 'Deleted'} {what} of logs."
+    output.result(options.json, {"moved": moved, **gone._asdict()}, text)
 
 
 COMMANDS = {
@@ -120,8 +128,9 @@ COMMANDS = {
     "config": Command(config, example="config"),
     "cleanup": Command(
         cleanup,
-        switch("--all-teams", "in every team"),
+        argument("--older-than", metavar="TIME", help="also delete history and logs this old"),
+        switch("--all-teams", "in every team, deleted ones too"),
         switch("--dry-run", "change nothing"),
-        example="cleanup --dry-run",
+        example="cleanup --older-than 90d --dry-run",
     ),
 }

@@ -22,6 +22,8 @@ from crewpost.system.processes import Seen
 # Claude Code replaces a hook's text of over 10,000 characters with a preview.
 _ROOM = 9_000
 _LONGEST = 5_000
+_MOST_BLOCKS = 8
+"""Claude Code overrules a hook that keeps its turn going more often."""
 _LOOK_SECONDS = 0.2
 _REWAKE = 2
 """The status with which a waiting hook gives Claude Code its standard error."""
@@ -37,12 +39,14 @@ def handle(vendor: str, event: str, given: bytes, bookmark: str) -> int:
         wakeable = "CLAUDE_CODE_SESSION_ID" in os.environ and not bindings.is_headless(agent)
         return _wait(vendor, session_id, agent, bookmark) if wakeable else 0
     if event == "SessionEnd":
-        for path in (bookmark, f"{bookmark}.seat"):
+        for path in (bookmark, f"{bookmark}.seat", f"{bookmark}.stops"):
             with suppress(FileNotFoundError):
                 os.unlink(path)
         with _news(session_id, agent, ended=True):
             return 0
     ends_turn = event == vendors.all_vendors()[vendor].turn_end
+    if ends_turn and _is_past_last_block(bookmark, again=bool(facts.get("stop_hook_active"))):
+        return 0
     with _news(session_id, agent) as (binding, seen), suppress(Conflict):
         if binding:
             show = partial(_answer, event, ends_turn)
@@ -58,6 +62,14 @@ def handle(vendor: str, event: str, given: bytes, bookmark: str) -> int:
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
         os._exit(_wait(vendor, session_id, agent, bookmark))
     return 0
+
+
+def _is_past_last_block(bookmark: str, *, again: bool) -> bool:
+    """Counts the ends of one turn, a byte for each. What is left is the waiting hook's to bring."""
+    os.makedirs(os.path.dirname(bookmark), 0o700, exist_ok=True)
+    with open(f"{bookmark}.stops", "ab" if again else "wb") as tally:
+        tally.write(b".")
+        return tally.tell() > _MOST_BLOCKS
 
 
 def _answer(event: str, ends_turn: bool, text: str) -> None:
@@ -130,7 +142,7 @@ def _deliver(
     with ExitStack() as stack:
         mail: list[Message] = []
         if unread:
-            ids = _what_fits(unread, _ROOM - sum(map(len, parts)))
+            ids = envelope.portion(unread, _ROOM - sum(map(len, parts)), _LONGEST)
             taking = team.mail.receive(name, wanted=lambda m: m.id in ids, for_session=True)
             mail = stack.enter_context(taking)
         if mail:
@@ -140,17 +152,6 @@ def _deliver(
         if parts:
             show("\n\n".join(parts))
     return bool(parts)
-
-
-def _what_fits(unread: list[Message], room: int) -> set[str]:
-    ids: set[str] = set()
-    shown = {message.id for message in envelope.folded(unread)}
-    for message in unread:
-        room -= (min(len(message.text), _LONGEST) + 300) * (message.id in shown)
-        if ids and room < 0:
-            break
-        ids.add(message.id)
-    return ids
 
 
 def _shortened(message: Message) -> Message:

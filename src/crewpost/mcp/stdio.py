@@ -20,6 +20,8 @@ from crewpost.team.toolbox import Toolbox
 
 _LONGEST_WAIT = 50
 """Clients drop a call after 60 s."""
+_ROOM = 9_000
+"""Codex cuts the middle out of a longer result, and whole messages with it."""
 
 
 class VisitorToolbox(Toolbox):
@@ -32,13 +34,16 @@ class VisitorToolbox(Toolbox):
         super().__init__(member)
         self._shown: Delivery | None = None
         self._task: Task | None = None
+        self._has_more = False
 
     async def read(self, wait: float = 0) -> list[Record]:
         """Take your unread mail, waiting up to `wait` seconds (50 at most) for some."""
         mail, name = self._team.mail, self._member.name
-        await asyncio.to_thread(mail.peek, name, min(wait, _LONGEST_WAIT))
+        unread = await asyncio.to_thread(mail.peek, name, min(wait, _LONGEST_WAIT))
+        ids = envelope.portion(unread, _ROOM)
         with mail.consume(name):
-            self._shown = mail.take(name)
+            self._shown = mail.take(name, lambda message: message.id in ids)
+        self._has_more = len(self._shown.messages) < len(unread)
         return [message.to_json() for message in envelope.folded(self._shown.messages)]
 
     def claim_task(self, id: str = "") -> Record | str:
@@ -86,6 +91,10 @@ class VisitorToolbox(Toolbox):
             with suppress(Conflict), self._team.mail.consume(self._member.name):
                 self._team.mail.acknowledge(self._member.name, shown)
             self._shown = None
+
+    def postscript(self) -> list[str]:
+        more, self._has_more = self._has_more, False
+        return ["More mail waits. Call read again."] * more
 
     def _held(self) -> Task | None:
         tasks = self._team.tasks.all()

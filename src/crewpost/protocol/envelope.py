@@ -17,6 +17,7 @@ _AUTOMATIC = "crewpostAutomatic"
 _PREFIX = "crewpostPrefix"
 
 PENDING_ACTION = "PENDING ACTION"
+_HEAD_LENGTH = 300
 
 
 class Message(NamedTuple):
@@ -150,6 +151,18 @@ def folded(messages: list[Message]) -> list[Message]:
     bare = [is_bare_notice(message) for message in messages]
     last = {messages[index].sender: index for index, is_bare in enumerate(bare) if is_bare}
     return [m for index, m in enumerate(messages) if not bare[index] or last[m.sender] == index]
+
+
+def portion(unread: list[Message], room: int, longest: int = limits.MESSAGE_BYTES) -> set[str]:
+    """The ids of the first messages that fit into so many characters, and at least one."""
+    ids: set[str] = set()
+    shown = {message.id for message in folded(unread)}
+    for message in unread:
+        room -= (min(len(message.text), longest) + _HEAD_LENGTH) * (message.id in shown)
+        if ids and room < 0:
+            break
+        ids.add(message.id)
+    return ids
 
 
 def is_entry(record: Record) -> bool:

@@ -34,6 +34,7 @@ class Agent:
             "CREWPOST_MEMBER": desk.name,
             "CREWPOST_PROJECT": self._settings.folder,
             "PWD": desk.folder,
+            **(_past_proxy() if self.backend.is_model else {}),
         }
 
     async def start(self) -> None:
@@ -110,3 +111,10 @@ class Agent:
         return Launch(
             self._settings, desk.folder, self._environment, role, tools, session, private, spec.deny
         )
+
+
+def _past_proxy() -> dict[str, str]:
+    """The CLIs would send even their calls to the team tools, token and all, to a proxy."""
+    stated = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    hosts = stated if stated == "*" else ",".join(filter(None, [stated, "127.0.0.1"]))
+    return {"no_proxy": hosts, "NO_PROXY": hosts}

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -41,7 +43,14 @@ class Question(NamedTuple):
 
 def diff_of(revision: str) -> str:
     options = "--no-ext-diff", "--no-textconv", "--no-color", "--end-of-options"
-    done = Git(os.getcwd()).run("--no-optional-locks", "diff", *options, revision, "--")
+    git, with_new_files = Git(os.getcwd()), ".." not in revision
+    with tempfile.TemporaryDirectory() as scratch:
+        index = git.maybe("rev-parse", "--git-path", "index")
+        if with_new_files and index and os.path.exists(index):
+            # In a copy of the person's index, since git compares only the files that it lists.
+            git = Git(os.getcwd(), {"GIT_INDEX_FILE": shutil.copy2(index, scratch)})
+            git.run("add", "--intent-to-add", "--", ":/")
+        done = git.run("--no-optional-locks", "diff", *options, revision, "--")
     if done.returncode or not done.stdout:
         cause = done.stderr.strip().partition("\n")[0] or "it is empty"
         raise BadInput(f"There is no diff against {revision}: {cause}.", "Name another revision.")

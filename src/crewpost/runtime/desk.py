@@ -55,6 +55,7 @@ class Desk:
         self._notes: list[str] = []
         self._alive: list[Process] = []
         self._heard = 0.0
+        self._is_stalled = False
         before = self.team.presence.activity(spec.name)
         self.activity = Activity(
             presence.STARTING,
@@ -99,6 +100,13 @@ class Desk:
     def beat(self) -> None:
         if self.activity.patience and self._heard > self.activity.heard:
             self._save()
+        watched = self.activity.patience and self.activity.state == presence.BUSY
+        stall = (
+            self.team.presence.stall(self.activity) if watched and not self.gate.is_asking else None
+        )
+        if stall and not self._is_stalled:
+            self.report("member_stalled", reason=stall)
+        self._is_stalled = bool(stall)
 
     def note(self, text: str) -> None:
         self._notes.append(text)

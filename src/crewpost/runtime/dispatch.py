@@ -78,7 +78,8 @@ class Dispatcher:
         except (Conflict, NotFound):
             self.board_is_stale = True
             return False
-        worker.give(Job(claimed, worker.inbox.take()))
+        checked = claimed._replace(check=claimed.check or worker.spec.check)
+        worker.give(Job(checked, worker.inbox.take()))
         self.tasks_started += 1
         for other in self._crew:
             other.conversation.turns_left = MOST_IDLE_TURNS

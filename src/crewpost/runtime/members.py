@@ -22,6 +22,8 @@ class HouseRules(NamedTuple):
     remote: str | None
     workspace: str
     setup: str | None
+    check: str | None
+    """For the tasks that have none of their own."""
 
 
 class MemberSpec(NamedTuple):
@@ -41,6 +43,7 @@ class MemberSpec(NamedTuple):
     backend_name: str
     worktree: bool
     setup: str | None
+    check: str | None
     read_only: bool = False
     turn_tokens: int | None = None
     """A turn that passes this is ended."""
@@ -59,6 +62,7 @@ class MemberSpec(NamedTuple):
             plan=False,
             worktree=False,
             fallback=None,
+            check=None,
         )
 
     @property
@@ -108,11 +112,12 @@ def read_group(group: str, raw: object, house: HouseRules) -> list[MemberSpec]:
         table.backend.strip().lower(),
         (table.workspace or house.workspace) == "worktree",
         table.setup or house.setup,
+        None if group == names.LEAD else house.check,
     )
     if table.setup and not spec.worktree:
         raise BadInput("A set-up command prepares a worktree.", 'Add workspace = "worktree".')
-    if "\0" in (spec.setup or ""):
-        raise BadInput("The set-up command holds a NUL character.", "Remove it.")
+    if "\0" in f"{spec.setup}{spec.check}":
+        raise BadInput("The set-up command or the check holds a NUL character.", "Remove it.")
     if backend.is_model:
         _check_enforceable(spec, house.caps)
     else:

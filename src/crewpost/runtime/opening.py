@@ -79,6 +79,17 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
             _take_over(run, retry)
         if repository and (apart := [m.name for m in file.members if not m.worktree]):
             notices.append(f"These work in your folder, without the merged work: {_listed(apart)}.")
+        writers = [
+            m
+            for m in file.hosted
+            if m.backend.is_model and not (m.worktree or m.read_only or m.leads)
+        ]
+        if len(writers) > 1 and not all(task.paths for task in file.tasks):
+            notices.append(
+                f"{_listed([m.name for m in writers])} share one folder, where one can undo "
+                "another's edit. "
+                'Give tasks `paths`, or set workspace = "worktree".'
+            )
         for notice in notices:
             tell(team, notice)
         yield run
@@ -158,6 +169,7 @@ def _take_over(run: Run, retry: bool) -> None:
         "goal": file.goal,
         "workspace": file.house.workspace,
         "setup": file.house.setup,
+        "check": file.house.check,
         "worktrees": bool(run.repository or (last or {}).get("worktrees")),
         "policy": msgspec.to_builtins(file.house.policy),
         "limits": msgspec.to_builtins(file.house.caps),

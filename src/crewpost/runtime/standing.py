@@ -26,7 +26,7 @@ def hosting(team: Team, overrides: Record) -> TeamFile:
     theirs = theirs if theirs and os.path.isdir(theirs) else None
     folder = os.path.realpath(team.hosts.last_run().get("folder") or theirs or os.getcwd())
     raw = {"name": "hosting", "policy": last.get("policy", {}), "limits": last.get("limits", {})}
-    raw |= {key: last.get(key) for key in ("workspace", "setup", "remote")}
+    raw |= {key: last.get(key) for key in ("workspace", "setup", "check", "remote")}
     return teamfile.read(teamfile.overlay(raw, overrides), folder)._replace(name=team.name)
 
 

@@ -81,6 +81,7 @@ class FileTable(_Table):
     description: str = ""
     goal: Text | None = None
     remote: Text | None = None
+    check: Text | None = None
     workspace: Workspace | None = None
     setup: Text | None = None
     policy: dict[str, Any] = {}

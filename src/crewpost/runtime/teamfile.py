@@ -72,7 +72,8 @@ def read(raw: Record, folder: str) -> TeamFile:
     with place("[limits]"):
         caps = convert((_LED_CAPS if led else {}) | table.limits, TeamCaps)
     usual = "worktree" if table.goal and repository.is_usable(folder) else "shared"
-    house = HouseRules(folder, policy, caps, table.remote, table.workspace or usual, table.setup)
+    workspace = table.workspace or usual
+    house = HouseRules(folder, policy, caps, table.remote, workspace, table.setup, table.check)
     members: dict[str, MemberSpec] = {}
     for group, member_table in table.members.items():
         with place(f"[members.{group}]"):

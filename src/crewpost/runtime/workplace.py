@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from crewpost.backends import prompts
 from crewpost.backends.base import CannotStart, Review, TurnFailed
-from crewpost.errors import Conflict, NotFound, StoreError
+from crewpost.errors import Conflict, CrewpostError, NotFound
 from crewpost.protocol import work as stages
 from crewpost.protocol.task import Task
 from crewpost.protocol.work import Work
@@ -83,15 +83,20 @@ class OwnWorktree(SharedFolder):
         self._queue = queue
         self._tree = repository.worktree(desk.name)
         self._in_use = threading.Lock()
-        self._is_open = self._is_lent = False
+        self._is_open = self._is_lent = self._is_closed = False
+        self._set_up_made: set[str] = set()
         self._checking: tuple[Task, Work] | None = None
 
     async def open(self) -> None:
+        def create() -> None:
+            if not self._is_closed:
+                self._tree.create(self._repository.free_head())
+                os.makedirs(self._desk.folder, exist_ok=True)
+                self._is_open = True
+
         if not self._is_open:
             async with self._queue:  # git trips over a worktree that another call has half made
-                await self._git(lambda: self._tree.create(self._repository.free_head()))
-            os.makedirs(self._desk.folder, exist_ok=True)
-            self._is_open = True
+                await self._git(create)
 
     async def carry_out(self, task: Task, mail: Delivery) -> str | None:
         work = task.work or Work(self._repository.new_name(f"task-{task.id}"))
@@ -141,6 +146,8 @@ class OwnWorktree(SharedFolder):
             self._put_away()
 
     def close(self) -> None:
+        with self._in_use:
+            self._is_closed = True
         if self._is_open:
             self.put_away()
             self._tree.remove()
@@ -174,7 +181,10 @@ class OwnWorktree(SharedFolder):
             author=self._desk.name,
             backend=self._desk.spec.backend_name,
         )
-        await self._git(lambda: self._repository.share(finished.branch))
+        await self._git(lambda: self._repository.share(finished.branch, self._confirm))
+        folder = f"{self._team.store.log_folder}/ignored/task-{task.id}.{task.fence}"
+        if kept := await self._git(lambda: self._tree.rescue_ignored(self._set_up_made, folder)):
+            self._desk.report("ignored_files_kept", folder=folder, files=", ".join(kept[:20]))
         self._team.claims.note_work(task, finished)
         return finished
 
@@ -228,7 +238,8 @@ class OwnWorktree(SharedFolder):
         async with AsyncExitStack() as held:
             with self._desk.limit.paused():
                 await held.enter_async_context(self._queue)
-                while not (seat := self._team.store.seats.take(MERGE_SEAT)):
+                # Not vital: the branch moves only from the commit that the check began with.
+                while not (seat := self._team.store.seats.take(MERGE_SEAT, vital=False)):
                     await asyncio.sleep(_LOOK_SECONDS)
                 held.enter_context(seat)
             yield
@@ -302,9 +313,13 @@ class OwnWorktree(SharedFolder):
         if self._is_lent:
             branch, _ = self._tree.save("Save unfinished work")
             self._is_lent = False
-            with suppress(StoreError):  # it is safe here, and the next attempt can do without it
+            with suppress(CrewpostError):  # it is safe here, and the next attempt can do without it
                 if branch:
-                    self._repository.share(branch)
+                    self._repository.share(branch, self._confirm)
+
+    def _confirm(self) -> None:
+        if task := self._desk.task:
+            self._team.claims.confirm(self._desk.name, task)
 
     def _save(self, message: str) -> str:
         commit = self._tree.save(message)[1]
@@ -322,6 +337,7 @@ class OwnWorktree(SharedFolder):
                     f"The set-up changes files that would be committed as the task's work: "
                     f"{', '.join(changed[:5])}. Have git ignore them, in a commit."
                 )
+            self._set_up_made = await self._git(self._tree.ignored)
 
     async def _git(self, steps: Callable[[], T]) -> T:
         def alone() -> T:

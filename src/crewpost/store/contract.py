@@ -166,8 +166,11 @@ class Store(Protocol):
 class Seats(Protocol):
     """Roles that one live holder has at a time. A seat is freed when its holder dies."""
 
-    def take(self, seat: str) -> AbstractContextManager[object] | None:
-        """None if it is taken. Leave the returned context to free it."""
+    def take(self, seat: str, *, vital: bool = True) -> AbstractContextManager[object] | None:
+        """None if it is taken. Leave the returned context to free it.
+
+        A holder that is cut off, and loses a `vital` seat to another, can use the store no more.
+        """
 
     def is_taken(self, seat: str) -> bool: ...
 
@@ -192,6 +195,12 @@ class Site(Protocol):
     def create(self, roster: Roster, event: Event) -> Store:
         """Raises Conflict if the name, or another spelling of it, is in use."""
 
+    def adopt(self, roster: Roster, fill: Callable[[Ledger, Roster], None]) -> None:
+        """Make the ledger that `restore` will find for this name: whole, or not at all.
+
+        `fill` gets it empty, with the roster as this site would keep it.
+        """
+
     def open(self, name: str) -> Store | None: ...
 
     def open_task_list(self, name: str) -> Store | None:
@@ -211,6 +220,9 @@ class Site(Protocol):
 
     def past_ledger(self, name: str) -> Ledger | None:
         """The ledger of the last team that had this name."""
+
+    def every_ledger(self, name: str | None) -> Iterable[tuple[Ledger, str]]:
+        """Of every team that has or had this name, or any name. Each with its log folder."""
 
     def seats(self, name: str) -> Seats:
         """They belong to the name, so one can be held while its team is replaced."""

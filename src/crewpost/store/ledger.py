@@ -56,6 +56,9 @@ class Database(Protocol):
     def reachable_since(self) -> float:
         """The end of the last outage that is known."""
 
+    def reclaim(self) -> None:
+        """Give the room of deleted rows back."""
+
     def resume_numbering(self) -> None:
         """After events were stored under numbers of their own."""
 
@@ -80,6 +83,7 @@ class Ledger:
         self.transaction = database.transaction
         self.attempt = database.attempt
         self.reachable_since = database.reachable_since
+        self.reclaim = database.reclaim
         self.now = database.now
         self.close = database.close
 
@@ -162,6 +166,14 @@ class Ledger:
                 if event.type != "mail_taken":
                     return
 
+    def forget_events(self, numbers: Iterable[int]) -> None:
+        with self.transaction(durable=False):
+            self._db.execute_many(
+                "DELETE FROM events WHERE seq = ? AND NOT EXISTS"
+                " (SELECT 1 FROM queue WHERE recipient = events.target AND queue.seq = events.seq)",
+                [(number,) for number in numbers],
+            )
+
     def events_about(self, ref: str) -> list[Event]:
         rows = self._db.execute(
             f"{_EVENT} WHERE ref = ? AND target IS NULL"
@@ -225,6 +237,9 @@ class Ledger:
 
     def mark_placed(self, recipient: str, rows: Iterable[int]) -> None:
         self._each_span("UPDATE queue SET placed = 1", recipient, rows)
+
+    def mark_owed(self, recipient: str, rows: Iterable[int]) -> None:
+        self._each_span("UPDATE queue SET placed = 0", recipient, rows)
 
     def mark_taken(self, recipient: str, rows: Iterable[int]) -> None:
         self._each_span("UPDATE queue SET taken = 1", recipient, rows)
@@ -296,6 +311,12 @@ class Ledger:
         """False if it has ended already: the first ending stands."""
         sql = "UPDATE requests SET ending = ? WHERE id = ? AND ending IS NULL RETURNING id"
         return bool(self._db.execute(sql, (encode_text(ending), request_id)))
+
+    def forget_ended_requests(self, before: float) -> None:
+        """What was asked. The id stays, or mail that still holds it would open it again."""
+        sql = "UPDATE requests SET payload = ? WHERE ending IS NOT NULL AND opened < ?"
+        with self.transaction(durable=False):
+            self._db.execute(sql, ('{"type":"permission_request"}', before))
 
     def request(self, request_id: str) -> RequestRow | None:
         rows = self._db.execute(f"{_REQUEST} WHERE id = ?", (request_id,))

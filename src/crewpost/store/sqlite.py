@@ -61,6 +61,10 @@ class SqliteDatabase:
     def reachable_since(self) -> float:
         return 0
 
+    def reclaim(self) -> None:
+        self.execute("VACUUM")
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def resume_numbering(self) -> None:
         pass
 

@@ -25,7 +25,8 @@ class Git:
     def __init__(self, folder: str, variables: Mapping[str, str] | None = None) -> None:
         self.folder = folder
         self.variables = dict(variables or {})
-        inherited = {name: value for name, value in os.environ.items() if name not in LOCATORS}
+        unwanted = (*LOCATORS, "CREWPOST_STORE", "PGPASSWORD")
+        inherited = {name: value for name, value in os.environ.items() if name not in unwanted}
         self._environment = inherited | {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0"} | self.variables
 
     def __call__(self, *arguments: str, given: str = "") -> str:

@@ -61,6 +61,8 @@ class Claims:
 
         def change(current: Task) -> Change:
             self._refuse_claim(current, instead_of or member)
+            if not supervised:
+                self._refuse_unchecked(current, member)
             claimed = current._replace(
                 status=IN_PROGRESS,
                 owner=member,
@@ -224,6 +226,8 @@ class Claims:
     def _abandonment(self, task: Task) -> str | None:
         if task.leased and task.expires is not None and task.expires <= self._store.ledger.now():
             return f"the lease of {task.owner} ran out"
+        if task.leased and task.supervised and self._presence.has_lost_its_host(str(task.owner)):
+            return f"the host of {task.owner} has fallen silent"
         if task.owner is None or not self._presence.is_gone(task.owner, self._store.roster.read()):
             return None
         # Someone who claims by hand under a stopped member's name is not that dead process.
@@ -248,6 +252,13 @@ class Claims:
                 "Wait for that one.",
             )
 
+    def _refuse_unchecked(self, task: Task, member: str) -> None:
+        if task.check and not self._store.roster.read().leads(member):
+            raise Conflict(
+                f"Task {task.id} has a check, which only a run carries out.",
+                "Leave it to a member of the run, or to the person.",
+            )
+
     def _refuse_blocked(self, task: Task) -> None:
         if blockers := graph.open_blockers(task, self._store.tasks.get):
             raise Conflict(
@@ -260,6 +271,7 @@ class Claims:
             leads = self._store.roster.read().leads(member) and task.holder != member
             if task.owner == member or (task.owner is None and leads):
                 self._refuse_blocked(task)
+                self._refuse_unchecked(task, member)
                 return
         _require_holder(task, member, fence)
 

@@ -3,6 +3,7 @@
 One background process for each team keeps the deadlines, and ends with the last of them.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from contextlib import suppress
 from crewpost.errors import CrewpostError
 from crewpost.protocol import names, stamps
 from crewpost.protocol.jsontext import Record
+from crewpost.store import site_from_environment
 from crewpost.team import reading, receipts, settings
 from crewpost.team.board import excerpt
 from crewpost.team.mail import Draft
@@ -96,6 +98,7 @@ def _detach(command: list[str], given: str) -> None:
     subprocess.run(
         ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", *command],
         input=given.encode(errors="replace"),
+        env=os.environ | site_from_environment().environment(),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,

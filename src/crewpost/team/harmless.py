@@ -23,12 +23,14 @@ _GIT_VERBS = ("diff", "log", "ls-files", "show", "status")
 _MOST_MATCHES = 10_000
 
 
-def only_looks(command: str, workspace: str) -> bool:
-    script = shell.split(command)
+def only_looks(command: str, workspace: str, folder: str = "") -> bool:
+    script, start = shell.split(command), os.path.join(workspace, folder)
     return (
         bool(script.commands)
         and not script.opaque
-        and all(_looks(words, workspace) for words in script.commands)
+        and "\0" not in start
+        and inside(start, workspace)
+        and all(_looks(words, start, workspace) for words in script.commands)
     )
 
 
@@ -38,7 +40,7 @@ def inside(path: str, folder: str) -> bool:
     return os.path.commonpath([real, folder]) == folder
 
 
-def _looks(words: shell.Words, workspace: str) -> bool:
+def _looks(words: shell.Words, start: str, workspace: str) -> bool:
     program, *arguments = words
     unsafe = _PROGRAMS.get(program)
     if program == "sed" and len(arguments) > 1 and arguments[0] == "-n":
@@ -52,9 +54,10 @@ def _looks(words: shell.Words, workspace: str) -> bool:
             return False
         if re.search(r"(^|/)\.[*?\[]", argument):  # some shells let `.*` match `..`
             return False
-        matches = list(islice(glob.iglob(argument, root_dir=workspace), _MOST_MATCHES))
+        matches = list(islice(glob.iglob(argument, root_dir=start), _MOST_MATCHES))
         for word in argument, *matches:
-            if re.fullmatch(unsafe, word, re.DOTALL) or not inside(word, workspace):
+            path = os.path.join(start, os.path.expanduser(word))
+            if re.fullmatch(unsafe, word, re.DOTALL) or not inside(path, workspace):
                 return False
         if len(matches) == _MOST_MATCHES:
             return False

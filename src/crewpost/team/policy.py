@@ -44,6 +44,8 @@ class Action(NamedTuple):
     call_id: str = ""
     others: tuple[str, ...] = ()
     """Further paths or hosts of the same call."""
+    folder: str = ""
+    """Where a command runs, if not at the top of the workspace."""
 
     @property
     def parts(self) -> list["Action"]:
@@ -151,7 +153,7 @@ class Policy:
         if any(rule.kind.endswith("read") for rule in self._deny):
             return False
         if action.kind == "run":
-            return harmless.only_looks(action.target, self._workspace)
+            return harmless.only_looks(action.target, self._workspace, action.folder)
         return action.kind == "read" and all(
             "\0" not in part.target and harmless.inside(part.target, self._workspace)
             for part in action.parts

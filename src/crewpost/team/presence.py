@@ -122,6 +122,11 @@ class Presence:
         self.sessions.discover(roster, [name])  # it may have been started again
         return self.state(name, roster) in _GONE
 
+    def has_lost_its_host(self, name: str) -> bool:
+        """Another host's lease has ended. A run that is frozen there may hold its seats still."""
+        activity = self.activity(name) if self.hosts.here else None
+        return bool(activity and activity.host != self.hosts.here and not self._is_kept(activity))
+
     def running(self, roster: Roster) -> list[str]:
         """The members that are known to have a live process."""
         ours = {name for name, activity in self.activities().items() if self._runs(activity)}

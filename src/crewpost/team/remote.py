@@ -1,10 +1,14 @@
 """A team's branches on a git remote, through which hosts share their work."""
 
 import threading
+import time
+from subprocess import CompletedProcess
 
 from crewpost.errors import BadInput
 from crewpost.system.git import Git
 
+_ABSENT = "couldn't find remote ref"
+_PAUSES = (1, 4, 10, 15, 0)
 _PATIENCE = 600
 """Seconds for a transfer. One that hangs would hold up every host's merges."""
 
@@ -23,8 +27,8 @@ class Remote:
         options = "--quiet", "--no-tags", "--no-write-fetch-head", "--refmap="
         with self._one_at_a_time:
             wanted = f"+refs/heads/{branch}:{mirror}"
-            done = self._git.run("fetch", *options, "--", self._name, wanted, timeout=_PATIENCE)
-            if done.returncode and "couldn't find remote ref" in done.stderr:
+            done = self._transfer("fetch", *options, "--", self._name, wanted)
+            if done.returncode and _ABSENT in done.stderr:
                 return None
             if done.returncode:
                 raise self._git.explain(done)
@@ -38,10 +42,19 @@ class Remote:
             words = "push", "--quiet", lease, "--", self._name, f"{new or ''}:{ref}"
             if new:
                 self._send_large_files(new)
-            done = self._git.run(*words, timeout=_PATIENCE)
+            done = self._transfer(*words)
         if done.returncode and (now := self.fetch(branch)) == old:
             raise self._git.explain(done)
         return not done.returncode or now == new
+
+    def _transfer(self, *words: str) -> "CompletedProcess[str]":
+        """Tried again for half a minute, unless the remote has answered."""
+        for pause in _PAUSES:
+            done = self._git.run(*words, timeout=_PATIENCE)
+            if not done.returncode or _ABSENT in done.stderr or "rejected]" in done.stderr:
+                break
+            time.sleep(pause)
+        return done
 
     def _send_large_files(self, commit: str) -> None:
         """Git LFS does this in a hook, and we run none."""
@@ -49,7 +62,7 @@ class Remote:
             self._git.maybe("grep", "--quiet", "filter=lfs", commit, "--", ":/*.gitattributes")
             == ""
         ):
-            done = self._git.run("lfs", "push", self._name, commit, timeout=_PATIENCE)
+            done = self._transfer("lfs", "push", self._name, commit)
             if done.returncode:
                 raise self._git.explain(done)
 

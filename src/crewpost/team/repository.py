@@ -3,11 +3,12 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from crewpost.errors import BadInput, Conflict, StoreError
 from crewpost.protocol.jsontext import Record
+from crewpost.protocol.work import Work
 from crewpost.system.git import Git
 from crewpost.team.remote import Remote
 from crewpost.team.worktree import Worktree
@@ -102,10 +103,21 @@ class Repository:
                 self.git("update-ref", f"refs/heads/{self.branch}", commit := theirs)
         return commit
 
-    def share(self, branch: str) -> None:
-        """Let other hosts have a task's work."""
-        if self._remote and (tip := self.tip(branch)):
-            self._remote.move(branch, self._remote.fetch(branch), tip)
+    def share(self, branch: str, confirm: Callable[[], None]) -> None:
+        """Let other hosts have a task's work. `confirm` raises if the task is no longer ours."""
+        while self._remote and (tip := self.tip(branch)):
+            # In this order, what a later owner has pushed is never replaced.
+            theirs = self._remote.fetch(branch)
+            confirm()
+            if self._remote.move(branch, theirs, tip):
+                return
+
+    def drop_copies(self, merged: Iterable[Work]) -> None:
+        """This host's branches for work that another host has merged."""
+        ours = self._task_branches() if self._remote else []
+        for work in (work for work in merged if work.branch in ours):
+            if work.commit and self.contains(work.commit, work.branch):
+                self.drop(work.branch)
 
     def retrieve(self, branch: str) -> None:
         """Bring a task's work from the host that had it last."""
@@ -149,12 +161,11 @@ class Repository:
         """What there is to take, and what never merged."""
         with suppress(StoreError, Conflict):
             self.free_head()  # with what other hosts have merged
-        listed = ("for-each-ref", "--format=%(refname:lstrip=2)", f"refs/heads/{self.branch}.*")
         ahead = self.git.maybe("rev-list", "--count", f"HEAD..refs/heads/{self.branch}")
         return {
             "branch": self.branch,
             "commits": int(ahead or 0),
-            "unmerged": self.git(*listed).splitlines(),
+            "unmerged": self._task_branches(),
             "worktrees": [worktree.root for worktree in self._worktrees()],
         }
 
@@ -166,6 +177,10 @@ class Repository:
         for branch in self.report()["unmerged"]:
             if self.contains("HEAD", branch) or self.contains(self.branch, branch):
                 self.drop(branch)
+
+    def _task_branches(self) -> list[str]:
+        form = "--format=%(refname:lstrip=2)"
+        return self.git("for-each-ref", form, f"refs/heads/{self.branch}.*").splitlines()
 
     def _worktrees(self) -> list[Worktree]:
         members = sorted(os.listdir(self._home)) if os.path.isdir(self._home) else []

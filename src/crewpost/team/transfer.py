@@ -2,22 +2,26 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from crewpost.errors import BadInput, CrewpostError
+from crewpost.errors import BadInput, Conflict
 from crewpost.protocol import jsontext, names
+from crewpost.protocol import task as tasks
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
 from crewpost.store import schema, site_from_environment
-from crewpost.store.ledger import TABLES
+from crewpost.store.ledger import TABLES, Ledger
 from crewpost.team import presence
 from crewpost.team.team import Team
 
 _FORMAT = "crewpost-team"
 # These speak of live processes, or of the files that the team is leaving.
-_LEFT_BEHIND = ("heartbeat", "order", "answer", "session", "roster", "deleted")
+_LEFT_BEHIND = ("heartbeat", "order", "answer", "session", "roster", "deleted", "reader")
 _REMEDY = "Give a whole file that `crewpost teams export` wrote."
+_NUMBERS = ("seq", "at", "placed", "taken", "opened", "deadline")
+_OBJECTS = ("data", "record", "fields", "payload", "ending")
+_OPTIONAL = ("ref", "target", "deadline", "ending")
 
 
 def export(team: Team, file: BinaryIO) -> int:
@@ -37,47 +41,58 @@ def export(team: Team, file: BinaryIO) -> int:
 
 def load(file: BinaryIO, name: str | None = None) -> Team:
     """All of it, or nothing. A team of that name must not exist."""
-    roster = _check(file)
+    roster, site = _check(file), site_from_environment()
     name = names.check(name or roster.team, "team")
+    if site.open(name):
+        raise Conflict(f"There is a team named {name!r} already.", "Give another with --team.")
     if name != roster.team:
         members = [row | {"agentId": f"{member}@{name}"} for member, row in roster.members.items()]
         renamed = {"name": name, "leadAgentId": f"{roster.lead}@{name}", "members": members}
         roster = Roster(roster.record | renamed, name)
-    event = Event("team_imported", names.HUMAN, None, {"team": name})
-    store = site_from_environment().create(roster, event)
-    try:
+
+    def fill(ledger: Ledger, roster: Roster) -> None:
         file.seek(0)
         rows = (row for row in map(json.loads, filter(bytes.strip, file)) if isinstance(row, list))
-        store.ledger.replace_rows(_moved(rows, store.host, roster := store.roster.read()))
-        store.ledger.record(event)
-    except (CrewpostError, ValueError, LookupError, TypeError) as error:
-        store.delete()
-        raise BadInput(f"The team could not be imported: {error}", "Nothing was kept.") from None
-    store.tasks.restore()
-    (team := Team(store)).mail.deliver_owed()
-    return team
+        ledger.replace_rows(_moved(rows, site.host, roster))
+        ledger.record(Event("team_imported", names.HUMAN, None, {"team": name}))
+
+    site.adopt(roster, fill)
+    site.restore(name)
+    return Team.open(name, site=site)
 
 
 def _check(file: BinaryIO) -> Roster:
-    lines, count = enumerate(filter(bytes.strip, file), 1), 0
+    lines, number = enumerate(filter(bytes.strip, file), 1), 1
     try:
-        number, head = 1, jsontext.decode(next(lines)[1])
-        if head["format"] != _FORMAT:
-            raise ValueError("it has another format")
+        head = jsontext.decode(next(lines)[1])
+        if head["format"] != _FORMAT or not (roster := Roster(dict(head["roster"]), "")).members:
+            raise ValueError("it has another format, or no roster")
         if head["version"] > len(schema.MIGRATIONS):
             raise BadInput("A newer crewpost wrote this file.", "Upgrade crewpost.")
         for number, line in lines:
-            row = jsontext.decode(line)
-            if isinstance(row, dict) and row["rows"] == count:
-                return Roster(dict(head["roster"]), "")
-            if len(row) != 1 + len(TABLES[row[0]]):
-                raise ValueError("it has the wrong number of values")
-            count = number - 1
+            if (row := jsontext.decode(line)) != {"rows": number - 2}:
+                _check_row(*row)
+            elif next(lines, None):
+                raise ValueError("more follows the end of the team")
+            else:
+                return roster
     except (ValueError, LookupError, TypeError, StopIteration) as error:
-        raise BadInput(
-            f"Line {count + 1 + bool(count)} is not part of a team: {error!r}.", _REMEDY
-        ) from None
+        raise BadInput(f"Line {number} is not part of a team: {error!r}.", _REMEDY) from None
     raise BadInput("The file is cut short.", _REMEDY)
+
+
+def _check_row(table: str, *values: Any) -> None:
+    row = dict(zip(TABLES[table], values, strict=True))
+    for column, value in row.items():
+        is_number = column in _NUMBERS or (table, column) == ("tasks", "id")
+        if value is None and column in _OPTIONAL:
+            continue
+        if not isinstance(value, (int | float) if is_number else str) or (
+            column in _OBJECTS and not isinstance(json.loads(str(value)), dict)
+        ):
+            raise ValueError(f"its {column} is of the wrong type")
+    if table == "tasks":
+        tasks.read(str(row["id"]), json.loads(row["record"]), json.loads(row["fields"]))
 
 
 def _moved(rows: Iterable[list[object]], host: str, roster: Roster) -> Iterator[list[object]]:

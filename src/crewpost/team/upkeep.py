@@ -5,18 +5,16 @@ import uuid
 from typing import NamedTuple
 
 from crewpost.errors import Conflict
-from crewpost.protocol import names, stamps
+from crewpost.protocol import names
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
 from crewpost.store import site_from_environment
-from crewpost.team import choosing, repository, sessions, settings
+from crewpost.team import choosing, repository, sessions
 from crewpost.team import roster as rosters
 from crewpost.team.hosts import run_seat
 from crewpost.team.mail import Draft
 from crewpost.team.team import Team
-
-_KEPT_HANDLED = 10
 
 
 class Resumed(NamedTuple):
@@ -118,28 +116,3 @@ def tidy_work(team: Team, *, dry_run: bool = False) -> Record | None:
         with seat:
             theirs.tidy()
     return theirs.report()
-
-
-def apply_retention(team: Team, *, dry_run: bool = False) -> dict[str, int]:
-    """Move old handled mail from the inboxes to the ledger. Returns how much, by inbox."""
-    age, count = (settings.get(f"retention.{key}").value for key in ("max_age", "max_count"))
-    oldest = team.store.ledger.now() - settings.seconds(age) if age else 0
-    most = _KEPT_HANDLED if count is None and not age else count
-    team.presence.sessions.discover(roster := team.roster)
-    moved = {}
-    for name in team.store.inboxes.names():
-        if roster.is_native(name) and not team.presence.is_gone(name, roster):
-            continue  # only an inbox's reader removes from it
-        mail = team.store.inboxes.peek(name, handled_too=True)
-        handled = [message for message in mail if message.entry.get("read") is True][::-1]
-        doomed = {
-            message.id
-            for rank, message in enumerate(handled)
-            if (most is not None and rank >= most)
-            or (stamps.seconds(message.timestamp) or oldest) < oldest
-        }
-        if doomed:
-            moved[name] = len(doomed)
-            if not dry_run:
-                team.store.inboxes.prune(name, doomed)
-    return moved

@@ -3,17 +3,20 @@
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 from crewpost.errors import StoreError
-from crewpost.protocol import stamps
+from crewpost.protocol import limits, stamps
 from crewpost.system.git import Git
 from crewpost.team.orders import wait_until
 
 _CONFLICT_MARK = re.compile(rb"^(<{7,}|>{7,}) ", re.MULTILINE)
 _ORPHAN_SECONDS = 5
+_CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.cache|node_modules|\.?venv)/|\.pyc$")
+_LARGEST_RESCUED = 32 * limits.MIB
 
 
 class Worktree:
@@ -78,6 +81,27 @@ class Worktree:
     def changes(self) -> list[str]:
         listed = self._git("status", "--porcelain", "--untracked-files=normal")
         return [line[3:] for line in listed.splitlines()]
+
+    def ignored(self) -> set[str]:
+        listed = self._git(
+            "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+        )
+        return set(listed.split("\0")[:-1])
+
+    def rescue_ignored(self, but: Collection[str], folder: str) -> list[str]:
+        """Move what git ignores, and the next reset would delete, to the folder. Caches stay."""
+        made = sorted(name for name in self.ignored() if not (name in but or _CACHE.search(name)))
+        # git lists a folder that holds only ignored files, and then those files too.
+        made = [
+            name
+            for name, then in pairwise([*made, ""])
+            if not then.startswith(f"{name.rstrip('/')}/")
+        ]
+        kept = [name for name in made if _is_small(Path(self.root, name))]
+        for name in kept:
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            os.rename(Path(self.root, name), Path(folder, name))
+        return kept
 
     def lend(self, branch: str | None) -> None:
         """From now until `save`, what is here is work for that branch, even if we are killed."""
@@ -173,3 +197,8 @@ class Worktree:
                 f"{self.root}/{nested} is a git repository of its own, which no branch can hold.",
                 "Move it away, or remove its .git.",
             )
+
+
+def _is_small(path: Path) -> bool:
+    files = path.rglob("*") if path.is_dir() and not path.is_symlink() else [path]
+    return all(size <= _LARGEST_RESCUED for size in accumulate(f.lstat().st_size for f in files))

@@ -1,7 +1,7 @@
 """Matching an inbox's entries with the ledger's rows. Nothing here does I/O."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from crewpost.protocol import envelope
 from crewpost.protocol.envelope import Message
@@ -48,6 +48,12 @@ def messages(unread: list[Record], ids: list[str], queue: Queue) -> list[Message
 
 def every_message(entries: Sequence[object]) -> list[Message]:
     return [envelope.read(e, envelope.identity(e)) for e in entries if isinstance(e, dict)]
+
+
+def absent(entries: Sequence[object], ids: Iterable[str]) -> set[str]:
+    """The ids that no entry has, read or unread."""
+    present = {envelope.identity(entry) for entry in entries if isinstance(entry, dict)}
+    return {key for key in ids if key not in present and key.rpartition("~")[0] not in present}
 
 
 def lacking(entries: list[object], rows: list[tuple[int, str, str]]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
+from crewpost.errors import StoreError
 from crewpost.protocol import envelope, jsontext
 from crewpost.store.files import disk
 from crewpost.store.files.disk import PAGE, Disk, Snapshot
@@ -97,7 +98,7 @@ class InboxFile:
 
     def append(self, tail: Tail, entries: list[bytes], lock: NativeLock) -> Tail:
         addition = _joined(entries, first=bool(tail.empty))
-        descriptor = os.open(self.path, os.O_RDWR)
+        descriptor = self._open(tail)
         try:
             if spot := _spot_for(len(addition), tail):
                 offset, closing = spot
@@ -128,7 +129,7 @@ class InboxFile:
             offset < 0 or offset % PAGE + len(_READ) > PAGE for offset in offsets
         ):
             return None
-        descriptor = os.open(self.path, os.O_RDWR)
+        descriptor = self._open(tail)
         try:
             flipped = bytearray(data)
             for _, in_page in groupby(offsets, lambda offset: offset // PAGE):
@@ -148,6 +149,13 @@ class InboxFile:
         elif self._disk.sync:
             with open(self.path, "rb", buffering=0) as file:
                 self._disk.sync_file(file.fileno())
+
+    def _open(self, tail: Tail) -> int:
+        descriptor = os.open(self.path, os.O_RDWR)
+        if disk.signature(os.fstat(descriptor)) != tail[:3]:
+            os.close(descriptor)
+            raise StoreError(f"Another program wrote {self.path} without its lock.", "Try again.")
+        return descriptor
 
     def _replace(self, body: bytes, lock: NativeLock, room: int) -> Tail:
         data = b"".join((body, b" " * room, _CLOSE))

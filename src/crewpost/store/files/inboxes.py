@@ -16,7 +16,7 @@ from crewpost.protocol import envelope, jsontext, names
 from crewpost.protocol.envelope import Letter, Message
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
-from crewpost.store.contract import Delivery
+from crewpost.store.contract import Delivery, RosterShelf
 from crewpost.store.files import disk, entries
 from crewpost.store.files.disk import Disk, Salvage
 from crewpost.store.files.inbox_file import Contents, InboxFile, Tail
@@ -34,7 +34,10 @@ class FileInboxes:
         ledger: Ledger,
         writer: Disk,
         salvage: Salvage,
+        roster: RosterShelf,
     ) -> None:
+        self._roster = roster
+        self._taken_from: set[str] = set()
         self._team_folder = team_folder
         self._folder = folder
         self._guards = guards
@@ -81,10 +84,13 @@ class FileInboxes:
 
     def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
         with self._guard(name) as guard:
+            if name not in self._taken_from:
+                self._ledger.set_fact("reader", name, {})
+                self._taken_from.add(name)
             contents = self._file(name).read()
-            if self._place(name, guard, repair=not contents.intact):
-                contents = self._file(name).read()
             unread, ids, queue = self._reconcile(name, contents)
+            if self._place(name, guard, repair=not contents.intact):
+                unread, ids, queue = self._reconcile(name, self._file(name).read())
             messages = entries.messages(unread, ids, queue)
             if wanted:
                 chosen = [pair for pair in zip(ids, messages, strict=True) if wanted(pair[1])]
@@ -97,7 +103,7 @@ class FileInboxes:
             return
         file = self._file(name)
         with self._guard(name) as guard:
-            trusted = Tail.decode(guard.note) is not None
+            last = Tail.decode(guard.note)
             if not file.is_lean:
                 file.read()  # parsed before the lock is taken
             with guard.native(file.path) as lock:
@@ -113,7 +119,8 @@ class FileInboxes:
                 self._ledger.settle(name, delivery.rows)
                 self._ledger.record_receipt("mail_handled", name, delivery.messages)
             # A sender may have died between its append and its mark: then the next one must look.
-            if trusted or not self._ledger.unplaced(name):
+            # So must one that comes after another's write, which may have undone some of ours.
+            if last and contents.snapshot and last[:3] == contents.snapshot.signature:
                 guard.leave_note(tail.encode())
 
     def damaged(self) -> Iterator[str]:
@@ -178,6 +185,7 @@ class FileInboxes:
             return False
         tail = Tail.decode(guard.note)
         if not (tail and file.unchanged_since(tail)):
+            tail = None
             self._make_folder()
             # Parsed before the lock is taken, since Claude Code 2.1.37 does not wait for it.
             self._reconcile(name, file.read())
@@ -226,16 +234,29 @@ class FileInboxes:
         return entries.ledger_ids(unread, queue, lambda key: self._ledger.knows(name, key))
 
     def _reconcile(self, name: str, contents: Contents) -> tuple[list[Record], list[str], Queue]:
-        """Close the rows of placed mail that is no longer unread: another reader had it."""
+        """Close the rows of placed mail that is no longer unread: another reader had it.
+
+        Unless no other reads here. Then a writer that was paused until its lock went stale has put
+        its old copy back, and what that lacks is owed again.
+        """
         unread = envelope.unread(contents.entries)
         queue = self._ledger.queued(name)
         ids = self._ids(name, unread, queue)
         gone = sorted(key for key in queue.keys() - ids if queue[key][PLACED])
+        if gone and contents.intact and set(ids) - queue.keys() and self._is_read_by_us(name):
+            overwritten = entries.absent(contents.entries, gone)
+            self._ledger.mark_owed(name, sorted(queue[key][ROW] for key in overwritten))
+            gone = [key for key in gone if key not in overwritten]
         if gone and contents.intact:
             with self._ledger.transaction(durable=False):
                 self._ledger.settle(name, sorted(queue[key][ROW] for key in gone))
                 self._ledger.record(Event("mail_collected", name, None, {"ids": gone}))
         return unread, ids, queue
+
+    def _is_read_by_us(self, name: str) -> bool:
+        facts = self._ledger.facts_about(name, ("reader", "session"))
+        polls = facts.get("session", {}).get("polls")
+        return "reader" in facts and not (polls or self._roster.read().is_native(name))
 
     def _mark_taken(
         self, name: str, ids: list[str], messages: list[Message], queue: Queue

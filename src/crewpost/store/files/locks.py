@@ -163,7 +163,7 @@ class FileSeats:
     def __init__(self, folder: str) -> None:
         self._folder = folder
 
-    def take(self, seat: str) -> AbstractContextManager[object] | None:
+    def take(self, seat: str, *, vital: bool = True) -> AbstractContextManager[object] | None:
         descriptor = os.open(f"{self._folder}/{seat}.seat", os.O_RDWR | os.O_CREAT, 0o600)
         if _keep_trying(lambda: posix.try_lock(descriptor), _SEAT_PATIENCE):
             return _holding(descriptor)

@@ -23,6 +23,10 @@ _PRIVATE = 0o700
 _LEDGER = "ledger.db"
 
 
+def _folder_name(roster: Roster) -> str:
+    return names.fold_team(roster.team) if has_two_folders(roster) else roster.team
+
+
 class FileSite:
     host = ""
 
@@ -46,18 +50,38 @@ class FileSite:
         self._make_private(self.state)
         with Guard(f"{self.state}/teams.guard"):
             self._refuse_taken(name)
-            # Two teams made within one millisecond must still not share a ledger.
-            created_at = max(roster.created_at, self._last_incarnation(name) + 1)
-            roster = Roster(roster.record | {"createdAt": created_at}, name)
-            store = FileStore(self, name, created_at)
+            roster = self._as_newest(roster)
+            store = FileStore(self, name, roster.created_at)
             with store.ledger.transaction():
                 store.ledger.set_fact("roster", "", roster.record)
                 store.ledger.record(event)
-            # Tasks that an earlier team of this name left behind are not this one's work.
-            if disk.list_folder(store.task_folder):
-                os.rename(store.task_folder, f"{store.task_folder}.before-{created_at}")
+            self._set_old_tasks_aside(roster)
             self._write_folders(store, roster.record)
         return store
+
+    def adopt(self, roster: Roster, fill: Callable[[Ledger, Roster], None]) -> None:
+        import shutil
+
+        home = self.private_folder(roster.team)
+        with Guard(f"{home}/adopting.guard"):
+            roster = self._as_newest(roster)
+            shutil.rmtree(draft := f"{home}/adopting", ignore_errors=True)
+            with closing(self.ledger_in(draft)) as ledger, ledger.transaction():
+                fill(ledger, roster)
+            self._refuse_taken(roster.team)
+            self._set_old_tasks_aside(roster)
+            os.rename(draft, f"{home}/{roster.created_at}")
+            self.disk.sync_folder(home)
+
+    def _as_newest(self, roster: Roster) -> Roster:
+        """Two teams made within one millisecond must still not share a ledger."""
+        created_at = max(roster.created_at, self._last_incarnation(roster.team) + 1, 1)
+        return Roster(roster.record | {"createdAt": created_at}, roster.team)
+
+    def _set_old_tasks_aside(self, roster: Roster) -> None:
+        """What an earlier team of this name left behind is not this one's work."""
+        if disk.list_folder(folder := f"{self.claude}/tasks/{_folder_name(roster)}"):
+            os.rename(folder, f"{folder}.before-{roster.created_at}")
 
     def restore(self, name: str, *, unless_deleted: bool = False) -> bool:
         ledger = self.past_ledger(name)
@@ -67,7 +91,7 @@ class FileSite:
             record = ledger.fact("roster") or {}
         if not (roster := Roster(record, name)).created_at:
             return False
-        folder = names.fold_team(roster.team) if has_two_folders(roster) else roster.team
+        folder = _folder_name(roster)
         with (
             Guard(f"{self.state}/teams.guard"),
             closing(FileStore(self, folder, roster.created_at, roster)) as store,
@@ -101,8 +125,8 @@ class FileSite:
         return [teams, *(f"{teams}/{name}" for name in disk.list_folder(teams))]
 
     def _write_folders(self, store: FileStore, config: Record) -> None:
-        self.disk.make_folder(store.task_folder)
-        self.disk.make_folder(store.team_folder)
+        self.disk.make_folder(store.task_folder, _PRIVATE)
+        self.disk.make_folder(store.team_folder, _PRIVATE)
         self.disk.make_folder(store.inbox_folder)
         path = f"{store.team_folder}/{roster_file.FILE}"
         self.disk.replace(path, jsontext.encode_indented(config))
@@ -123,6 +147,12 @@ class FileSite:
     def past_ledger(self, name: str) -> Ledger | None:
         created_at = self._last_incarnation(name)
         return self.ledger_in(f"{self.home_of(name)}/{created_at}") if created_at >= 0 else None
+
+    def every_ledger(self, name: str | None) -> Iterable[tuple[Ledger, str]]:
+        homes = disk.list_folder(f"{self.state}/teams")
+        for each in [name] if name else sorted({home.rpartition("-")[0] for home in homes}):
+            for created_at in filter(str.isdecimal, disk.list_folder(home := self.home_of(each))):
+                yield self.ledger_in(f"{home}/{created_at}"), f"{home}/{created_at}/logs"
 
     def seats(self, name: str) -> FileSeats:
         return FileSeats(self.guards_of(name))

@@ -49,7 +49,7 @@ class FileStore:
         salvage = Salvage(f"{home}/salvaged", site.disk, self.ledger.record)
         shared = guards, self.ledger, site.disk, salvage
         self.roster: RosterShelf = FileRoster(self.team_folder, created_at, *shared)
-        self.inboxes = FileInboxes(self.inbox_folder, self.team_folder, *shared)
+        self.inboxes = FileInboxes(self.inbox_folder, self.team_folder, *shared, self.roster)
         self.tasks = FileTasks(self.task_folder, *shared)
 
     def delete(self) -> None:

@@ -31,7 +31,9 @@ class Address:
             self._stated = {key: str(value) for key, value in conninfo_to_dict(url).items()}
         except psycopg.Error:  # whose text may quote the password
             self._stated = {}
-        if not self._stated or "@" in self._stated.get("host", "").lstrip("@"):
+        # An unescaped sign makes part of a password look like these, which errors show.
+        host, port, database = (self._stated.get(key, "") for key in ("host", "port", "dbname"))
+        if not self._stated or "@" in host.lstrip("@") + database or port.strip("0123456789,"):
             raise BadInput(
                 "CREWPOST_STORE is not a PostgreSQL URL.",
                 "Write it like postgresql://USER@HOST/DATABASE, with signs in a password as %XX.",

@@ -99,6 +99,9 @@ class PostgresDatabase:
         with self._link.mutex:
             yield bool(self._depth)
 
+    def reclaim(self) -> None:
+        """The server's own vacuum does."""
+
     def resume_numbering(self) -> None:
         numbers = f"pg_get_serial_sequence('{self.schema}.events', 'seq')"
         self.execute(f"SELECT setval({numbers}, coalesce(max(seq), 1)) FROM events")

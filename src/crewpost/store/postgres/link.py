@@ -57,7 +57,8 @@ class Link:
 
     def _forget(self) -> None:
         self.mutex = threading.RLock()
-        self.seats: set[int] = set()
+        self.seats: dict[int, bool] = {}
+        """Whether each is vital."""
         self.generation = 0
         """How many connections there have been."""
         self.writer = os.urandom(8).hex()
@@ -147,6 +148,9 @@ class Link:
                         f"{self.address} cannot be reached: {said}.", remedy
                     ) from None
                 time.sleep(0.2)
+            except psycopg.ProgrammingError as error:
+                self._drop()
+                raise BadInput(f"CREWPOST_STORE is wrong: {error}.", "Mend it.") from None
             except StoreError:
                 self._drop()
                 raise
@@ -177,9 +181,9 @@ class Link:
                 "Give the address of the server itself.",
             )
         self._backend = [pid, began]
-        for seat in self.seats:
+        for seat, vital in self.seats.items():
             tries = (connection.execute(TAKE_SEAT, [seat]).fetchall()[0][0] for _ in range(20))
-            self._lost_seat |= not any(tries)
+            self._lost_seat |= not any(tries) and vital
 
     def _drop(self) -> None:
         if self._connection:

@@ -23,6 +23,11 @@ from crewpost.store.postgres.link import TAKE_SEAT, Dropped, Link
 from crewpost.store.postgres.listener import Listener
 from crewpost.store.postgres.shelves import PostgresInboxes, PostgresRoster, PostgresTasks
 
+_ADD_TEAM = (
+    "INSERT INTO crewpost.teams (name, folded, live, version, revision)"
+    " VALUES (%s, %s, {}, 0, 0) ON CONFLICT DO NOTHING RETURNING id"
+)
+
 
 @cache
 def _connections(url: str) -> tuple[Link, Listener]:
@@ -65,6 +70,17 @@ class PostgresSite:
             )
         return store
 
+    def adopt(self, roster: Roster, fill: Callable[[Ledger, Roster], None]) -> None:
+        catalog.create(self.link)
+        # It has no name to be found by until the transaction that fills it.
+        [(team_id,)] = self.link.ask(_ADD_TEAM.format("false"), [roster.team, ""])
+        catalog.migrate(self.link, team_id)
+        database = PostgresDatabase(self.link, team_id, sync=self.sync)
+        with database.transaction():
+            fill(Ledger(database), roster)
+            sql = "UPDATE crewpost.teams SET folded = ? WHERE id = ?"
+            database.execute(sql, [names.fold_team(roster.team), team_id])
+
     def open(self, name: str) -> "PostgresStore | None":
         store, live = self._latest(name)
         return store if live else None
@@ -72,6 +88,14 @@ class PostgresSite:
     def past_ledger(self, name: str) -> Ledger | None:
         store, _ = self._latest(name)
         return store.ledger if store else None
+
+    def every_ledger(self, name: str | None) -> Iterable[tuple[Ledger, str]]:
+        sql = "SELECT id, name, folded FROM crewpost.teams"
+        for team_id, spelling, folded in self.link.ask(sql) if catalog.exists(self.link) else ():
+            if name is None or folded == names.fold_team(name):
+                catalog.migrate(self.link, team_id)
+                store = PostgresStore(self, team_id, spelling)
+                yield store.ledger, store.log_folder
 
     def restore(self, name: str, *, unless_deleted: bool = False) -> bool:
         store, live = self._latest(name)
@@ -114,11 +138,8 @@ class PostgresSite:
         return []
 
     def _register(self, roster: Roster) -> int | None:
-        sql = (
-            "DELETE FROM crewpost.writers WHERE at < now() - interval '30 days';"
-            "INSERT INTO crewpost.teams (name, folded, live, version, revision)"
-            " VALUES (%s, %s, true, 0, 0) ON CONFLICT DO NOTHING RETURNING id"
-        )
+        sql = "DELETE FROM crewpost.writers WHERE at < now() - interval '30 days';"
+        sql += _ADD_TEAM.format("true")
         bound = self.link.bind(sql, [roster.team, names.fold_team(roster.team)])
         rows = self.link.send(catalog.LOCK + bound)
         return int(rows[0][0]) if rows else None
@@ -187,13 +208,13 @@ class PostgresSeats:
         self._link = link
         self._team = team
 
-    def take(self, seat: str) -> AbstractContextManager[object] | None:
+    def take(self, seat: str, *, vital: bool = True) -> AbstractContextManager[object] | None:
         key = self._key(seat)
         # `is_taken` holds a seat for an instant, and the server needs one to notice a death.
         for pause in (0.01, 0.04, 0):
             with self._link.mutex:
                 if key not in self._link.seats and self._link.ask(TAKE_SEAT, [key])[0][0]:
-                    self._link.seats.add(key)
+                    self._link.seats[key] = vital
                     return self._holding(key)
             time.sleep(pause)
         return None
@@ -212,7 +233,7 @@ class PostgresSeats:
             yield
         finally:
             with self._link.mutex, suppress(Dropped, StoreError):
-                self._link.seats.discard(key)
+                self._link.seats.pop(key, None)
                 if self._link.is_connected:
                     self._link.send(f"SELECT pg_advisory_unlock({key})")
 

@@ -1,0 +1,53 @@
+"""Old history goes. What is still needed never does."""
+
+import os
+
+import pytest
+
+from crewpost import Conflict, NotFound, Team
+from support.project import crewpost_json
+
+pytestmark = pytest.mark.usefixtures("each_store")
+
+
+def test_unhandled_mail_and_open_work_outlast_any_retention(team, ada, bo):
+    handled = ada.send("bo", "Handled.").id
+    with bo.receive():
+        pass
+    taken, unread = ada.send("bo", "Taken.").id, ada.send("human", "Unread.").id
+    team.mail.take("bo")
+    done, begun = team.tasks.add("Done"), team.tasks.add("Begun")
+    ada.complete(ada.claim(done), "Its result.")
+    ada.claim(begun)
+    ended, waiting = (team.requests.submit_plan("ada", "A plan.", None) for _ in range(2))
+    team.requests.approve(ended.id)
+    last = team.history.last_seq()
+
+    would = crewpost_json("cleanup", "--older-than", "0s", "--dry-run")["events"]
+    assert crewpost_json("cleanup", "--older-than", "1d")["events"] == 0
+    assert crewpost_json("cleanup", "--older-than", "0s")["events"] == would > 5
+
+    for gone in (handled, done.id):
+        with pytest.raises(NotFound):
+            team.history.about(gone)
+    assert [team.receipts.of(each).stage for each in (taken, unread)] == ["delivered", "queued"]
+    assert [(m.text, m.redelivered) for m in bo.peek()] == [("Taken.", True)]
+    assert [event["type"] for event in team.history.about(begun.id)][-1] == "task_claimed"
+    assert team.tasks.get(done).result == "Its result."
+    assert [request.id for request in team.requests.open()] == [waiting.id]
+    with pytest.raises(Conflict):
+        team.requests.deny(ended.id)
+    assert team.history.last_seq() > last
+
+
+def test_old_logs_and_the_history_of_deleted_teams_go_too(team):
+    os.makedirs(team.store.log_folder)
+    for name in ("old", "new"):
+        with open(team.log_of(name), "w") as log:
+            log.write("12345")
+    os.utime(team.log_of("old"), (0, 0))
+    Team.create("gone").delete()
+    assert crewpost_json("cleanup", "--all-teams", "--older-than", "1d")["log_bytes"] == 5
+    assert [os.path.getsize(team.log_of(name)) for name in ("old", "new")] == [0, 5]
+    crewpost_json("cleanup", "--all-teams", "--older-than", "0")
+    assert [event["type"] for event in Team.history_of("gone").events()] == ["history_trimmed"]

@@ -1,0 +1,56 @@
+"""A backup is taken in whole, or not at all."""
+
+import json
+
+import pytest
+
+from crewpost import Team
+from crewpost.team import transfer
+from support import faults
+from support.project import crewpost
+
+pytestmark = pytest.mark.usefixtures("each_store")
+
+
+@pytest.fixture
+def backup(team, ada, home):
+    ada.send("human", "Kept.")
+    team.tasks.add("Kept")
+    crewpost("teams", "export", home / "backup")
+    team.delete()
+    return home / "backup"
+
+
+def assert_the_deleted_team_still_comes_back():
+    assert Team.names() == []
+    crewpost("teams", "resume", "crew")
+    assert [task.subject for task in Team.open().tasks.all()] == ["Kept"]
+    assert "team_imported" not in crewpost("log", "--json").stdout
+
+
+def test_a_damaged_backup_is_refused(backup):
+    head, first, *rest = map(json.loads, backup.read_text().splitlines())
+    for lines in (
+        [head | {"roster": {}}, first, *rest],
+        [head, [*first[:-1], "{oops"], *rest],
+        [head, [first[0], "one", *first[2:]], *rest],
+        [head, first, *rest, head, first, *rest],
+        [head, *rest],
+        [],
+    ):
+        backup.write_text("\n".join(map(json.dumps, lines)))
+        assert "is not part of a team" in crewpost("teams", "import", backup, status=1).stderr
+    assert_the_deleted_team_still_comes_back()
+
+
+def test_an_import_that_is_killed_leaves_nothing(backup, monkeypatch):
+    monkeypatch.setattr(transfer, "Event", lambda *_: faults.kill(None))
+    with backup.open("rb") as file:
+        assert faults.in_child(lambda: transfer.load(file))() == faults.KILLED
+    assert_the_deleted_team_still_comes_back()
+
+
+def test_a_backup_that_an_editor_has_saved_is_the_same(backup):
+    backup.write_text(backup.read_text().replace("\n", "\r\n\r\n"), "utf-8-sig", newline="")
+    crewpost("teams", "import", backup, "--team", "renamed")
+    assert [message.text for message in Team.open("renamed").member().peek()] == ["Kept."]
