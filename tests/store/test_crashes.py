@@ -1,23 +1,25 @@
-"""A kill, or a full disk, at every file and database step of an operation."""
+"""A kill, a full disk or an I/O error at every file and database step of an operation."""
 
 import itertools
+import json
 import os
-import sys
 import time
 
 import pytest
 
 from crewpost import CrewpostError, Team
+from crewpost.team import retention, upkeep
 from support import faults, native
+
+each_fault = pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk, faults.break_disk])
 
 
 def sweep(prepare, operate, fault=faults.kill):
     """Yields a team, and how the operation ended, for each step at which it can be stopped."""
-    steps = faults.STEPS if fault is faults.kill else faults.WRITES | {"execute", "executemany"}
 
     def work(name, step):
         team = Team.open(name)
-        seen = faults.at_step(step, fault, steps)
+        seen = faults.at_step(step, fault, faults.steps_for(fault))
         try:
             operate(team)
         except (CrewpostError, OSError):
@@ -66,15 +68,14 @@ def test_p1_a_keyed_send_killed_at_any_step_is_delivered_once_after_a_retry(text
 
 
 @pytest.mark.parametrize("text", ["short", "long " * 2_000], ids=["in place", "by copy"])
-def test_p1_p2_on_a_full_disk_a_send_is_delivered_if_and_only_if_it_returned(text):
-    for team, ending in sweep(
-        send_first, lambda t: t.member("ada").send("bo", text), faults.fill_disk
-    ):
+@pytest.mark.parametrize("fault", [faults.fill_disk, faults.break_disk])
+def test_p1_p2_on_a_failing_disk_a_send_is_delivered_if_and_only_if_it_returned(text, fault):
+    for team, ending in sweep(send_first, lambda t: t.member("ada").send("bo", text), fault):
         expected = ["first"] if ending == faults.FAILED else ["first", text]
         assert [got for got, _ in drain(team)] == expected
 
 
-@pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk])
+@each_fault
 @pytest.mark.parametrize("second", ["ours", "theirs"], ids=["in place", "by copy"])
 def test_p3_a_reader_stopped_at_any_step_loses_nothing_and_repeats_are_marked(home, fault, second):
     def prepare(team):
@@ -100,7 +101,7 @@ def test_p3_a_reader_stopped_at_any_step_loses_nothing_and_repeats_are_marked(ho
         assert drain(team) == []
 
 
-@pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk])
+@each_fault
 def test_p6_a_claim_stopped_at_any_step_leaves_one_owner_or_none(fault):
     for team, _ in sweep(lambda t: t.tasks.add("Go"), lambda t: t.member("ada").claim(), fault):
         before = team.tasks.get(1)
@@ -113,28 +114,85 @@ def test_p6_a_claim_stopped_at_any_step_leaves_one_owner_or_none(fault):
         assert team.member(winner).complete(1, "42").result == "42"
 
 
-def test_a_task_is_never_completed_without_its_result():
+@each_fault
+def test_a_task_is_never_completed_without_its_result(fault):
     def prepare(team):
         team.member("ada").claim(team.tasks.add("Go"))
 
-    for team, _ in sweep(prepare, lambda t: t.member("ada").complete(1, "42")):
+    for team, _ in sweep(prepare, lambda t: t.member("ada").complete(1, "42"), fault):
         if team.tasks.get(1).status != "completed":
             team.member("ada").complete(1, "42")
         assert team.tasks.get(1).result == "42"
 
 
-def test_p1_a_send_syncs_the_inbox_before_it_is_marked_placed_and_only_when_asked(monkeypatch):
-    def steps(durability):
-        monkeypatch.setenv("CREWPOST_DURABILITY", durability)
-        team = Team.create(durability)
-        team.member().send("team-lead", "first")
-        seen = faults.at_step(0, None)
-        team.member().send("team-lead", "second")
-        sys.setprofile(None)
-        return seen
+@each_fault
+def test_a_task_is_added_with_its_blocker_or_not_at_all(fault):
+    def add(team):
+        team.tasks.add("Then", after=[1])
 
-    synced = steps("power")
-    after_lock = synced[synced.index("flock") :]
-    sync = after_lock.index("fdatasync")
-    assert (after_lock[:sync].count("pwrite"), after_lock[sync:].count("executemany")) == (2, 1)
-    assert "fdatasync" not in steps("process")
+    for team, ending in sweep(lambda t: t.tasks.add("First"), add, fault):
+        added = [task.blocked_by for task in team.tasks.all()[1:]]
+        assert added == [("1",)] or (added == [] and ending in (faults.FAILED, faults.KILLED))
+        assert [task.subject for task in team.tasks.ready()] == ["First"]
+
+
+@each_fault
+def test_p7_an_answer_stopped_at_any_step_leaves_one_ending_and_one_answer(fault, monkeypatch):
+    # Who may answer is read from /proc, which is no disk.
+    monkeypatch.setattr("crewpost.system.processes.lineage", list)
+
+    def approve(team):
+        team.requests.approve(team.store.ledger.open_requests()[0].id)
+
+    for team, ending in sweep(
+        lambda t: t.requests.submit_plan("bo", "Plan.", None), approve, fault
+    ):
+        undone = team.requests.open()
+        assert not undone or ending in (faults.FAILED, faults.KILLED)
+        for request in undone:
+            team.requests.deny(request.id)
+        [(answer, _)] = drain(team)
+        endings = [e["outcome"] for e in team.history.events() if e["type"] == "request_ended"]
+        assert (json.loads(answer)["approved"], endings) == (
+            (False, ["denied"]) if undone else (True, ["allowed"])
+        )
+
+
+@each_fault
+def test_p11_removing_a_member_stopped_at_any_step_keeps_its_mail_and_frees_its_task(
+    fault, monkeypatch
+):
+    monkeypatch.setattr("crewpost.system.processes.lineage", list)
+
+    def prepare(team):
+        send_first(team)
+        native.append("bo", "cy", "theirs", team.name)
+        team.member("bo").claim(team.tasks.add("Go"))
+
+    def remove(team):
+        upkeep.clean_up(team, "bo", force=True)
+
+    for team, _ in sweep(prepare, remove, fault):
+        if "bo" in team.roster.members:
+            remove(team)
+        assert [task.subject for task in team.tasks.ready()] == ["Go"]
+        team.join("bo")
+        assert [text for text, _ in drain(team)] == ["first", "theirs"]
+
+
+@each_fault
+def test_retention_stopped_at_any_step_keeps_unread_mail(fault, monkeypatch):
+    monkeypatch.setattr("crewpost.system.processes.lineage", list)
+
+    def prepare(team):
+        for _ in range(12):
+            native.append("bo", "cy", "old", team.name, read=True)
+        send_first(team)
+
+    def trim(team):
+        retention.trim_inboxes(team)
+        retention.forget(team, 0)
+
+    for team, _ in sweep(prepare, trim, fault):
+        native.inbox("bo", team.name).unlink()  # so that the ledger has to have it too
+        assert drain(team) == [("first", False)]

@@ -262,3 +262,18 @@ def test_the_ledger_is_private_and_a_newer_one_is_refused(home, team):
     database.close()
     with pytest.raises(StoreError, match="Upgrade"):
         Team.open("crew").status()
+
+
+@pytest.mark.parametrize("ours", [True, False], ids=["we read it", "another reads it"])
+def test_p1_mail_that_a_stale_writer_overwrites_comes_again_in_order(team, ada, bo, ours):
+    if ours:
+        with bo.receive():
+            pass
+    ada.send("bo", "Before.")
+    old_copy = native.inbox("bo").read_text()
+    ada.send("bo", "Overwritten.")
+    native.inbox("bo").write_text(old_copy)
+    native.append("bo", "cy", "Late.")
+    ada.send("bo", "After.")
+    expected = ["Before.", "Late.", *["Overwritten."] * ours, "After."]
+    assert [entry["text"] for entry in native.load(native.inbox("bo"))] == expected

@@ -51,9 +51,8 @@ class Chaos:
         try:
             for name in self._roles:
                 self._start(name)
-            while (done := min(self.operations / operations, 1)) < 1 or self.strikes[
-                "kill"
-            ] < kills:
+            wanted = Counter({"kill": kills, "long pause": long_pauses})
+            while (done := min(self.operations / operations, 1)) < 1 or wanted - self.strikes:
                 time.sleep(self._random.uniform(0, 0.04))
                 self._resume(time.monotonic())
                 if self.strikes["long pause"] < done * long_pauses and not self._paused:
@@ -197,6 +196,7 @@ class Chaos:
         return messages
 
     def _handle(self, member, messages):
+        time.sleep(0.005 * bool(messages))  # handling takes time, in which a kill may come
         for message in messages:
             number = int(message.text.split()[0])
             self._note("handled", member.name, message.sender, number, message.redelivered)

@@ -8,11 +8,12 @@ import os
 import signal
 import sqlite3
 import sys
+import threading
 import traceback
 
 WRITES = {"open", "mkdir", "write", "pwrite", "flush", "fsync", "fdatasync", "replace", "rename"}
 STEPS = WRITES | {"rmdir", "unlink", "ftruncate", "flock", "close", "execute", "executemany"}
-_OWNERS = {"posix", "fcntl", "io", "_io", "sqlite3"}
+_OWNERS = {"posix", "_posixsubprocess", "fcntl", "io", "_io", "sqlite3"}
 
 FINISHED, FAILED, SURVIVED, KILLED = 0, 3, 4, -signal.SIGKILL
 
@@ -44,11 +45,24 @@ def at_step(number, fault, steps=STEPS):
                 fault(function.__name__)
 
     sys.setprofile(profile)
+    threading.setprofile(profile)
     return seen
+
+
+def steps_for(fault):
+    fallible = WRITES | {"execute", "executemany"}
+    reads = {"read", "pread", "stat", "fstat", "listdir", "unlink"}
+    return {kill: STEPS, fill_disk: fallible, break_disk: fallible | reads}[fault]
 
 
 def kill(_step):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def break_disk(step):
+    if step.startswith("execute"):
+        raise sqlite3.OperationalError("disk I/O error")
+    raise OSError(errno.EIO, os.strerror(errno.EIO))
 
 
 def fill_disk(step):

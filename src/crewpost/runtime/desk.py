@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 from crewpost.backends.base import Usage
 from crewpost.protocol import payloads
@@ -90,9 +91,10 @@ class Desk:
             self._save()
 
     def log(self, data: bytes) -> None:
-        os.makedirs(self.team.store.log_folder, exist_ok=True)
-        with open(self.team.log_of(self.name), "ab") as file:
-            file.write(data)
+        with suppress(OSError):  # a full disk is reported by what cannot do without it
+            os.makedirs(self.team.store.log_folder, exist_ok=True)
+            with open(self.team.log_of(self.name), "ab") as file:
+                file.write(data)
 
     def heard(self) -> None:
         self._heard = self.team.store.ledger.now()

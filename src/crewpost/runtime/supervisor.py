@@ -62,7 +62,7 @@ class Supervisor:
                     self._crew = Crew(self._run, reaper, group, self._serve_tools)
                     self._dispatcher = Dispatcher(self._crew)
                     await self._supervise(group)
-            except* (LoginMissing, CrewpostError) as failures:
+            except* (LoginMissing, CrewpostError, OSError) as failures:
                 self._stopped_by = str(failures.exceptions[0])
         with suppress(CrewpostError):
             self._team.mail.deliver_owed()

@@ -9,7 +9,7 @@ from crewpost.protocol import names, payloads
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.payloads import Payload
-from crewpost.protocol.task import COMPLETED
+from crewpost.protocol.task import COMPLETED, UNREADABLE
 from crewpost.system import processes
 from crewpost.team import roster as rosters
 from crewpost.team.orders import wait_until
@@ -131,6 +131,8 @@ class Shutdowns:
     def clear_up(self, name: str) -> None:
         """Free a departed member's tasks and its name. Its mail is kept."""
         for task in self._team.tasks.all():
+            if task.status == UNREADABLE:
+                task = self._ledger.recall_task(task.id) or task
             if task.owner == name and task.status != COMPLETED:
                 with suppress(Conflict, NotFound):
                     self._team.claims.release(names.HUMAN, task.id, by=names.SYSTEM)

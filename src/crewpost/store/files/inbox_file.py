@@ -8,7 +8,7 @@ from typing import NamedTuple
 from crewpost.errors import StoreError
 from crewpost.protocol import envelope, jsontext
 from crewpost.store.files import disk
-from crewpost.store.files.disk import PAGE, Disk, Snapshot
+from crewpost.store.files.disk import PAGE, Disk, Signature, Snapshot
 from crewpost.store.files.locks import NativeLock
 
 _CLOSE = b"\n]"
@@ -108,7 +108,7 @@ class InboxFile:
                     addition = (addition + _CLOSE).ljust(tail.bracket + 1 - offset)
                 self._disk.patch(descriptor, offset, addition, lock)
                 bracket = end + 1 if closing else tail.bracket
-                return Tail(*disk.signature(os.fstat(descriptor)), end, bracket, False)
+                return Tail(*_as_written(descriptor), end, bracket, False)
             body = os.pread(descriptor, tail.end, 0) + addition
         finally:
             os.close(descriptor)
@@ -137,7 +137,7 @@ class InboxFile:
                     flipped[offset : offset + len(_READ)] = _READ
                 span = bytes(flipped[spots[0] : spots[-1] + len(_READ)])
                 self._disk.patch(descriptor, spots[0], span, lock)
-            return Tail(*disk.signature(os.fstat(descriptor)), *tail[3:])
+            return Tail(*_as_written(descriptor), *tail[3:])
         finally:
             os.close(descriptor)
 
@@ -161,7 +161,15 @@ class InboxFile:
         data = b"".join((body, b" " * room, _CLOSE))
         self._disk.stage(self.path, data, lock)
         self._renamed = True
-        return Tail(*disk.signature(os.stat(self.path)), len(body), len(data) - 1, body == b"[")
+        return Tail(*_as_written(self.path), len(body), len(data) - 1, body == b"[")
+
+
+def _as_written(file: int | str) -> Signature:
+    """The write has taken place, so nothing after it may make it seem to have failed."""
+    try:
+        return disk.signature(os.stat(file))
+    except OSError:
+        return 0, 0, 0
 
 
 def _joined(entries: Iterable[bytes], *, first: bool) -> bytes:

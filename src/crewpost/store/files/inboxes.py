@@ -183,17 +183,19 @@ class FileInboxes:
         unplaced = self._ledger.unplaced(name)
         if not unplaced and not (repair and (file.read().snapshot or self._ledger.queued(name))):
             return False
-        tail = Tail.decode(guard.note)
+        tail, seen = Tail.decode(guard.note), None
         if not (tail and file.unchanged_since(tail)):
             tail = None
             self._make_folder()
             # Parsed before the lock is taken, since Claude Code 2.1.37 does not wait for it.
-            self._reconcile(name, file.read())
+            self._reconcile(name, seen := file.read())
         rows = [row for row, _, _ in unplaced]
         with guard.native(file.path) as lock:
             if tail and file.unchanged_since(tail) and not repair:
                 tail = file.append(tail, [entry.encode() for _, _, entry in unplaced], lock)
             else:
+                if not seen or file.read().entries is not seen.entries:
+                    self._reconcile(name, file.read())
                 rows, tail = self._place_after_others(name, lock)
         # From here the mail is delivered, so a failure must not be reported as a failed send.
         # The rows then stay unplaced and the note stays erased, and the next writer catches up.

@@ -98,12 +98,13 @@ class NativeLock:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._flocked >= 0:
-            os.close(self._flocked)
-        elif self._identity() == self._made and not (
-            self._spare and posix.move_to_free_name(self._path, self._spare)
-        ):
-            os.rmdir(self._path)
+        with suppress(OSError):  # what was written stands, and a lock that is left goes stale
+            if self._flocked >= 0:
+                os.close(self._flocked)
+            elif self._identity() == self._made and not (
+                self._spare and posix.move_to_free_name(self._path, self._spare)
+            ):
+                os.rmdir(self._path)
 
     def confirm(self) -> None:
         """Call before each write: a holder that was paused may have had its lock broken."""

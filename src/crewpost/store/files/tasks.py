@@ -104,6 +104,8 @@ class FileTasks:
                 current, snapshot = self._load(task_id)
                 if current is None or snapshot is None:
                     return None
+                if snapshot is _UNREAD:
+                    raise StoreError(f"{path} cannot be read.", "Check it, and its permissions.")
                 changed = change(current)
                 if changed.task.status == UNREADABLE:
                     raise StoreError(f"{path} is not valid JSON.", "Mend it, or delete the task.")
