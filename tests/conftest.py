@@ -23,7 +23,24 @@ hypothesis.settings.register_profile(
     deadline=None,
     suppress_health_check=list(hypothesis.HealthCheck),
 )
+hypothesis.settings.register_profile(
+    "long", hypothesis.settings.get_profile("seeded"), derandomize=False, max_examples=3_000
+)
 hypothesis.settings.load_profile("seeded")
+
+
+_QUICK = ("tests/protocol/", "tests/system/", "tests/team/", "tests/cli/", "tests/observe/")
+_QUICK += ("tests/store/test_contract", "tests/store/test_files", "tests/test_docs")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_slow = {"project", "model", "postgres"} & set(
+            item.fixturenames
+        ) or "postgres" in item.name
+        if item.nodeid.startswith(_QUICK) and not (is_slow or item.get_closest_marker("agents")):
+            item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from crewpost import Team
 from crewpost.cli import main
 from support import faults, native
 from support.project import member_text, processes_under, tasks_text, until
@@ -39,9 +40,12 @@ def test_the_same_command_then_merges_the_work_exactly_once(
         until(lambda: not processes_under(home))
         assert faults.in_child(lambda name=name: run(name, 10**9))() == faults.FINISHED, name
         branch = f"crewpost/{name}"
-        assert (repository.merged(branch=branch), repository.show("made", branch)) == (
-            ["Do a"],
-            "line",
+        assert repository.merged(branch=branch) == ["Do a"]
+        # A check that could not start costs an attempt, and the next builds on the same work.
+        assert (
+            1
+            <= repository.show("made", branch).count("line")
+            <= Team.open(name).tasks.get(1).attempts
         )
         if ending == faults.FINISHED:
             break

@@ -52,7 +52,7 @@ def at_step(number, fault, steps=STEPS):
 def steps_for(fault):
     fallible = WRITES | {"execute", "executemany"}
     reads = {"read", "pread", "stat", "fstat", "listdir", "unlink"}
-    return {kill: STEPS, fill_disk: fallible, break_disk: fallible | reads}[fault]
+    return {kill: STEPS, fill_disk: fallible}.get(fault, fallible | reads)
 
 
 def kill(_step):

@@ -28,10 +28,15 @@ def only_looks(command: str, workspace: str, folder: str = "") -> bool:
     return (
         bool(script.commands)
         and not script.opaque
-        and "\0" not in start
+        and is_path(start)
         and inside(start, workspace)
         and all(_looks(words, start, workspace) for words in script.commands)
     )
+
+
+def is_path(text: str) -> bool:
+    """No file has a NUL, or half a surrogate pair, in its name."""
+    return not re.search("[\0\ud800-\udfff]", text)
 
 
 def inside(path: str, folder: str) -> bool:
@@ -50,7 +55,7 @@ def _looks(words: shell.Words, start: str, workspace: str) -> bool:
     if unsafe is None or (program == "git" and (arguments or [""])[0] not in _GIT_VERBS):
         return False
     for argument in arguments:
-        if "\0" in argument or (argument.startswith("-") and re.search(r"/|\.\.|~", argument)):
+        if not is_path(argument) or (argument.startswith("-") and re.search(r"/|\.\.|~", argument)):
             return False
         if re.search(r"(^|/)\.[*?\[]", argument):  # some shells let `.*` match `..`
             return False

@@ -155,7 +155,7 @@ class Policy:
         if action.kind == "run":
             return harmless.only_looks(action.target, self._workspace, action.folder)
         return action.kind == "read" and all(
-            "\0" not in part.target and harmless.inside(part.target, self._workspace)
+            harmless.is_path(part.target) and harmless.inside(part.target, self._workspace)
             for part in action.parts
         )
 
@@ -198,7 +198,11 @@ class Policy:
         return [rule.text for rule in self._allow if _names(rule, action)][:1]
 
     def _resolved(self, action: Action) -> Action:
-        if action.kind not in ("read", "edit") or not action.target or "\0" in action.target:
+        if (
+            action.kind not in ("read", "edit")
+            or not action.target
+            or not harmless.is_path(action.target)
+        ):
             return action
         return action._replace(target=os.path.realpath(self._written(action.target)))
 
@@ -209,7 +213,7 @@ class Policy:
         return not self._is_protected(target) and harmless.inside(target, self._workspace)
 
     def _is_protected(self, target: str) -> bool:
-        if not target or "\0" in target:
+        if not (target and harmless.is_path(target)):
             return True
         real = os.path.realpath(written := self._written(target))
         # Both spellings count: `.claude` may be a link to a folder of another name.

@@ -50,7 +50,7 @@ def load(path: str, shape: type, known: Snapshot | None = None) -> Snapshot | No
         except OSError as error:
             raise explain(error) from error
         if known and known.value is not None and data == known.data:
-            return Snapshot(data, seen, known.value)
+            return known._replace(signature=seen)
         with suppress(ValueError):
             if isinstance(value := jsontext.decode(data), shape):
                 return Snapshot(data, seen, value)

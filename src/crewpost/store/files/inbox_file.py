@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
 from crewpost.errors import StoreError
-from crewpost.protocol import envelope, jsontext
+from crewpost.protocol import envelope, jsontext, limits
 from crewpost.store.files import disk
 from crewpost.store.files.disk import PAGE, Disk, Signature, Snapshot
 from crewpost.store.files.locks import NativeLock
@@ -108,11 +109,13 @@ class InboxFile:
                     addition = (addition + _CLOSE).ljust(tail.bracket + 1 - offset)
                 self._disk.patch(descriptor, offset, addition, lock)
                 bracket = end + 1 if closing else tail.bracket
-                return Tail(*_as_written(descriptor), end, bracket, False)
+                size = max(tail.size, offset + len(addition))
+                return Tail(*_as_written(descriptor, size, lock), end, bracket, False)
             body = os.pread(descriptor, tail.end, 0) + addition
         finally:
             os.close(descriptor)
-        return self._replace(body, lock, room=max(len(body) // 8, _ROOM))
+        room = min(max(len(body) // 8, _ROOM), limits.MIB)
+        return self._replace(body, lock, room)
 
     def mark_read(self, contents: Contents, ids: list[str], lock: NativeLock) -> Tail | None:
         """Flip our own entries in place. None, and nothing written, unless that works for all.
@@ -137,7 +140,7 @@ class InboxFile:
                     flipped[offset : offset + len(_READ)] = _READ
                 span = bytes(flipped[spots[0] : spots[-1] + len(_READ)])
                 self._disk.patch(descriptor, spots[0], span, lock)
-            return Tail(*_as_written(descriptor), *tail[3:])
+            return Tail(*_as_written(descriptor, tail.size, lock), *tail[3:])
         finally:
             os.close(descriptor)
 
@@ -161,15 +164,19 @@ class InboxFile:
         data = b"".join((body, b" " * room, _CLOSE))
         self._disk.stage(self.path, data, lock)
         self._renamed = True
-        return Tail(*_as_written(self.path), len(body), len(data) - 1, body == b"[")
+        return Tail(
+            *_as_written(self.path, len(data), lock), len(body), len(data) - 1, body == b"["
+        )
 
 
-def _as_written(file: int | str) -> Signature:
-    """The write has taken place, so nothing after it may make it seem to have failed."""
-    try:
-        return disk.signature(os.stat(file))
-    except OSError:
-        return 0, 0, 0
+def _as_written(file: int | str, size: int, lock: NativeLock) -> Signature:
+    """One that fits no file, if another may have written since. The write itself has not failed."""
+    with suppress(OSError, StoreError):
+        status = os.stat(file)
+        lock.confirm()
+        if status.st_size == size:
+            return disk.signature(status)
+    return 0, 0, 0
 
 
 def _joined(entries: Iterable[bytes], *, first: bool) -> bytes:

@@ -198,7 +198,7 @@ class FileSite:
         return max(map(int, stamps), default=-1)
 
     def _is_team(self, folder: str) -> bool:
-        if not folder or "/" in folder or "\0" in folder or folder[0] == ".":
+        if not folder or "/" in folder or not folder.isprintable() or folder[0] == ".":
             return False
         path = f"{self.claude}/teams/{folder}"
         return ".deleted-" not in folder and (

@@ -97,7 +97,7 @@ class FileTasks:
 
     def update(self, task_id: str, change: Callable[[Task], Change]) -> Task | None:
         path = self._path(task_id)
-        if not tasks.is_id(task_id) or not os.path.exists(path):
+        if not tasks.is_id(task_id) or self._folder_changed_at() < 0:
             return None
         with self.exclusive() as guard:
             with guard.native(path) as lock:
