@@ -161,8 +161,10 @@ def report_doors():
 def report_counts():
     turns = measure("crewpost", Row("", "money.idle_turns 10 40", "", None))
     size = measure("crewpost", Row("", "tools.list_bytes", "", None))
+    early, late = measure("crewpost", Row("", "runs.long_run 500 5000", "", None))
     print("\n| Count | crewpost | Goal |\n|---|---|---|")
     print(f"| Model turns of 3 members in 10 idle seconds, with 40 idle notices | {turns} | 0 |")
+    print(f"| A run's MB after 500 and 5,000 turns | {early:.1f} and {late:.1f} | Flat |")
     print(f"| Bytes in the longest list of team tools | {size:,} | Under 4,400 |")
 
 

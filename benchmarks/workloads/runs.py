@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from workloads import clock
+from workloads import PROGRAM, clock
 
 
 def task_graph(runner, size):
@@ -83,3 +83,27 @@ def hook(side):
     for _ in range(40):
         assert not clock(timings, lambda: subprocess.run(command, **options)).stdout
     return timings
+
+
+def long_run(_side, *marks):
+    """The supervisor's MB after so many turns on mail."""
+    import psutil
+
+    from crewpost import Team
+
+    Path("team.toml").write_text(
+        'name = "bench"\n[members.m]\nbackend = "command"\ncommand = ["cat"]'
+    )
+    started = subprocess.check_output([*PROGRAM, "run", "team.toml", "--detach", "--json"])
+    supervisor, person = psutil.Process(json.loads(started)["pid"]), Team.open("bench").member()
+    sizes = []
+    try:
+        for turn in range(1, max(marks) + 1):
+            person.send("m", "x" * 200)
+            with person.receive(timeout=30) as replies:
+                assert replies
+            sizes += [supervisor.memory_info().rss / 1e6] * (turn in marks)
+    finally:
+        supervisor.terminate()
+        psutil.wait_procs([supervisor], 10)
+    return sizes

@@ -7,7 +7,7 @@ from scan import TREE
 
 from crewpost import Team
 
-REPORT = Path(os.environ.get("SURVEY_REPORT") or Path(__file__).parents[2] / "survey-report.md")
+REPORT = Path(os.environ.get("SURVEY_REPORT") or "survey-report.md")
 
 
 def write(task):

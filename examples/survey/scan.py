@@ -12,7 +12,7 @@ import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
 
-TREE = Path(os.environ.get("SURVEY_TREE") or Path(__file__).parents[2]).resolve()
+TREE = Path(os.environ.get("SURVEY_TREE") or ".").resolve()
 LARGEST_FILE = 2 << 20
 MOST_ROWS = 25
 

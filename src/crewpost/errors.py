@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 
 class CrewpostError(Exception):
+    """Has a stable `code`, a `cause` and a `remedy`."""
+
     code = "error"
 
     def __init__(self, cause: str, remedy: str = "") -> None:

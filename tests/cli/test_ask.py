@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from crewpost import Conflict, Team
+from crewpost.runtime import asking
 from support.model import Refuse, Say, done, held, team_tool
 from support.project import PROGRAM, crewpost, crewpost_json, member_text, tasks_text
 from support.terminal import Terminal
@@ -86,3 +87,13 @@ def test_notes_reach_every_task_and_briefing(project, acp, team):
     assert "Dates are UTC." in acp.heard("ada", 0)
     assert "- Dates are ISO." in crewpost("brief").stdout
     assert "replaced it" in crewpost("notes", "remove", 1, status=1).stderr
+
+
+def test_a_diff_holds_new_files_and_leaves_the_index_alone(project, repository, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    (project / ".gitignore").write_text("secret\n")
+    for name in ("new.py", "secret"):
+        (project / name).write_text(f"BODY OF {name}\n")
+    before, diff = repository.persons_state(), asking.diff_of("HEAD")
+    assert ("+BODY OF new.py" in diff, "BODY OF secret" in diff) == (True, False)
+    assert repository.persons_state() == before

@@ -110,7 +110,11 @@ def test_cleanup_moves_old_handled_mail_to_the_ledger(ada, home):
     for number in range(3):
         native.append("ada", "bo", f"old {number}", read=True)
     native.append("ada", "bo", "unread")
-    assert crewpost_json("cleanup", "--dry-run") == crewpost_json("cleanup") == {"crew": {"ada": 2}}
+    assert (
+        crewpost_json("cleanup", "--dry-run")
+        == crewpost_json("cleanup")["moved"]
+        == {"crew": {"ada": 2}}
+    )
     assert [entry["text"] for entry in native.load(native.inbox("ada"))] == ["old 2", "unread"]
     assert len(texts("ada", "--all")) == 4
 

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 import sys
@@ -44,6 +45,16 @@ class Terminal:
         self.process.kill()
         self.process.wait()
         os.close(self._master)
+
+
+@pytest.mark.parametrize("colour", [True, False])
+def test_no_color_is_obeyed_on_a_narrow_terminal(project, monkeypatch, colour):
+    monkeypatch.setenv("COLUMNS", "30")
+    monkeypatch.setenv("NO_COLOR", "" if colour else "1")
+    project.program("time.sleep(1)", {"a": {}})
+    with Terminal("run", project.file) as terminal:
+        shown = terminal.expect("1 of 1 task completed in")
+    assert bool(re.search(r"\x1b\[(\d+;)*[39]\dm", shown)) == colour
 
 
 def test_the_live_display_shows_who_does_what_and_ctrl_c_ends_it(project):

@@ -1,5 +1,7 @@
 """Control payloads and their effects on a running member."""
 
+import os
+import signal
 import threading
 
 import pytest
@@ -209,3 +211,16 @@ def test_a_member_outside_any_run_leaves_by_its_own_answer(team, ada, bo):
     assert sorted(Team.open("crew").roster.members) == ["bo", "team-lead"]
     assert team.tasks.get(held_task).owner is None
     assert "only the processes" in crewpost("stop", "bo", "--grace", 0, status=1).stderr
+
+
+def test_the_person_is_told_of_a_stall(project, acp, home, monkeypatch):
+    monkeypatch.setenv("CREWPOST_NOTIFY", f"cat >> {home}/notified")
+    project.write(member_text("ada", "acp") + tasks_text({"a": {}}))
+    acp.script("ada", held(go := threading.Event(), team_tool("roster")), *done("Done."))
+    run = project.start()
+    until(lambda: acp.requests["ada"])
+    os.kill(agent := process_of("ada").pid, signal.SIGSTOP)
+    until(lambda: (home / "notified").exists() and "stalled" in (home / "notified").read_text())
+    os.kill(agent, signal.SIGCONT)
+    go.set()
+    project.finish(run)

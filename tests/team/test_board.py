@@ -2,6 +2,7 @@ import pytest
 
 from crewpost import BadInput, ClaimLost, Conflict, NotFound, Team
 from crewpost.protocol import limits
+from crewpost.team.board import NewTask
 from support import faults, native
 
 
@@ -134,3 +135,11 @@ def test_a_full_board_refuses_more(team, monkeypatch):
     Team.open("crew").tasks.add("Two")
     with pytest.raises(BadInput, match="at most 2"):
         team.tasks.add("Three")
+
+
+def test_a_task_with_a_check_is_left_to_a_run_or_the_person(team, ada):
+    [task] = team.tasks.add_many([NewTask("Checked", check="false")])
+    assert ada.claim() is None
+    team.tasks.assign(task, "ada")
+    with pytest.raises(Conflict, match="has a check"):
+        ada.complete(task.id)

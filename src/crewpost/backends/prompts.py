@@ -6,8 +6,8 @@ from html import escape
 
 from crewpost.backends.base import TOOL_SERVER, Review, Turn
 from crewpost.protocol.envelope import PENDING_ACTION, TEXT, Message
+from crewpost.protocol.plaintext import excerpt
 from crewpost.protocol.task import Task
-from crewpost.team.board import excerpt
 
 _WRAPPER = re.compile(r"<(?=\s*/?\s*(?:teammate-message|task\b|system-reminder))", re.IGNORECASE)
 

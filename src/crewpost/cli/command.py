@@ -47,7 +47,9 @@ class Command:
         if self.under:
             words = parser.add_subparsers(metavar="ACTION", prog=parser.prog)
             for word, command in self.under.items():
-                inner = words.add_parser(word, help=command.summary, description=command.summary)
+                inner = words.add_parser(
+                    word, help=command.summary, description=as_sentence(command.summary)
+                )
                 # The options may stand before the action too, so absence here must not undo them.
                 common_options(inner, default=argparse.SUPPRESS)
                 command.attach(inner)
@@ -102,10 +104,18 @@ def member_of(options: Options) -> Member:
     return team_of(options).member(options.identity)
 
 
-def _formatter(prog: str) -> argparse.HelpFormatter:
+def as_sentence(summary: str) -> str:
+    return f"{summary[:1].upper()}{summary[1:]}."
+
+
+def help_width() -> int:
     # Left to find the width itself, argparse imports shutil for every command.
     try:
         width = os.get_terminal_size().columns or 100
     except OSError:
         width = 100
-    return argparse.RawDescriptionHelpFormatter(prog, width=min(width, 100) - 2)
+    return max(min(width, 100) - 2, 20)
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    return argparse.RawDescriptionHelpFormatter(prog, width=help_width())

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import crewpost
 from crewpost.cli import output
-from crewpost.cli.command import FAILED, Command, Parser, common_options
+from crewpost.cli.command import FAILED, Command, Parser, as_sentence, common_options, help_width
 from crewpost.errors import CrewpostError
 
 # Each command's module and summary, by heading.
@@ -48,13 +48,15 @@ COMMANDS = {
         "join": ("teams", "add a member to a team"),
     },
     "Set up and repair": {
-        "init": ("upkeep", "install the hooks that bring mail to your own agent sessions"),
+        "init": ("starting", "write a team file, and install hooks for your own agents"),
+        "schema": ("starting", "print the team file's JSON Schema, for editors"),
+        "completion": ("starting", "print a script that completes commands in a shell"),
         "doctor": ("upkeep", "find what is wrong, and mend it"),
         "config": ("upkeep", "show each setting and where it comes from"),
         "cleanup": ("upkeep", "trim the inboxes, and delete old history"),
     },
     "For agents": {
-        "hook": ("upkeep", "what the installed hooks call"),
+        "hook": ("starting", "what the installed hooks call"),
         "brief": ("members", "the team's state in a few lines"),
         "mcp": ("members", "serve the team tools on standard input and output"),
     },
@@ -70,9 +72,23 @@ _BY_NAME = {name: entry for group in COMMANDS.values() for name, entry in group.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if arguments is None else arguments)
-    if not words or words[0] not in _BY_NAME:
-        overview().parse_args(words or ["--help"])
+    try:
+        try:
+            return _run(list(sys.argv[1:] if arguments is None else arguments))
+        finally:
+            sys.stdout.flush()
+    except OSError:
+        # Python flushes again at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(words: list[str]) -> int:
+    if words and words[0] not in _BY_NAME:
+        overview().parse_args(words)
+    words = words or [""]
     passed_on: list[str] = []
     if words[0] == "lead" and "--" in words:
         words, passed_on = words[: words.index("--")], words[words.index("--") + 1 :]
@@ -83,20 +99,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status: int = options.run(options) or 0
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes again at exit, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FAILED
+        raise
     except (CrewpostError, OSError) as error:
         output.fail(error, as_json=options.json)
         return FAILED
-    except KeyboardInterrupt:
-        return 130
     return status
 
 
 def parser_for(name: str) -> Parser:
-    module, summary = _BY_NAME[name]
-    parser = Parser(prog=f"crewpost {name}", description=f"{summary[0].upper()}{summary[1:]}.")
+    """The name "" is `crewpost` alone."""
+    return _with_command(Parser(prog=f"crewpost {name}"), name)
+
+
+def whole_parser() -> Parser:
+    """Every command at once, for completion and the reference."""
+    parser = Parser(prog="crewpost")
+    words = parser.add_subparsers(prog=parser.prog)
+    for name, (_, summary) in _BY_NAME.items():
+        _with_command(words.add_parser(name, help=summary), name)
+    return parser
+
+
+def _with_command(parser: Parser, name: str) -> Parser:
+    module, summary = _BY_NAME.get(name, ("starting", ""))
+    parser.description = as_sentence(summary)
     common_options(parser)
     command: Command = importlib.import_module(f"crewpost.cli.{module}").COMMANDS[name]
     command.attach(parser)
@@ -104,15 +130,21 @@ def parser_for(name: str) -> Parser:
 
 
 def overview() -> Parser:
+    import textwrap
+
+    def row(name: str, summary: str) -> str:
+        head = f"  {name:<12}"
+        return textwrap.fill(summary, help_width(), initial_indent=head, subsequent_indent=" " * 14)
+
     sections = [
-        f"{heading}:\n" + "\n".join(f"  {name:<11} {entry[1]}" for name, entry in group.items())
+        f"{heading}:\n" + "\n".join(row(name, entry[1]) for name, entry in group.items())
         for heading, group in COMMANDS.items()
     ]
     parser = Parser(
         prog="crewpost",
-        usage="crewpost COMMAND [--team TEAM] [--as MEMBER] [--json] ...",
-        description=f"{crewpost.__doc__}\n\n" + "\n\n".join(sections),
-        epilog="See `crewpost COMMAND --help` for a command's options.",
+        usage="crewpost COMMAND [OPTIONS]",
+        description="\n\n".join([textwrap.fill(str(crewpost.__doc__), help_width()), *sections]),
+        epilog="See also `crewpost COMMAND --help`.",
     )
     parser.add_argument("--version", action="version", version=f"crewpost {crewpost.__version__}")
     parser.add_argument("command", type=_refuse_command, help=argparse.SUPPRESS)

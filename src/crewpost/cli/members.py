@@ -33,7 +33,8 @@ def spawn(options: Options) -> None:
     table["backend"] = options.backend or implied or goal.first_agent(os.getcwd())
     if options.allow or options.deny:
         table["policy"] = {"allow": options.allow, "deny": options.deny}
-    standing.spawn(team, options.name, table, by=identity_of(options))
+    with output.working("Waiting until it is ready"):
+        standing.spawn(team, options.name, table, by=identity_of(options))
     if deaf := doctor.deaf_lead(team):
         output.warn(f"The lead will not hear {options.name} yet. {deaf.text} {deaf.remedy}")
     spawned = {"name": options.name, "team": team.name, "backend": table["backend"]}
@@ -62,12 +63,16 @@ def lead(options: Options) -> None:
 def stop(options: Options) -> None:
     team, by = team_of(options), identity_of(options)
     if options.name:
-        team.shutdowns.stop(options.name, options.reason, options.grace, force=options.force, by=by)
+        with output.working("Waiting until it has left"):
+            team.shutdowns.stop(
+                options.name, options.reason, options.grace, force=options.force, by=by
+            )
         text = f"{options.name} has left {team.name}."
     else:
         from crewpost.runtime import standing
 
-        was_running = standing.stop(team, 0 if options.force else options.grace, by=by)
+        with output.working("Waiting for the running turns"):
+            was_running = standing.stop(team, 0 if options.force else options.grace, by=by)
         text = f"Stopped {team.name}." if was_running else f"{team.name} is not running."
     output.result(options.json, {"team": team.name, "stopped": options.name or team.name}, text)
 
@@ -109,9 +114,14 @@ COMMANDS = {
         _NAME,
         argument("--backend", help="default: the first agent CLI that is installed"),
         argument("--prompt", metavar="TEXT", help="its standing instructions"),
-        argument("--model"),
-        argument("--command", type=shlex.split, metavar="'PROGRAM ARGUMENTS'"),
-        argument("--function", metavar="MODULE:NAME"),
+        argument("--model", help="default: the CLI's own"),
+        argument(
+            "--command",
+            type=shlex.split,
+            metavar="'PROGRAM ARGUMENTS'",
+            help="a program as the member",
+        ),
+        argument("--function", metavar="MODULE:NAME", help="a Python function as the member"),
         switch("--plan", "it changes nothing until its plan is approved"),
         switch("--isolated", "leave out your own settings and MCP servers"),
         switch("--always-asks", "this ACP agent asks before every call"),
@@ -127,8 +137,14 @@ COMMANDS = {
     "stop": Command(
         stop,
         argument("name", metavar="NAME", nargs="?", help="default: the whole run"),
-        argument("--grace", type=seconds, default=GRACE_SECONDS, metavar="SECONDS"),
-        argument("--reason", default="", metavar="TEXT"),
+        argument(
+            "--grace",
+            type=seconds,
+            default=GRACE_SECONDS,
+            metavar="SECONDS",
+            help="until it is ended; default: 30",
+        ),
+        argument("--reason", default="", metavar="TEXT", help="what the member is told"),
         switch("--force", "end it now, unasked"),
         example="stop reviewer",
     ),

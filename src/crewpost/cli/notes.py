@@ -27,15 +27,19 @@ COMMANDS = {
         list_notes,
         example='notes add "Dates are UTC."',
         under={
-            "list": Command(list_notes, summary="show the notes"),
+            "list": Command(list_notes, summary="show the notes", example="notes list"),
             "add": Command(
                 add,
                 argument("text", metavar="TEXT"),
                 argument("--replaces", type=int, metavar="ID", help="refused if that note is gone"),
                 summary="record a decision",
+                example='notes add "Dates are UTC." --replaces 1',
             ),
             "remove": Command(
-                remove, argument("id", type=int, metavar="ID"), summary="drop a note"
+                remove,
+                argument("id", type=int, metavar="ID"),
+                summary="drop a note",
+                example="notes remove 1",
             ),
         },
     )

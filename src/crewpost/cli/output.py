@@ -2,17 +2,13 @@
 
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TextIO
 
 from crewpost.protocol import jsontext, stamps
+from crewpost.protocol.plaintext import brief as brief
 from crewpost.protocol.plaintext import safe
-
-
-def brief(text: str, width: int = 100) -> str:
-    """On one line, cut to the width."""
-    flat = " ".join(text[: 4 * width].split())
-    return flat if len(flat) <= width and len(text) <= 4 * width else f"{flat[: width - 3]}..."
 
 
 def indented(text: str, margin: str = "  ") -> str:
@@ -47,6 +43,23 @@ def fail(error: Exception, *, as_json: bool) -> None:
     warn(str(error))
     if as_json:
         show_json({"error": getattr(error, "code", "os_error"), "message": str(error)})
+
+
+@contextmanager
+def working(what: str) -> Iterator[None]:
+    """A spinner on a terminal, for what may take long."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+
+    spinner, console = Spinner("line", what), Console(stderr=True)
+    with Live(
+        spinner, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+    ):
+        yield
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:

@@ -138,7 +138,12 @@ COMMANDS = {
         argument("--timeout", type=seconds, metavar="SECONDS", help="wait this long for mail"),
         switch("--all", "handled mail too"),
         argument("--from", dest="sender", metavar="NAME", help="only this sender's"),
-        argument("--since", type=timestamp, metavar="TIME"),
+        argument(
+            "--since",
+            type=timestamp,
+            metavar="TIME",
+            help="only mail from then on, such as 2027-01-31",
+        ),
         argument("--limit", type=count, metavar="N", help="only the latest N"),
         _LAST_SEEN,
         switch("--no-mark", "leave the mail unread"),
@@ -150,7 +155,13 @@ COMMANDS = {
         switch("--all-teams", "of every team"),
         _LAST_SEEN,
         switch("--watch", "print it again at every change"),
-        argument("--interval-ms", type=int, default=1000, metavar="N"),
+        argument(
+            "--interval-ms",
+            type=int,
+            default=1000,
+            metavar="N",
+            help="between looks; default: 1000",
+        ),
         example="inbox --all-teams",
     ),
 }

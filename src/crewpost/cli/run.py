@@ -21,7 +21,13 @@ from crewpost.runtime.supervisor import Supervisor
 from crewpost.team.team import Team
 from crewpost.team.toolbox import Toolbox
 
-_CAPS = {"cost": float, "tokens": int, "turns": int, "time": float, "members": int}
+_CAPS = {
+    "cost": (float, "US dollars"),
+    "tokens": (int, "tokens"),
+    "turns": (int, "model turns"),
+    "time": (float, "seconds"),
+    "members": (int, "members at once"),
+}
 
 
 def run(options: Options) -> int:
@@ -101,7 +107,11 @@ COMMANDS = {
         argument("file", metavar="FILE", nargs="?", help="a team file"),
         argument("--goal", metavar="TEXT", help="have a model lead a team to this goal"),
         argument("--lead", metavar="BACKEND", help="default: the first agent CLI installed"),
-        argument("--workspace", choices=["shared", "worktree"]),
+        argument(
+            "--workspace",
+            choices=["shared", "worktree"],
+            help="default: worktree for a goal in a repository",
+        ),
         argument("--setup", metavar="COMMAND", help="prepares each worktree"),
         argument("--check", metavar="COMMAND", help="must pass for every task that has no check"),
         switch("--dry-run", "check the team file, and start nothing"),
@@ -118,7 +128,10 @@ COMMANDS = {
         switch("--retry", "reopen the tasks that failed in earlier runs"),
         switch("--verbose", "show every event, the agents' words and tool calls included"),
         *RULES,
-        *(argument(f"--max-{cap}", type=kind, metavar="N") for cap, kind in _CAPS.items()),
+        *(
+            argument(f"--max-{cap}", type=kind, metavar="N", help=f"at most N {unit}")
+            for cap, (kind, unit) in _CAPS.items()
+        ),
         example='run team.toml\n  crewpost run --goal "Add CSV export" --allow edit --max-cost 5',
     )
 }

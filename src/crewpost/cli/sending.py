@@ -152,7 +152,13 @@ _MESSAGE = (
     argument("--summary", help="a few words for Claude Code's preview"),
     switch("--dry-run", "check it, and send nothing"),
 )
-_TIMEOUT = argument("--timeout", type=seconds, default=_WAIT_SECONDS, metavar="SECONDS")
+_TIMEOUT = argument(
+    "--timeout",
+    type=seconds,
+    default=_WAIT_SECONDS,
+    metavar="SECONDS",
+    help="how long to wait; default: 60",
+)
 
 COMMANDS = {
     "send": Command(
@@ -173,8 +179,8 @@ COMMANDS = {
         argument("sender", metavar="FROM"),
         argument("to", metavar="TO"),
         argument("text", metavar="TEXT"),
-        argument("--from-team", metavar="TEAM"),
-        argument("--to-team", metavar="TEAM"),
+        argument("--from-team", metavar="TEAM", help="the sender's team"),
+        argument("--to-team", metavar="TEAM", help="the recipient's team"),
         _TIMEOUT,
         argument("--poll-interval", help=argparse.SUPPRESS),  # atm's; there is no polling here
         example='request human reviewer "Is the diff safe?"',

@@ -12,11 +12,12 @@ from crewpost.cli.command import (
 )
 from crewpost.protocol import graph
 from crewpost.protocol.task import Task
+from crewpost.team.member import Member
 from crewpost.team.team import Team
 
 
 def add(options: Options) -> None:
-    me = board_of(options).member(options.identity)
+    me = _me(options)
     task = me.team.tasks.add(
         options.subject,
         options.description,
@@ -30,7 +31,7 @@ def add(options: Options) -> None:
 
 
 def edit(options: Options) -> None:
-    me = board_of(options).member(options.identity)
+    me = _me(options)
     fields = {name: getattr(options, name) for name in ("subject", "description")}
     fields = {name: value for name, value in fields.items() if value is not None}
     if options.after or options.not_after:
@@ -84,12 +85,12 @@ def show(options: Options) -> None:
 
 
 def assign(options: Options) -> None:
-    me = board_of(options).member(options.identity)
+    me = _me(options)
     _report(me.team.tasks.assign(options.id, options.member, by=me.name), "Assigned", options)
 
 
 def claim(options: Options) -> int:
-    me = board_of(options).member(options.identity)
+    me = _me(options)
     task = me.claim(options.id, ttl=options.ttl)
     if task is None:
         output.result(options.json, None, "No task is ready.")
@@ -100,48 +101,40 @@ def claim(options: Options) -> int:
 
 
 def renew(options: Options) -> None:
-    task = (
-        board_of(options)
-        .member(options.identity)
-        .renew(options.id, options.ttl, fence=options.fence)
-    )
+    task = _me(options).renew(options.id, options.ttl, fence=options.fence)
     _report(task, "Renewed", options)
 
 
 def release(options: Options) -> None:
     _report(
-        board_of(options).member(options.identity).release(options.id, fence=options.fence),
+        _me(options).release(options.id, fence=options.fence),
         "Released",
         options,
     )
 
 
 def done(options: Options) -> None:
-    task = (
-        board_of(options)
-        .member(options.identity)
-        .complete(options.id, options.result, fence=options.fence)
-    )
+    task = _me(options).complete(options.id, options.result, fence=options.fence)
     _report(task, "Completed", options)
 
 
 def fail(options: Options) -> None:
-    task = (
-        board_of(options)
-        .member(options.identity)
-        .fail(options.id, options.reason, fence=options.fence)
-    )
+    task = _me(options).fail(options.id, options.reason, fence=options.fence)
     _report(task, "Failed", options)
 
 
 def retry(options: Options) -> None:
-    me = board_of(options).member(options.identity)
+    me = _me(options)
     _report(me.team.tasks.retry(options.id, by=me.name), "Reopened", options)
 
 
 def delete(options: Options) -> None:
-    me = board_of(options).member(options.identity)
+    me = _me(options)
     _report(me.team.tasks.delete(options.id, by=me.name), "Deleted", options)
+
+
+def _me(options: Options) -> Member:
+    return board_of(options).member(options.identity)
 
 
 def _report(task: Task, verb: str, options: Options) -> None:
@@ -182,42 +175,64 @@ COMMANDS = {
             "add": Command(
                 add,
                 argument("subject", metavar="SUBJECT"),
-                argument("--description", default=""),
+                argument("--description", default="", help="all that its member needs to know"),
                 _AFTER,
                 argument("--for", dest="group", metavar="NAME", help="a member or role"),
                 argument("--path", action="append", default=[], help="a file it touches; repeats"),
-                argument("--reviewer", metavar="NAME"),
+                argument("--reviewer", metavar="NAME", help="who approves its diff"),
                 summary="add a task",
+                example='tasks add "Write the API" --after 1 --for builder',
             ),
             "list": Command(
-                list_tasks, switch("--ready", "only what can be claimed"), summary="list tasks"
+                list_tasks,
+                switch("--ready", "only what can be claimed"),
+                summary="list tasks",
+                example="tasks list --ready",
             ),
-            "show": Command(show, _ID, summary="show a task with its inputs and result"),
+            "show": Command(
+                show, _ID, summary="show a task with its inputs and result", example="tasks show 1"
+            ),
             "graph": Command(
                 draw,
-                argument("--format", choices=["text", "mermaid", "dot"], default="text"),
+                argument(
+                    "--format",
+                    choices=["text", "mermaid", "dot"],
+                    default="text",
+                    help="default: text",
+                ),
                 summary="draw the dependencies",
+                example="tasks graph --format mermaid",
             ),
-            "critical-path": Command(critical_path, summary="the longest chain of open tasks"),
+            "critical-path": Command(
+                critical_path,
+                summary="the longest chain of open tasks",
+                example="tasks critical-path",
+            ),
             "edit": Command(
                 edit,
                 _ID,
-                argument("--subject"),
-                argument("--description"),
+                argument("--subject", help="one line"),
+                argument("--description", help="all that its member needs to know"),
                 _AFTER,
                 argument(
                     "--not-after", action="append", default=[], metavar="ID", help="drop a blocker"
                 ),
                 summary="change a task's words or blockers",
+                example="tasks edit 2 --not-after 1",
             ),
             "assign": Command(
-                assign, _ID, argument("member", metavar="MEMBER"), summary="give a member a task"
+                assign,
+                _ID,
+                argument("member", metavar="MEMBER"),
+                summary="give a member a task",
+                example="tasks assign 2 ada",
             ),
             "claim": Command(
                 claim,
                 argument("id", metavar="ID", nargs="?"),
                 argument("--ttl", **_TTL),
                 summary="take a task, or the next ready one",
+                example="tasks claim --as ada --ttl 600",
             ),
             "renew": Command(
                 renew,
@@ -225,20 +240,29 @@ COMMANDS = {
                 argument("--ttl", required=True, **_TTL),
                 _FENCE,
                 summary="extend a claim",
+                example="tasks renew 1 --as ada --ttl 600",
             ),
-            "release": Command(release, _ID, _FENCE, summary="put a task back"),
+            "release": Command(
+                release, _ID, _FENCE, summary="put a task back", example="tasks release 1"
+            ),
             "done": Command(
-                done, _ID, argument("--result", metavar="TEXT"), _FENCE, summary="complete a task"
+                done,
+                _ID,
+                argument("--result", metavar="TEXT", help="what its dependants are given"),
+                _FENCE,
+                summary="complete a task",
+                example='tasks done 1 --as ada --result "See schema.sql"',
             ),
             "fail": Command(
                 fail,
                 _ID,
-                argument("--reason", metavar="TEXT", default=""),
+                argument("--reason", metavar="TEXT", default="", help="why it failed"),
                 _FENCE,
                 summary="mark a task as failed",
+                example='tasks fail 1 --as ada --reason "No database."',
             ),
-            "retry": Command(retry, _ID, summary="reopen a failed task"),
-            "delete": Command(delete, _ID, summary="remove a task"),
+            "retry": Command(retry, _ID, summary="reopen a failed task", example="tasks retry 1"),
+            "delete": Command(delete, _ID, summary="remove a task", example="tasks delete 2"),
         },
     )
 }

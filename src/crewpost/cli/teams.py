@@ -92,7 +92,8 @@ def export(options: Options) -> None:
 
     team = Team.open(options.name or options.team)
     # Under another name until it is whole, so that a failure spares the last backup.
-    with tempfile.NamedTemporaryFile(dir=os.path.dirname(options.file) or ".") as draft:
+    folder = os.path.dirname(options.file) or "."
+    with output.working("Exporting"), tempfile.NamedTemporaryFile(dir=folder) as draft:
         rows = transfer.export(team, cast(BinaryIO, draft))
         draft.flush()
         os.fsync(draft.fileno())
@@ -105,7 +106,7 @@ def export(options: Options) -> None:
 def import_team(options: Options) -> None:
     from crewpost.team import transfer
 
-    with open(options.file, "rb") as file:
+    with output.working("Importing"), open(options.file, "rb") as file:
         team = transfer.load(file, options.team)
     output.result(options.json, _describe(team), f"Imported the team {team.name}.")
 
@@ -125,8 +126,8 @@ _TEAM = argument("name", metavar="TEAM", nargs="?")
 _JOINER = (
     argument("name", metavar="NAME"),
     argument("--role", "--agent-type", default=DEFAULT_ROLE, help="tasks can be kept for a role"),
-    argument("--model"),
-    argument("--cwd", metavar="FOLDER"),
+    argument("--model", help="shown in the roster"),
+    argument("--cwd", metavar="FOLDER", help="where it works; default: here"),
 )
 
 COMMANDS = {
@@ -134,15 +135,22 @@ COMMANDS = {
         list_teams,
         example="teams create review",
         under={
-            "list": Command(list_teams, summary="list the teams on this machine"),
+            "list": Command(
+                list_teams, summary="list the teams on this machine", example="teams list"
+            ),
             "create": Command(
                 create,
                 argument("name", metavar="NAME"),
-                argument("--description", default=""),
+                argument("--description", default="", help="what the team is for"),
                 summary="make a team whose one member is team-lead",
+                example="teams create review",
             ),
             "add-member": Command(
-                join, argument("of", metavar="TEAM"), *_JOINER, summary="the same as `join`"
+                join,
+                argument("of", metavar="TEAM"),
+                *_JOINER,
+                summary="the same as `join`",
+                example="teams add-member review ada",
             ),
             "resume": Command(
                 resume,
@@ -151,6 +159,7 @@ COMMANDS = {
                 argument("--session", metavar="ID", help="default: this session, or a new one"),
                 switch("--force", "though its lead is running"),
                 summary="give a team a new lead session, and restore it if it was deleted",
+                example="teams resume review",
             ),
             "cleanup": Command(
                 clean_up,
@@ -159,23 +168,27 @@ COMMANDS = {
                 switch("--dry-run", "change nothing"),
                 switch("--force", "remove the named member though its state is unknown"),
                 summary="remove the members that are known to be dead",
+                example="teams cleanup review --dry-run",
             ),
             "export": Command(
                 export,
                 argument("file", metavar="FILE"),
                 _TEAM,
                 summary="write a whole team to a file",
+                example="teams export backup.jsonl review",
             ),
             "import": Command(
                 import_team,
                 argument("file", metavar="FILE"),
                 summary="make a team from such a file",
+                example="teams import backup.jsonl --team copy",
             ),
             "delete": Command(
                 delete,
                 argument("name", metavar="NAME", nargs="?"),
                 switch("--force", "stop its run first"),
                 summary="remove a team's files and keep its history",
+                example="teams delete review",
             ),
         },
     ),

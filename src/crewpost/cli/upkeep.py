@@ -1,16 +1,11 @@
-"""`doctor`, `init`, `hook`, `config` and `cleanup`."""
-
-import shutil
+"""`doctor`, `config` and `cleanup`."""
 
 from crewpost.cli import output
 from crewpost.cli.command import FAILED, Command, Options, argument, switch, team_of
 from crewpost.errors import CrewpostError
-from crewpost.hooks import quick
 from crewpost.protocol.jsontext import Record
 from crewpost.team import retention, settings
 from crewpost.team.team import Team
-
-_VENDORS = ("claude", "codex", "gemini")
 
 
 def doctor(options: Options) -> int:
@@ -39,37 +34,6 @@ def _render_finding(row: Record) -> str:
     label = "fixed" if row["fixed"] else "problem" if row["problem"] else "note"
     line = output.brief(f"{label}: {row['team'] + ': ' if row['team'] else ''}{row['text']}", 400)
     return line if row["fixed"] else f"{line}\n{output.indented(row['remedy'])}"
-
-
-def init(options: Options) -> int:
-    from crewpost.hooks import install, vendors
-
-    installed = [name for name in _VENDORS if options.remove or shutil.which(name)]
-    done, lines, status = [], [], 0
-    for name in options.only or installed:
-        vendor = vendors.all_vendors()[name]
-        try:
-            changed = install.apply(name, vendor, remove=options.remove)
-        except CrewpostError as error:
-            output.warn(str(error))
-            status = FAILED
-            continue
-        done.append({"cli": name, "file": vendor.file, "changed": changed})
-        if options.remove:
-            lines += [f"Took the hooks out of {vendor.file}."] * changed
-        else:
-            lines.append(
-                f"The hooks {'are now' if changed else 'were'} in {vendor.file}. {vendor.note}"
-            )
-    nothing = (
-        "There were no hooks." if options.remove else f"None of {', '.join(_VENDORS)} is on PATH."
-    )
-    output.result(options.json, done, "\n".join(map(str.rstrip, lines)) or nothing * (not status))
-    return status
-
-
-def hook(options: Options) -> int:
-    return quick.main(options.vendor, options.event)
 
 
 def config(options: Options) -> None:
@@ -103,7 +67,8 @@ def cleanup(options: Options) -> None:
     gone = retention.Forgotten()
     if age is not None:
         only = None if options.all_teams else team_of(options)
-        gone = retention.forget(only, age, dry_run=options.dry_run)
+        with output.working("Going through the history"):
+            gone = retention.forget(only, age, dry_run=options.dry_run)
         what = (
             f"{output.counted(gone.events, 'event')} and {output.counted(gone.log_bytes, 'byte')}"
         )
@@ -113,18 +78,6 @@ def cleanup(options: Options) -> None:
 
 COMMANDS = {
     "doctor": Command(doctor, switch("--fix", "mend what can be mended safely"), example="doctor"),
-    "init": Command(
-        init,
-        argument("--only", action="append", choices=_VENDORS, help="default: those on PATH"),
-        switch("--remove", "take the hooks out again"),
-        example="init",
-    ),
-    "hook": Command(
-        hook,
-        argument("vendor", choices=_VENDORS),
-        argument("event", metavar="EVENT"),
-        example="hook claude PostToolUse",
-    ),
     "config": Command(config, example="config"),
     "cleanup": Command(
         cleanup,

@@ -1,4 +1,4 @@
-"""Others' text, made safe to look at."""
+"""Others' text, made safe and short enough to look at."""
 
 # Control characters, and the marks that reorder text, by which a command could look harmless.
 _ESCAPES = {
@@ -18,3 +18,14 @@ _ESCAPES = {
 
 def safe(text: str) -> str:
     return text.translate(_ESCAPES)
+
+
+def excerpt(text: str, length: int = 100_000) -> str:
+    """As much of a text as is sure to fit in a message."""
+    return text if len(text) <= length else f"{text[:length]}... [{len(text) - length:,} more]"
+
+
+def brief(text: str, width: int = 100) -> str:
+    """On one line, cut to the width."""
+    flat = " ".join(text[: 4 * width].split())
+    return flat if len(flat) <= width and len(text) <= 4 * width else f"{flat[: width - 3]}..."

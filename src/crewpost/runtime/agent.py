@@ -9,7 +9,8 @@ from crewpost.backends.base import CannotStart, Crashed, Launch, ToolAccess, Tur
 from crewpost.errors import BadInput, Conflict
 from crewpost.protocol.jsontext import Record
 from crewpost.runtime.desk import Desk
-from crewpost.runtime.opening import Run, tell
+from crewpost.runtime.notices import tell
+from crewpost.runtime.opening import Run
 from crewpost.system import git, processes
 from crewpost.team import presence
 

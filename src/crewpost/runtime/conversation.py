@@ -17,13 +17,13 @@ from crewpost.backends.base import (
 from crewpost.errors import BadInput, NotFound
 from crewpost.protocol import envelope, flows, names
 from crewpost.protocol.envelope import TEXT
+from crewpost.protocol.plaintext import excerpt
 from crewpost.protocol.task import Task
 from crewpost.runtime.departure import Left
 from crewpost.runtime.desk import Desk
 from crewpost.runtime.inbox import NO_MAIL, Inbox
 from crewpost.store.contract import Delivery
 from crewpost.team import presence
-from crewpost.team.board import excerpt
 from crewpost.team.mail import Draft
 
 MOST_IDLE_TURNS = 25

@@ -11,7 +11,8 @@ from crewpost.protocol.jsontext import Record
 from crewpost.runtime import members
 from crewpost.runtime.budget import Budget
 from crewpost.runtime.members import MemberSpec
-from crewpost.runtime.opening import Run, tell
+from crewpost.runtime.notices import tell
+from crewpost.runtime.opening import Run
 from crewpost.runtime.poller import Poller
 from crewpost.runtime.toolbox import LeadToolbox, MemberToolbox, ServeTools
 from crewpost.runtime.worker import Worker

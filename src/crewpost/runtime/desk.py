@@ -8,6 +8,7 @@ from crewpost.backends.base import Usage
 from crewpost.protocol import payloads
 from crewpost.protocol.envelope import Letter
 from crewpost.protocol.jsontext import Record
+from crewpost.protocol.plaintext import excerpt
 from crewpost.protocol.task import Task
 from crewpost.runtime import budget as budgets
 from crewpost.runtime.budget import Budget, OverBudget
@@ -20,7 +21,6 @@ from crewpost.system import processes
 from crewpost.system.processes import Process
 from crewpost.system.reaper import Reaper
 from crewpost.team import presence, usage
-from crewpost.team.board import excerpt
 from crewpost.team.presence import Activity
 
 _SILENT_SECONDS = 600.0

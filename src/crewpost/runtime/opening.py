@@ -1,4 +1,4 @@
-"""Bringing the store in line with a team file, whatever an earlier run left behind."""
+"""Opening a run: taking a team over, whatever an earlier run left behind."""
 
 import os
 from collections.abc import Iterator
@@ -10,14 +10,15 @@ import msgspec
 from crewpost.errors import BadInput, Conflict
 from crewpost.protocol import names
 from crewpost.protocol.events import Event
-from crewpost.protocol.task import COMPLETED, DELETED, Task
+from crewpost.protocol.task import COMPLETED
 from crewpost.runtime.members import MemberSpec
+from crewpost.runtime.notices import listed, tell
+from crewpost.runtime.tasksync import sync_tasks
 from crewpost.runtime.teamfile import TeamFile
 from crewpost.store import site_from_environment
 from crewpost.store.contract import Site
 from crewpost.system import processes
 from crewpost.team import hosts, presence, roster
-from crewpost.team.board import NewTask
 from crewpost.team.repository import Repository
 from crewpost.team.team import Team
 
@@ -78,7 +79,7 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
         with team.store.tasks.exclusive():  # hosts that start together add each task once
             _take_over(run, retry)
         if repository and (apart := [m.name for m in file.members if not m.worktree]):
-            notices.append(f"These work in your folder, without the merged work: {_listed(apart)}.")
+            notices.append(f"These work in your folder, without the merged work: {listed(apart)}.")
         writers = [
             m
             for m in file.hosted
@@ -86,18 +87,13 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
         ]
         if len(writers) > 1 and not all(task.paths for task in file.tasks):
             notices.append(
-                f"{_listed([m.name for m in writers])} share one folder, where one can undo "
+                f"{listed([m.name for m in writers])} share one folder, where one can undo "
                 "another's edit. "
                 'Give tasks `paths`, or set workspace = "worktree".'
             )
         for notice in notices:
             tell(team, notice)
         yield run
-
-
-def tell(team: Team, text: str) -> None:
-    """Say something to whoever is watching the run."""
-    team.history.record("notice", names.SYSTEM, text=text)
 
 
 def _refuse_stranger(team: Team, file: TeamFile, fresh: bool) -> None:
@@ -181,68 +177,4 @@ def _take_over(run: Run, retry: bool) -> None:
             roster.Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members
         ]
         roster.enrol(team.store, joiners)
-        _sync_tasks(team, file.tasks)
-
-
-def keyed_tasks(team: Team) -> dict[str, Task]:
-    """The team file's tasks by key, with completed ones that Claude Code has since wiped."""
-    board = team.tasks.snapshot()
-    wiped = [task for task in team.tasks.wiped() if task.status == COMPLETED]
-    return {t.key: t for t in (*wiped, *board.values()) if t.key and t.status != DELETED}
-
-
-def _sync_tasks(team: Team, wanted: list[NewTask]) -> None:
-    existing = keyed_tasks(team)
-    board = team.tasks.snapshot(max_age=60)
-    ids = {key: task.id for key, task in existing.items() if task.id in board}
-    new = [
-        spec._replace(
-            after=[ids[key] for key in spec.after_keys if key in ids],
-            after_keys=[key for key in spec.after_keys if key not in existing],
-        )
-        for spec in wanted
-        if spec.key not in existing
-    ]
-    if new:
-        added = team.tasks.add_many(new, by=names.SYSTEM)
-        ids |= {str(task.key): task.id for task in added}
-        if existing:
-            tell(team, f"New in the team file: {_listed([str(task.key) for task in added])}.")
-    renewed = {spec.key for spec in new}
-    changed = [
-        (existing[spec.key], spec)
-        for spec in wanted
-        if spec.key in existing
-        and (spec.definition != existing[spec.key].definition or renewed & set(spec.after_keys))
-    ]
-    _apply_changes(team, changed, ids)
-    keys = {spec.key for spec in wanted}
-    dropped = [t for t in existing.values() if t.key not in keys and t.status != COMPLETED]
-    for task in dropped:
-        team.tasks.delete(task, by=names.SYSTEM)
-    if dropped:
-        tell(
-            team, f"Gone from the team file, so deleted: {_listed([str(t.key) for t in dropped])}."
-        )
-
-
-def _apply_changes(team: Team, changed: list[tuple[Task, NewTask]], ids: dict[str, str]) -> None:
-    if kept := [str(task.key) for task, _ in changed if task.status == COMPLETED]:
-        tell(team, f"Changed in the team file but completed, so not run again: {_listed(kept)}.")
-    unfinished = [(task, spec) for task, spec in changed if task.status != COMPLETED]
-    # Old dependencies go first, or reversing one would look like a cycle.
-    for task, _ in unfinished:
-        team.tasks.edit(task, after=[], definition=None, by=names.SYSTEM)
-    for task, spec in unfinished:
-        if task.failed:
-            team.tasks.retry(task, by=names.SYSTEM)
-        fields = spec._asdict() | {"after": [ids[key] for key in spec.after_keys if key in ids]}
-        del fields["after_keys"]
-        team.tasks.edit(task, by=names.SYSTEM, **fields)
-    if unfinished:
-        keys = _listed([str(task.key) for task, _ in unfinished])
-        tell(team, f"Changed in the team file, so updated: {keys}.")
-
-
-def _listed(keys: list[str]) -> str:
-    return ", ".join(keys[:10]) + (f" and {len(keys) - 10} more" if len(keys) > 10 else "")
+        sync_tasks(team, file.tasks)

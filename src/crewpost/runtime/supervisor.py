@@ -15,7 +15,8 @@ from crewpost.runtime import summary
 from crewpost.runtime.conversation import Conversation
 from crewpost.runtime.crew import Crew
 from crewpost.runtime.dispatch import Dispatcher
-from crewpost.runtime.opening import Run, tell
+from crewpost.runtime.notices import tell
+from crewpost.runtime.opening import Run
 from crewpost.runtime.summary import Summary
 from crewpost.runtime.tables import DEFAULT_TURN_SECONDS
 from crewpost.runtime.toolbox import ServeTools

@@ -9,10 +9,11 @@ import msgspec
 from crewpost.errors import BadInput, choices
 from crewpost.protocol import graph, jsontext, limits, names, paths, stamps
 from crewpost.protocol.jsontext import Record
+from crewpost.protocol.plaintext import excerpt
 from crewpost.runtime.members import HouseRules, MemberSpec, read_group, read_policy
 from crewpost.runtime.tables import FileTable, TaskTable, TeamCaps, convert, place
 from crewpost.team import repository
-from crewpost.team.board import NewTask, check_words, excerpt
+from crewpost.team.board import NewTask, check_words
 from crewpost.team.settings import read_toml
 
 GOAL = "goal"

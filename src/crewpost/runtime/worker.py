@@ -26,7 +26,8 @@ from crewpost.runtime.departure import Left
 from crewpost.runtime.desk import Desk
 from crewpost.runtime.inbox import NO_MAIL, Inbox
 from crewpost.runtime.members import MemberSpec
-from crewpost.runtime.opening import Run, tell
+from crewpost.runtime.notices import tell
+from crewpost.runtime.opening import Run
 from crewpost.runtime.workplace import OwnWorktree, SharedFolder
 from crewpost.store.contract import Delivery
 from crewpost.system.reaper import Reaper

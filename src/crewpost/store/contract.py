@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from crewpost.errors import Conflict
 from crewpost.protocol.envelope import Letter, Message
 from crewpost.protocol.events import Event
 from crewpost.protocol.roster import Roster
@@ -35,6 +36,13 @@ def commit(ledger: Ledger, changes: Sequence[Change]) -> list[Task]:
         if letters := [letter for change in changes for letter in change.letters]:
             ledger.post(letters)
     return saved
+
+
+def name_taken(name: str) -> Conflict:
+    return Conflict(
+        f"There is a team named {name!r} already.",
+        f"Choose another name, or run `crewpost teams delete {name}`.",
+    )
 
 
 class Delivery(NamedTuple):

@@ -3,15 +3,15 @@
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from contextlib import AbstractContextManager
-from typing import Any, Final, NamedTuple, Protocol, TypeVar
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, Final, NamedTuple
 
 from crewpost.protocol import task as tasks
 from crewpost.protocol.envelope import Letter, Message
 from crewpost.protocol.events import MESSAGE, UNSENT, Event
 from crewpost.protocol.jsontext import Record, encode_text
 from crewpost.protocol.task import Task
+from crewpost.store.database import Database
 
 Queue = dict[str, tuple[str, int, int, int]]
 """Open mail by id. Plain tuples, since a backlog has very many."""
@@ -27,45 +27,10 @@ TABLES = {
     "facts": ("kind", "name", "data"),
 }
 
-T = TypeVar("T")
 
 _PAGE = 1_000
 _EVENT = "SELECT type, actor, ref, data, target, seq, at FROM events"
 _REQUEST = "SELECT id, asker, payload, opened, deadline, ending FROM requests"
-
-
-class Database(Protocol):
-    """What the queries need of a driver. Parameters are written `?`."""
-
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]: ...
-
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
-
-    def transaction(self, *, durable: bool = True) -> AbstractContextManager[object]:
-        """One writer at a time. Nests. Without `durable`, a power cut may undo it."""
-
-    def attempt(self, steps: Callable[[], T]) -> T:
-        """A transaction that may be begun again, and so outlasts a dropped connection."""
-
-    def settled(self, sql: str) -> list[Any]:
-        """A query, at a moment when no transaction has written and not yet committed."""
-
-    def announce(self, names: Iterable[str]) -> None:
-        """Once this transaction has committed, wake those who watch these inboxes."""
-
-    def reachable_since(self) -> float:
-        """The end of the last outage that is known."""
-
-    def reclaim(self) -> None:
-        """Give the room of deleted rows back."""
-
-    def resume_numbering(self) -> None:
-        """After events were stored under numbers of their own."""
-
-    def now(self) -> float:
-        """The clock that every user of this database shares."""
-
-    def close(self) -> None: ...
 
 
 class RequestRow(NamedTuple):

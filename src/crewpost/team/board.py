@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from crewpost.errors import BadInput, Conflict, NotFound, StoreError, choices
 from crewpost.protocol import envelope, graph, limits, names, paths, payloads
 from crewpost.protocol.events import Event
+from crewpost.protocol.plaintext import excerpt
 from crewpost.protocol.task import COMPLETED, DEFAULT_ATTEMPTS, DELETED, IN_PROGRESS, PENDING, Task
 from crewpost.protocol.work import DEFAULT_ROUNDS, OPEN
 from crewpost.store.contract import Change, Store
@@ -56,6 +57,7 @@ class Board:
         return self._store.tasks.all(max_age)
 
     def all(self) -> list[Task]:
+        """In the order of their ids."""
         return [task for task in self.snapshot().values() if not task.hidden]
 
     def wiped(self) -> list[Task]:
@@ -69,9 +71,11 @@ class Board:
         return graph.ready(self.snapshot())
 
     def critical_path(self) -> list[Task]:
+        """The longest chain of unfinished tasks."""
         return graph.critical_path(self.snapshot())
 
     def draw(self, form: str = "text") -> str:
+        """The dependencies, as `text`, `mermaid` or `dot`."""
         from crewpost.protocol.drawing import FORMATS
 
         if form not in FORMATS:
@@ -79,6 +83,7 @@ class Board:
         return FORMATS[form](self.snapshot())
 
     def get(self, task: TaskRef) -> Task:
+        """As it is now. Raises NotFound."""
         found = self._store.tasks.get(id_of(task))
         if found is None or found.status == DELETED:
             raise _no_such(task)
@@ -267,11 +272,6 @@ def refuse_finished(task: Task) -> None:
         raise Conflict(f"Task {task.id} is completed.", "Add a new task for further work.")
     if task.failed:
         raise Conflict(f"Task {task.id} has failed.", f"Run `crewpost tasks retry {task.id}`.")
-
-
-def excerpt(text: str, length: int = 100_000) -> str:
-    """As much of a text as is sure to fit in a message."""
-    return text if len(text) <= length else f"{text[:length]}... [{len(text) - length:,} more]"
 
 
 def _number(

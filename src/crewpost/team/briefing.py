@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from crewpost.protocol import graph
+from crewpost.protocol.plaintext import brief
 from crewpost.protocol.task import COMPLETED
 
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ def of(team: "Team", name: str) -> str:
     unread = status["unread"]
     goal = team.hosts.latest_run().get("goal")
     sections = {
-        "Goal": [_line(goal, 300)] if goal else [],
-        "Notes, newest first": [_line(note.text, 200) for note in reversed(team.notes.all())],
+        "Goal": [brief(goal, 300)] if goal else [],
+        "Notes, newest first": [brief(note.text, 200) for note in reversed(team.notes.all())],
         "Members": [
             f"{member['name']}: {member['state']}"
             + "".join(f", on #{task_id}" for task_id in member["tasks"][:3])
@@ -26,10 +27,10 @@ def of(team: "Team", name: str) -> str:
             for member in status["members"]
         ],
         f"Open tasks ({status['tasks']['completed']} completed)": [
-            f"{_line(task.label, 50)} ({graph.state(task, board.get)})" for task in unfinished
+            f"{brief(task.label, 50)} ({graph.state(task, board.get)})" for task in unfinished
         ],
         "Open requests": [
-            f"{request['id']} from {request['from']}: {_line(request['subject'], 50)}"
+            f"{request['id']} from {request['from']}: {brief(request['subject'], 50)}"
             for request in status["requests"]
         ],
     }
@@ -42,8 +43,3 @@ def of(team: "Team", name: str) -> str:
 
 def _some(rows: Sequence[str], most: int) -> list[str]:
     return [f"- {row}" for row in rows[:most]] + [f"- {len(rows) - most} more"] * (len(rows) > most)
-
-
-def _line(text: str, width: int) -> str:
-    flat = " ".join(text[: 4 * width].split())
-    return flat if len(flat) <= width else f"{flat[:width]}..."

@@ -6,11 +6,12 @@ from contextlib import suppress
 from crewpost.errors import BadInput, ClaimLost, Conflict, NotFound
 from crewpost.protocol import graph, limits, names
 from crewpost.protocol.envelope import Letter
+from crewpost.protocol.plaintext import excerpt
 from crewpost.protocol.roster import Roster
 from crewpost.protocol.task import COMPLETED, DELETED, FAILED_OWNER, IN_PROGRESS, PENDING, Task
 from crewpost.protocol.work import APPROVED, IN_REVIEW, Work
 from crewpost.store.contract import Change, Store
-from crewpost.team.board import Board, TaskRef, excerpt, moved, refuse_finished
+from crewpost.team.board import Board, TaskRef, moved, refuse_finished
 from crewpost.team.mail import Mail
 from crewpost.team.presence import Presence
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 from crewpost.errors import CrewpostError
 from crewpost.protocol import names, stamps
 from crewpost.protocol.jsontext import Record
+from crewpost.protocol.plaintext import excerpt
 from crewpost.store import site_from_environment
 from crewpost.team import reading, receipts, settings
-from crewpost.team.board import excerpt
 from crewpost.team.mail import Draft
 from crewpost.team.team import Team
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Member:
+    """Acts under one name. Get it from `Team.join` or `Team.member`."""
+
     def __init__(self, team: "Team", name: str, *, guessed: bool = False) -> None:
         self.team = team
         self.name = name

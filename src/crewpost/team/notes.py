@@ -27,6 +27,7 @@ class Notes:
         self._ledger = ledger
 
     def all(self) -> list[Note]:
+        """Oldest first, each with `id`, `text`, `by` and `time`."""
         return sorted(Note(**fact) for fact in self._ledger.facts("note").values())
 
     def add(self, text: str, *, replaces: int | None = None, by: str = names.HUMAN) -> Note:
@@ -49,6 +50,7 @@ class Notes:
         return note
 
     def remove(self, number: int, *, by: str = names.HUMAN) -> None:
+        """Raises Conflict if it is gone."""
         with self._ledger.transaction():
             if self._ledger.fact("note", str(number)) is None:
                 raise Conflict(

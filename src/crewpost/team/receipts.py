@@ -44,6 +44,7 @@ class Receipts:
         self._team = team
 
     def of(self, message_id: str) -> Progress:
+        """Its `stage`, and its `story` in plain words."""
         team = self._team
         sent = next((e for e in team.store.ledger.events_about(message_id) if e.target), None)
         if not (sent and sent.target and sent.type == MESSAGE):

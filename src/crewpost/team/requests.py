@@ -126,6 +126,7 @@ class Requests:
         return self._answer(request, Ending(ALLOWED, by, "", input, updates, granted))
 
     def deny(self, request_id: str, reason: str = "", *, by: str = names.HUMAN) -> Request:
+        """The agent is told the reason. Raises Conflict if the request has ended."""
         envelope.check_text(reason, "The reason")
         ending = Ending(DENIED, by, reason or f"Denied by {by}.")
         return self._answer(self._answerable(request_id, by), ending)

@@ -32,6 +32,8 @@ if TYPE_CHECKING:  # imported on first use: sending mail should not pay for the 
 
 
 class Team:
+    """A roster, its mail, its board and its log. Safe across threads, and after a fork."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.name = store.roster.read().team
@@ -78,6 +80,7 @@ class Team:
 
     @staticmethod
     def names(*, site: Site | None = None) -> list[str]:
+        """Of all teams, Claude Code's own included."""
         return list((site or site_from_environment()).names())
 
     @classmethod
@@ -165,6 +168,7 @@ class Team:
         model: str | None = None,
         cwd: str | None = None,
     ) -> Member:
+        """Add a member. Tasks can be kept for its `role`."""
         rosters.join(self.store, rosters.Joiner(name, role, os.path.abspath(cwd or "."), model))
         return Member(self, name)
 
@@ -194,6 +198,7 @@ class Team:
         return setting if setting.value else settings.Setting(names.HUMAN)
 
     def status(self) -> Record:
+        """What `crewpost status --json` prints."""
         from crewpost.team import status
 
         return status.of(self)

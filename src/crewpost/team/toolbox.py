@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from crewpost.protocol import graph
 from crewpost.protocol.jsontext import Record
+from crewpost.protocol.plaintext import excerpt
 from crewpost.protocol.task import COMPLETED
-from crewpost.team.board import excerpt
 from crewpost.team.mail import Receipt
 from crewpost.team.member import Member
 

@@ -4,10 +4,10 @@ import os
 import re
 
 from crewpost.errors import NotFound
+from crewpost.protocol.plaintext import excerpt
 from crewpost.protocol.task import Task
 from crewpost.protocol.work import Work
 from crewpost.system.git import Git
-from crewpost.team.board import excerpt
 from crewpost.team.team import Team
 
 

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-from crewpost.errors import BadInput, Conflict
+from crewpost.errors import BadInput
 from crewpost.protocol import jsontext, names
 from crewpost.protocol import task as tasks
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
 from crewpost.store import schema, site_from_environment
+from crewpost.store.contract import name_taken
 from crewpost.store.ledger import TABLES, Ledger
 from crewpost.team import presence
 from crewpost.team.team import Team
@@ -44,7 +45,7 @@ def load(file: BinaryIO, name: str | None = None) -> Team:
     roster, site = _check(file), site_from_environment()
     name = names.check(name or roster.team, "team")
     if site.open(name):
-        raise Conflict(f"There is a team named {name!r} already.", "Give another with --team.")
+        raise name_taken(name)
     if name != roster.team:
         members = [row | {"agentId": f"{member}@{name}"} for member, row in roster.members.items()]
         renamed = {"name": name, "leadAgentId": f"{roster.lead}@{name}", "members": members}

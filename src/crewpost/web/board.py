@@ -7,8 +7,7 @@ from crewpost.errors import BadInput
 from crewpost.protocol import graph
 from crewpost.protocol.graph import Tasks
 from crewpost.protocol.jsontext import Record
-from crewpost.protocol.plaintext import safe
-from crewpost.team.board import excerpt
+from crewpost.protocol.plaintext import excerpt, safe
 
 _MOST = {"running": 200, "failed": 50, "ready": 50, "blocked": 50, "completed": 50}
 

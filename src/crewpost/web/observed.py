@@ -8,9 +8,8 @@ from contextlib import suppress
 from crewpost.observe import BrokenLine, Observer
 from crewpost.protocol import limits, stamps, task
 from crewpost.protocol.jsontext import Record
-from crewpost.protocol.plaintext import safe
+from crewpost.protocol.plaintext import excerpt, safe
 from crewpost.system import tailing
-from crewpost.team.board import excerpt
 from crewpost.web import board
 
 _STATES = {"active": "busy", "idle": "idle", "shutdown": "stopped"}

@@ -9,9 +9,8 @@ from crewpost.errors import BadInput, CrewpostError, NotFound
 from crewpost.protocol import envelope, names, stamps
 from crewpost.protocol.events import MESSAGE, Event
 from crewpost.protocol.jsontext import Record
-from crewpost.protocol.plaintext import safe
+from crewpost.protocol.plaintext import excerpt, safe
 from crewpost.team import receipts, spans, usage
-from crewpost.team.board import excerpt
 from crewpost.team.spans import Span, Spans
 from crewpost.team.team import Team
 from crewpost.web import board, requests

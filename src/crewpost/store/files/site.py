@@ -5,12 +5,11 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 
-from crewpost.errors import Conflict
 from crewpost.protocol import jsontext, names
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.roster import Roster
-from crewpost.store.contract import Finding
+from crewpost.store.contract import Finding, name_taken
 from crewpost.store.files import disk
 from crewpost.store.files import roster as roster_file
 from crewpost.store.files.disk import Disk
@@ -217,7 +216,4 @@ class FileSite:
 
     def _refuse_taken(self, name: str) -> None:
         if taken := self._folder_of(name):
-            raise Conflict(
-                f"There is a team named {taken!r} already.",
-                f"Choose another name, or run `crewpost teams delete {taken}`.",
-            )
+            raise name_taken(taken)

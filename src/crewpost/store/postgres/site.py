@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 
-from crewpost.errors import Conflict, StoreError
+from crewpost.errors import StoreError
 from crewpost.protocol import names
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import encode_text
 from crewpost.protocol.roster import Roster
-from crewpost.store.contract import Finding
+from crewpost.store.contract import Finding, name_taken
 from crewpost.store.ledger import Ledger
 from crewpost.store.postgres import catalog
 from crewpost.store.postgres.address import Address
@@ -64,10 +64,7 @@ class PostgresSite:
                     self.link.abort()
         if store.team_id != team_id:
             taken = store.roster.read().team
-            raise Conflict(
-                f"There is a team named {taken!r} already.",
-                f"Choose another name, or run `crewpost teams delete {taken}`.",
-            )
+            raise name_taken(taken)
         return store
 
     def adopt(self, roster: Roster, fill: Callable[[Ledger, Roster], None]) -> None:

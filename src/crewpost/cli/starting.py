@@ -1,0 +1,138 @@
+"""Getting started: `crewpost` alone, `init`, `schema`, `completion`, and the hooks' own `hook`."""
+
+import os
+import shutil
+from contextlib import closing
+
+from crewpost.cli import output, status
+from crewpost.cli.command import FAILED, Command, Options, argument, switch
+from crewpost.errors import CrewpostError
+from crewpost.hooks import quick
+from crewpost.protocol import jsontext
+from crewpost.protocol.jsontext import Record
+from crewpost.team.team import Team
+
+_VENDORS = ("claude", "codex", "gemini")
+_MOST_TEAMS = 20
+
+
+def welcome(_: Options) -> None:
+    names, rows, steps = Team.names(), [], {}
+    for name in names[-_MOST_TEAMS:]:
+        try:
+            with closing(Team.open(name)) as team:
+                facts = team.status()
+        except CrewpostError:
+            rows.append((name, "unreadable", ""))
+            steps["crewpost doctor"] = "find what is wrong"
+            continue
+        live = facts["running"] or any(m["state"] in ("busy", "running") for m in facts["members"])
+        rows.append((name, "running" if live else "not running", status.progress(facts)))
+        if waiting := len(facts["requests"]):
+            steps[f"crewpost requests --team {name}"] = (
+                f"answer {output.counted(waiting, 'request')}"
+            )
+        if unread := facts["unread"].get("human"):
+            steps[f"crewpost read --team {name}"] = f"read {output.counted(unread, 'message')}"
+        if live:
+            steps[f"crewpost status {name}"] = "see who is doing what"
+    if os.path.exists("team.toml"):
+        steps["crewpost run team.toml"] = "run the team in this folder"
+    elif not steps:
+        steps["crewpost init"] = "write a team file for the agents that you have"
+        steps["crewpost init --example survey"] = "or one that needs no account"
+    if len(names) > _MOST_TEAMS:
+        steps["crewpost teams"] = f"list all {len(names):,} teams"
+    steps["crewpost --help"] = "list the commands"
+    teams = f"Teams:\n{output.indented(output.table(rows))}" if rows else "There are no teams yet."
+    output.show(f"{teams}\n\nNext:\n{output.indented(output.table(steps.items()))}")
+
+
+def init(options: Options) -> int:
+    from crewpost.runtime import starter
+
+    agents = options.only or [name for name in _VENDORS if options.remove or shutil.which(name)]
+    files: list[str] = []
+    if options.example:
+        files = starter.copy_example(options.example, os.getcwd())
+    elif not (options.remove or options.no_file or os.path.exists(starter.FILE)):
+        files = starter.write(agents, os.getcwd())
+    hooks, lines = _install_hooks([] if options.example or options.no_hooks else agents, options)
+    if files:
+        run = f"`crewpost run {starter.FILE}`"
+        then = f"Try it with {run}." if options.example else f"Put in your tasks, then {run}."
+        lines.append(f"Wrote {', '.join(files)}. {then}")
+    idle = "There were no hooks." if options.remove else "There was nothing to write or install."
+    failed = any("error" in hook for hook in hooks)
+    text = "\n".join(lines) or idle * (not failed)
+    output.result(options.json, {"files": files, "hooks": hooks}, text)
+    return FAILED if failed else 0
+
+
+def _install_hooks(agents: list[str], options: Options) -> tuple[list[Record], list[str]]:
+    from crewpost.hooks import install, vendors
+
+    done: list[Record] = []
+    lines = []
+    for name in agents:
+        vendor = vendors.all_vendors()[name]
+        try:
+            changed = install.apply(name, vendor, remove=options.remove)
+        except CrewpostError as error:
+            output.warn(str(error))
+            done.append({"cli": name, "file": vendor.file, "error": str(error)})
+            continue
+        done.append({"cli": name, "file": vendor.file, "changed": changed})
+        if options.remove:
+            lines += [f"Took the hooks out of {vendor.file}."] * changed
+        else:
+            state = "are now" if changed else "were"
+            lines.append(f"The hooks {state} in {vendor.file}. {vendor.note}".rstrip())
+    return done, lines
+
+
+def schema(_: Options) -> None:
+    from crewpost.runtime import starter
+
+    output.show(jsontext.encode_indented(starter.schema()).decode())
+
+
+def completion(options: Options) -> None:
+    import shtab
+
+    from crewpost.cli import main
+
+    script = shtab.complete(main.whole_parser(), options.shell)
+    output.result(options.json, {"script": script}, script)
+
+
+def hook(options: Options) -> int:
+    return quick.main(options.vendor, options.event)
+
+
+COMMANDS = {
+    "init": Command(
+        init,
+        argument(
+            "--example", metavar="NAME", help="copy this one: survey, claude, parallel, panel"
+        ),
+        argument("--only", action="append", choices=_VENDORS, help="default: those on PATH"),
+        switch("--no-hooks", "only write team.toml"),
+        switch("--no-file", "only install the hooks, in the agents' own settings"),
+        switch("--remove", "take the hooks out again"),
+        example="init --no-hooks",
+    ),
+    "": Command(welcome),
+    "schema": Command(schema, example="schema > team.schema.json"),
+    "completion": Command(
+        completion,
+        argument("shell", choices=["bash", "zsh", "fish"]),
+        example="completion bash > ~/.local/share/bash-completion/completions/crewpost",
+    ),
+    "hook": Command(
+        hook,
+        argument("vendor", choices=_VENDORS),
+        argument("event", metavar="EVENT"),
+        example="hook claude PostToolUse",
+    ),
+}

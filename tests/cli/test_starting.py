@@ -1,0 +1,69 @@
+"""What a new user meets first."""
+
+import json
+import subprocess
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from crewpost import Team
+from support.project import PROGRAM, crewpost, crewpost_json
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/team.toml"))
+
+
+def test_the_bare_command_says_what_there_is_and_what_to_do_next():
+    assert "crewpost init" in crewpost().stdout
+    team = Team.create("crew")
+    team.requests.submit_plan(team.join("ada").name, "A plan.", None)
+    assert "crewpost requests --team crew  answer 1 request" in crewpost().stdout
+
+
+def test_init_writes_a_team_file_that_runs_and_never_replaces_one(home):
+    assert crewpost_json("init")["files"] == ["team.schema.json", "team.toml"]
+    assert crewpost_json("run", "team.toml")["ok"]
+    (home / "team.toml").write_text("Mine.")
+    assert crewpost_json("init")["files"] == []
+    assert "here already" in crewpost("init", "--example", "survey", status=1).stderr
+    assert ((home / "team.toml").read_text(), (home / "scan.py").exists()) == ("Mine.", False)
+
+
+@pytest.mark.agents
+def test_init_names_the_agents_that_it_finds(home, codex, gemini):
+    assert crewpost_json("init", "--no-hooks")["hooks"] == []
+    assert crewpost_json("run", "team.toml", "--dry-run")["members"] == ["codex", "gemini"]
+
+
+def test_an_example_is_copied_and_runs(home):
+    crewpost("init", "--example", "Survey")
+    crewpost("run", "team.toml")
+    assert "lines in" in (home / "survey-report.md").read_text()
+
+
+def test_the_schema_accepts_the_examples_and_catches_a_typing_error():
+    validate = jsonschema.Draft202012Validator(json.loads(crewpost("schema").stdout)).is_valid
+    files = [tomllib.loads(path.read_text()) for path in EXAMPLES]
+    assert [validate(file) for file in files] == [True] * 4
+    assert not validate(files[0] | {"members": {"ada": {"backend": "claude", "promt": "Go."}}})
+    assert not validate(files[0] | {"tasks": [{"subject": "Go", "after": "one"}]})
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("ta", "tasks"), ("tasks claim --t", "--ttl")])
+def test_bash_completes_commands_and_options(typed, offered):
+    words = ["crewpost", *typed.split()]
+    script = crewpost("completion", "bash").stdout
+    script += f"\nCOMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}"
+    script += '\n_shtab_crewpost; echo "${COMPREPLY[@]}"'
+    done = subprocess.run(["bash"], input=script, text=True, capture_output=True)
+    assert offered in done.stdout.split()
+
+
+@pytest.mark.parametrize("words", [["log"], ["--help"], ["completion", "zsh"], []])
+def test_a_closed_pipe_is_no_error_to_show(team, words):
+    with subprocess.Popen(
+        [*PROGRAM, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as run:
+        run.stdout.close()
+        assert run.stderr.read() == b""
