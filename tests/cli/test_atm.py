@@ -111,7 +111,7 @@ def test_cleanup_moves_old_handled_mail_to_the_ledger(ada, home):
         native.append("ada", "bo", f"old {number}", read=True)
     native.append("ada", "bo", "unread")
     assert (
-        crewpost_json("cleanup", "--dry-run")
+        crewpost_json("cleanup", "--dry-run")["moved"]
         == crewpost_json("cleanup")["moved"]
         == {"crew": {"ada": 2}}
     )

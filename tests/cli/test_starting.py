@@ -1,6 +1,7 @@
 """What a new user meets first."""
 
 import json
+import os
 import subprocess
 import tomllib
 from pathlib import Path
@@ -9,7 +10,7 @@ import jsonschema
 import pytest
 
 from crewpost import Team
-from support.project import PROGRAM, crewpost, crewpost_json
+from support.project import PROGRAM, crewpost, crewpost_json, member_text, tasks_text
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/team.toml"))
 
@@ -40,6 +41,15 @@ def test_an_example_is_copied_and_runs(home):
     crewpost("init", "--example", "Survey")
     crewpost("run", "team.toml")
     assert "lines in" in (home / "survey-report.md").read_text()
+
+
+def test_a_member_finds_the_command_though_it_is_not_on_the_path(project, monkeypatch):
+    monkeypatch.setenv("PATH", os.environ["PATH"].partition(":")[2])
+    project.write(
+        member_text("w", "command", command=["sh", "-c", "crewpost --version"])
+        + tasks_text({"a": {}})
+    )
+    assert project.run()["a"]["result"].startswith("crewpost ")
 
 
 def test_the_schema_accepts_the_examples_and_catches_a_typing_error():

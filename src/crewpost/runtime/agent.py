@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sysconfig
 from collections.abc import Awaitable, Callable
 
 from crewpost.backends import oneshot, prompts
@@ -35,6 +36,8 @@ class Agent:
             "CREWPOST_MEMBER": desk.name,
             "CREWPOST_PROJECT": self._settings.folder,
             "PWD": desk.folder,
+            # So that a member finds `crewpost`, though the run was started by its full path.
+            "PATH": os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")]),
             **(_past_proxy() if self.backend.is_model else {}),
         }
 

@@ -16,6 +16,7 @@ from crewpost.protocol.work import DEFAULT_ROUNDS
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 Text = Annotated[str, Meta(pattern=r"\S")]
 Count = Annotated[int, Meta(ge=1)]
+Headcount = Annotated[int, Meta(ge=1, le=limits.MEMBERS)]
 Workspace = Literal["shared", "worktree"]
 
 DEFAULT_TURN_SECONDS = 3600.0
@@ -45,7 +46,7 @@ class TeamCaps(Caps):
 
 class MemberTable(_Table):
     backend: str
-    count: Annotated[int, Meta(ge=1, le=limits.MEMBERS)] | None = None
+    count: Headcount | None = None
     command: list[str] | None = None
     function: str | None = None
     prompt: str | None = None
