@@ -62,6 +62,7 @@ ROWS = [
     Row("A hook that finds no mail, beside `python -c pass`", "runs.hook", "python", 1 / 2),
     Row("Add, claim and complete among 2,000 tasks", "board.task_cycle 2000", "cc-team", 5),
     Row("List the ready among 2,000 tasks", "board.list_ready 2000", "clawteam", 5),
+    Row("List the ready, at a first look", "board.list_ready_cold 2000", "clawteam", None),
     Row("Run 400 commands of 50 ms, 8 at a time", "runs.task_graph 400", "make", 1 / 1.2),
     Row("A task in a worktree, merged", "runs.worktree_task 40", "git", 1 / 1.5),
     Row("Observe a stream of 200 MB", "stream.observe 200", "json.loads", 1),
@@ -123,7 +124,11 @@ def ninety_ninth(timings):
 
 
 def report(row, rounds):
-    pairs = [(measure("crewpost", row), measure(row.peer, row)) for _ in range(rounds)]
+    pairs = []
+    for number in range(rounds):
+        sides = ["crewpost", row.peer][:: -1 if number % 2 else 1]
+        timings = {side: measure(side, row) for side in sides}
+        pairs.append((timings["crewpost"], timings[row.peer]))
     ours, theirs = ([t for pair in pairs for t in pair[side]] for side in (0, 1))
     second = ninety_ninth if row.tail else statistics.mean
     ratios = [figure(theirs) / figure(ours) for figure in (statistics.median, second)]

@@ -27,6 +27,8 @@ hypothesis.settings.register_profile(
     "long", hypothesis.settings.get_profile("seeded"), derandomize=False, max_examples=3_000
 )
 hypothesis.settings.load_profile("seeded")
+# Started in the background, we would hand an ignored Ctrl-C down to the programs under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 _QUICK = ("tests/protocol/", "tests/system/", "tests/team/", "tests/cli/", "tests/observe/")

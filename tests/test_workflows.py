@@ -60,7 +60,7 @@ def test_three_vendors_change_a_real_code_base(project, repository, model):
 
 
 def test_every_question_on_the_page_is_answered_and_changes_nothing(project, repository, model):
-    shutil.copy(ROOT / "examples/panel/team.toml", project / "panel.toml")
+    shutil.copy(ROOT / "examples/panel/team.toml", project / "team.toml")
     repository.commit()
     (project / "shared").write_text("CHANGED-LINE\n")
     before = repository.persons_state()

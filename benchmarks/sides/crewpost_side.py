@@ -57,5 +57,8 @@ class Side:
     def ready(self):
         return self.team.tasks.ready()
 
+    def ready_cold(self):
+        return Team.open("bench").tasks.ready()
+
     def count_unread(self):
         return len(self.reader.peek())

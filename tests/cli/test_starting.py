@@ -37,6 +37,15 @@ def test_init_names_the_agents_that_it_finds(home, codex, gemini):
     assert crewpost_json("run", "team.toml", "--dry-run")["members"] == ["codex", "gemini"]
 
 
+def test_in_its_folder_a_team_needs_no_naming_and_a_task_goes_by_its_key(home):
+    for folder in (home / "one/app", home / "two/app"):
+        folder.mkdir(parents=True)
+        crewpost("init", cwd=folder)
+        crewpost("run", "team.toml", cwd=folder)
+    assert crewpost_json("status", cwd=folder)["team"] == "app-2"
+    assert crewpost_json("tasks", "show", "look", cwd=folder)["id"] == "1"
+
+
 def test_an_example_is_copied_and_runs(home):
     crewpost("init", "--example", "Survey")
     crewpost("run", "team.toml")
@@ -60,8 +69,11 @@ def test_the_schema_accepts_the_examples_and_catches_a_typing_error():
     assert not validate(files[0] | {"tasks": [{"subject": "Go", "after": "one"}]})
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("ta", "tasks"), ("tasks claim --t", "--ttl")])
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("ta", "tasks"), ("run te", "team.toml"), ("tasks claim --t", "--ttl")]
+)
 def test_bash_completes_commands_and_options(typed, offered):
+    Path("team.toml").touch()
     words = ["crewpost", *typed.split()]
     script = crewpost("completion", "bash").stdout
     script += f"\nCOMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}"

@@ -18,11 +18,15 @@ from functools import partial
 from pathlib import Path
 
 from crewpost import CrewpostError, Team
-from support import native
+from support import history, native
 
 READERS = ("r0", "r1")
 STALE_SECONDS = 10
 _BACKLOG = 100
+
+
+def _body(number):
+    return f"{number} {'é' * (3_000 if number % 50 == 0 else number % 200)}"
 
 
 class Chaos:
@@ -157,8 +161,12 @@ class Chaos:
         self._wait_for_reader(to)
         # A keyed sender repeats what it is not sure of. The other goes on to its next.
         number = self._numbers[self._slots[member.name]] + 1 if keyed else self._next(member.name)
-        padding = "é" * (3_000 if number % 50 == 0 else number % 200)
-        member.send(to, f"{number} {padding}", key=str(number) if keyed else None)
+        try:
+            member.send(to, _body(number), key=str(number) if keyed else None)
+        except CrewpostError:
+            if not keyed:
+                self._note("refused", member.name, number)
+            raise
         self._note("sent", member.name, number)
         if keyed:
             self._next(member.name)
@@ -177,7 +185,11 @@ class Chaos:
                     lock.rmdir()
             time.sleep(0.002)
         began = time.time()
-        entry = {"from": member.name, "text": f"{number} ", "timestamp": "2027-01-01T00:00:00.000Z"}
+        entry = {
+            "from": member.name,
+            "text": _body(number),
+            "timestamp": "2027-01-01T00:00:00.000Z",
+        }
         entry |= {"read": False, "msg_id": f"{member.name}-{number}"}
         draft.write_text(json.dumps([*native.load(path), entry], indent=2))
         draft.replace(path)
@@ -199,22 +211,21 @@ class Chaos:
         time.sleep(0.005 * bool(messages))  # handling takes time, in which a kill may come
         for message in messages:
             number = int(message.text.split()[0])
-            self._note("handled", member.name, message.sender, number, message.redelivered)
+            whole = message.text == _body(number)
+            self._note("handled", member.name, message.sender, number, whole, message.redelivered)
 
     def _claim(self, member):
         if (task := member.claim(ttl=0.2)) is None:
             self._note("added", member.name, member.team.tasks.add("Work").id)
             return
-        self._note("claimed", member.name, task.id, task.fence)
+        self._note("claimed", member.name, task.id, task.fence, task.claimed_at, task.expires)
         member.complete(task, str(task.fence))
         self._note("completed", member.name, task.id, task.fence)
-        if task.id[-2:] != "00":
+        if not history.is_kept(task.id):
             member.team.tasks.delete(task)
 
 
 def main(operations=1_000_000, kills=1_000, long_pauses=15, seed=1):
-    from support import history
-
     began, chaos = time.monotonic(), Chaos(seed)
     notes = chaos.run(operations, kills, long_pauses)
     faults = list(history.broken_promises(notes))

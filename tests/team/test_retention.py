@@ -5,7 +5,7 @@ import os
 import pytest
 
 from crewpost import Conflict, NotFound, Team
-from support.project import crewpost_json
+from support.project import crewpost, crewpost_json
 
 pytestmark = pytest.mark.usefixtures("each_store")
 
@@ -40,6 +40,24 @@ def test_unhandled_mail_and_open_work_outlast_any_retention(team, ada, bo):
     assert team.history.last_seq() > last
 
 
+def test_what_was_forgotten_neither_comes_back_nor_hides_new_mail(team, ada, bo):
+    ada.send("bo", "Old.", key="k")
+    with bo.receive():
+        pass
+    asked = team.shutdowns.request("ada")
+    team.shutdowns.answer("ada", asked, approve=False)
+    crewpost("cleanup", "--older-than", "0s")
+    assert not ada.send("bo", "New.", key="k").duplicate
+    assert [m["text"] for m in crewpost_json("read", "--all", "--as", "bo")] == ["New."]
+    assert not team.shutdowns.answer("ada", asked, approve=True)
+
+
+@pytest.mark.parametrize(("age", "status"), [("90", 2), ("6M", 1)])
+def test_an_age_that_could_mean_less_than_was_meant_is_refused(team, age, status):
+    crewpost("cleanup", "--older-than", age, status=status)
+    assert [event["type"] for event in team.history.events()] == ["team_created"]
+
+
 def test_old_logs_and_the_history_of_deleted_teams_go_too(team):
     os.makedirs(team.store.log_folder)
     for name in ("old", "new"):
@@ -49,5 +67,5 @@ def test_old_logs_and_the_history_of_deleted_teams_go_too(team):
     Team.create("gone").delete()
     assert crewpost_json("cleanup", "--all-teams", "--older-than", "1d")["log_bytes"] == 5
     assert [os.path.getsize(team.log_of(name)) for name in ("old", "new")] == [0, 5]
-    crewpost_json("cleanup", "--all-teams", "--older-than", "0")
+    crewpost_json("cleanup", "--all-teams", "--older-than", "0s")
     assert [event["type"] for event in Team.history_of("gone").events()] == ["history_trimmed"]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from crewpost.backends.base import Backend, Settings
 from crewpost.errors import BadInput, choices
 
-_BUILT_IN = {
+BUILT_IN = {
     "claude": "crewpost.backends.claude:ClaudeBackend",
     "acp": "crewpost.backends.acp:AcpBackend",
     "codex": "crewpost.backends.codex:CodexBackend",
@@ -21,7 +21,7 @@ TESTED_VERSIONS = {"claude": ("2.1.37", "2.1.358"), "codex": ("0.177.4",), "gemi
 
 def find(name: str) -> type[Backend]:
     """A built-in backend, or one from a package's `crewpost.backends` entry point."""
-    known = _BUILT_IN if name.strip().lower() in _BUILT_IN else _BUILT_IN | _plugged_in()
+    known = BUILT_IN if name.strip().lower() in BUILT_IN else BUILT_IN | _plugged_in()
     target = known.get(name.strip().lower())
     if target is None:
         raise BadInput(f"There is no backend {name!r}.", choices(name, known, "backends"))

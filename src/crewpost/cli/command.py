@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from crewpost.errors import BadInput
+from crewpost.team import settings
 from crewpost.team.member import Member
 from crewpost.team.team import Team
 
@@ -42,8 +44,8 @@ class Command:
         parser.set_defaults(run=self.action, usage_error=parser.error)
         if self.example:
             parser.epilog = f"example:\n  crewpost {self.example}"
-        for flags, settings in self.arguments:
-            parser.add_argument(*flags, **settings)
+        for flags, details in self.arguments:
+            parser.add_argument(*flags, **details)
         if self.under:
             words = parser.add_subparsers(metavar="ACTION", prog=parser.prog)
             for word, command in self.under.items():
@@ -82,7 +84,11 @@ def common_options(parser: argparse.ArgumentParser, default: str | None = None) 
 
 
 def seconds(text: str) -> float:
-    value = float(text)
+    """Or with a unit, such as `10m`."""
+    try:
+        value = settings.seconds(text)
+    except BadInput:
+        value = float(text)
     if not value >= 0:
         raise ValueError(text)
     return value
@@ -111,8 +117,8 @@ def as_sentence(summary: str) -> str:
 def help_width() -> int:
     # Left to find the width itself, argparse imports shutil for every command.
     try:
-        width = os.get_terminal_size().columns or 100
-    except OSError:
+        width = int(os.environ.get("COLUMNS") or os.get_terminal_size().columns or 100)
+    except (OSError, ValueError):
         width = 100
     return max(min(width, 100) - 2, 20)
 

@@ -62,6 +62,8 @@ class LiveBoard:
         facts = self._team.status()
         tasks = self._team.tasks.snapshot(max_age=60)
         rows = Table.grid(padding=(0, 2))
+        names = (len(member["name"]) for member in facts["members"])
+        rows.add_column(min_width=min(max(names, default=0), 20), no_wrap=True)
         for member in facts["members"]:
             cells = status.member_row(member, facts, tasks)
             style = _COLOURS.get(member["state"], "dim")

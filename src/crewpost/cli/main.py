@@ -57,11 +57,11 @@ COMMANDS = {
     },
     "For agents": {
         "hook": ("starting", "what the installed hooks call"),
-        "brief": ("members", "the team's state in a few lines"),
-        "mcp": ("members", "serve the team tools on standard input and output"),
+        "brief": ("agents", "the team's state in a few lines"),
+        "mcp": ("agents", "serve the team tools on standard input and output"),
     },
     "Watch": {
-        "web": ("observe", "a live page for the team, with its requests to answer"),
+        "web": ("web", "a live page for the team, with its requests to answer"),
         "observe": ("observe", "the team events in a Claude Code stream or transcript"),
         "telemetry": ("telemetry", "the log as JSON lines, or as OpenTelemetry"),
         "log": ("history", "show or search the team's events"),
@@ -86,6 +86,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
     if words and words[0] not in _BY_NAME:
         overview().parse_args(words)
     words = words or [""]

@@ -1,4 +1,4 @@
-"""`spawn`, `lead`, `stop`, `attach`, `mode`, `brief` and `mcp`."""
+"""`spawn`, `lead`, `stop`, `attach` and `mode`."""
 
 import os
 import shlex
@@ -38,7 +38,8 @@ def spawn(options: Options) -> None:
     if deaf := doctor.deaf_lead(team):
         output.warn(f"The lead will not hear {options.name} yet. {deaf.text} {deaf.remedy}")
     spawned = {"name": options.name, "team": team.name, "backend": table["backend"]}
-    output.result(options.json, spawned, f"{options.name} is running in {team.name}.")
+    spawned["folder"] = folder = team.hosts.last_run()["folder"]
+    output.result(options.json, spawned, f"{options.name} is running in {team.name}, at {folder}.")
 
 
 def _open_pane(team: Team, options: Options) -> None:
@@ -92,20 +93,6 @@ def mode(options: Options) -> None:
     output.result(options.json, receipt.to_json(), f"Sent the mode to {receipt.to}.")
 
 
-def brief(options: Options) -> None:
-    briefing = member_of(options).briefing()
-    output.result(options.json, {"briefing": briefing}, briefing)
-
-
-def serve_mcp(options: Options) -> None:
-    import asyncio
-
-    member = member_of(options)
-    from crewpost.mcp import stdio
-
-    asyncio.run(stdio.serve(member))
-
-
 _NAME = argument("name", metavar="NAME")
 
 COMMANDS = {
@@ -155,6 +142,4 @@ COMMANDS = {
         argument("mode", metavar="MODE", help=", ".join(MODES)),
         example="mode builder-1 acceptEdits",
     ),
-    "brief": Command(brief, example="brief --as team-lead"),
-    "mcp": Command(serve_mcp, example="mcp --team review --as ada"),
 }

@@ -49,7 +49,10 @@ _SENTENCES = {
     "team_imported": ("The team {team} was imported",),
     "history_trimmed": ("Finished history from before {to} was deleted",),
     "member_stalled": ("{actor} is stalled. {reason}",),
-    "ignored_files_kept": ("#{id} made files that git ignores. They are in {folder}: {files}",),
+    "ignored_files_kept": (
+        "#{id} made files that git ignores, now in {folder}: {files}",
+        ". Too large to keep: {dropped}",
+    ),
     "team_deleted": ("The team was deleted",),
     "run_started": ("Running {team}", " from {file}"),
     "shutdown_requested": ("{actor} asks {member} to shut down ({id})",),

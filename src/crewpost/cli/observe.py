@@ -1,4 +1,4 @@
-"""`observe` and `web`."""
+"""`observe`."""
 
 import io
 import os
@@ -68,18 +68,6 @@ def _line(event: Record) -> str:
     return " ".join([event["type"], *words])
 
 
-def web(options: Options) -> None:
-    from crewpost.web import server
-
-    def announce(link: str) -> None:
-        output.result(
-            options.json, {"url": link}, f"{link}\nWhoever has this link can act for you."
-        )
-        sys.stdout.flush()
-
-    server.serve(options.team, options.observe, options.port, announce)
-
-
 COMMANDS = {
     "observe": Command(
         observe,
@@ -89,11 +77,5 @@ COMMANDS = {
         switch("--messages", "also a team_* message for each team tool's call and result"),
         argument("--state", metavar="FILE", help="go on from this, and keep it up to date"),
         example="observe session.jsonl --follow",
-    ),
-    "web": Command(
-        web,
-        argument("--observe", metavar="FILE", help="show the team in this stream or transcript"),
-        argument("--port", type=int, default=0, help="default: any that is free"),
-        example="web --team release",
     ),
 }

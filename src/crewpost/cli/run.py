@@ -9,7 +9,7 @@ from functools import partial
 from typing import TextIO
 
 from crewpost.cli import output, summary
-from crewpost.cli.command import FAILED, RULES, Command, Options, argument, switch
+from crewpost.cli.command import FAILED, RULES, Command, Options, argument, seconds, switch
 from crewpost.cli.progress import Progress
 from crewpost.errors import BadInput
 from crewpost.protocol import names
@@ -25,7 +25,7 @@ _CAPS = {
     "cost": (float, "US dollars"),
     "tokens": (int, "tokens"),
     "turns": (int, "model turns"),
-    "time": (float, "seconds"),
+    "time": (seconds, "seconds"),
     "members": (int, "members at once"),
 }
 

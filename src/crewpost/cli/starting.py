@@ -1,5 +1,6 @@
 """Getting started: `crewpost` alone, `init`, `schema`, `completion`, and the hooks' own `hook`."""
 
+import argparse
 import os
 import shutil
 from contextlib import closing
@@ -10,6 +11,8 @@ from crewpost.errors import CrewpostError
 from crewpost.hooks import quick
 from crewpost.protocol import jsontext
 from crewpost.protocol.jsontext import Record
+from crewpost.protocol.names import HUMAN
+from crewpost.team import presence
 from crewpost.team.team import Team
 
 _VENDORS = ("claude", "codex", "gemini")
@@ -26,13 +29,15 @@ def welcome(_: Options) -> None:
             rows.append((name, "unreadable", ""))
             steps["crewpost doctor"] = "find what is wrong"
             continue
-        live = facts["running"] or any(m["state"] in ("busy", "running") for m in facts["members"])
+        live = facts["running"] or any(
+            m["state"] in (presence.BUSY, presence.RUNNING) for m in facts["members"]
+        )
         rows.append((name, "running" if live else "not running", status.progress(facts)))
         if waiting := len(facts["requests"]):
             steps[f"crewpost requests --team {name}"] = (
                 f"answer {output.counted(waiting, 'request')}"
             )
-        if unread := facts["unread"].get("human"):
+        if unread := facts["unread"].get(HUMAN):
             steps[f"crewpost read --team {name}"] = f"read {output.counted(unread, 'message')}"
         if live:
             steps[f"crewpost status {name}"] = "see who is doing what"
@@ -52,17 +57,24 @@ def init(options: Options) -> int:
     from crewpost.runtime import starter
 
     agents = options.only or [name for name in _VENDORS if options.remove or shutil.which(name)]
+    if options.example and (options.remove or options.no_file or options.only or options.team):
+        options.usage_error("--example goes alone")
+    if options.no_hooks and (options.remove or options.no_file):
+        options.usage_error("--no-hooks leaves nothing to do")
     files: list[str] = []
     if options.example:
         files = starter.copy_example(options.example, os.getcwd())
     elif not (options.remove or options.no_file or os.path.exists(starter.FILE)):
-        files = starter.write(agents, os.getcwd())
+        files = starter.write(agents, os.getcwd(), options.team)
     hooks, lines = _install_hooks([] if options.example or options.no_hooks else agents, options)
     if files:
         run = f"`crewpost run {starter.FILE}`"
         then = f"Try it with {run}." if options.example else f"Put in your tasks, then {run}."
+        if (options.example or "").strip().lower() == "panel":
+            then = f"Try it with `crewpost ask QUESTION --file {starter.FILE}`."
         lines.append(f"Wrote {', '.join(files)}. {then}")
     idle = "There were no hooks." if options.remove else "There was nothing to write or install."
+    idle += f" None of {', '.join(_VENDORS)} is on PATH." * (not agents)
     failed = any("error" in hook for hook in hooks)
     text = "\n".join(lines) or idle * (not failed)
     output.result(options.json, {"files": files, "hooks": hooks}, text)
@@ -102,7 +114,15 @@ def completion(options: Options) -> None:
 
     from crewpost.cli import main
 
-    script = shtab.complete(main.whole_parser(), options.shell)
+    def offer_files(parser: argparse.ArgumentParser) -> None:
+        for action in parser._actions:
+            if action.metavar in ("FILE", "PATH", "FOLDER"):
+                vars(action)["complete"] = shtab.FILE
+            for inner in action.choices.values() if isinstance(action.choices, dict) else ():
+                offer_files(inner)
+
+    offer_files(parser := main.whole_parser())
+    script = shtab.complete(parser, options.shell)
     output.result(options.json, {"script": script}, script)
 
 

@@ -1,8 +1,11 @@
 """`doctor`, `config` and `cleanup`."""
 
+import time
+
 from crewpost.cli import output
 from crewpost.cli.command import FAILED, Command, Options, argument, switch, team_of
 from crewpost.errors import CrewpostError
+from crewpost.protocol import stamps
 from crewpost.protocol.jsontext import Record
 from crewpost.team import retention, settings
 from crewpost.team.team import Team
@@ -59,6 +62,10 @@ def config(options: Options) -> None:
 
 def cleanup(options: Options) -> None:
     teams = map(Team.open, Team.names()) if options.all_teams else [team_of(options)]
+    if options.all_teams and options.team:
+        options.usage_error("give either --team or --all-teams")
+    if options.older_than and not options.older_than.strip()[-1:].isalpha():
+        options.usage_error("--older-than needs a unit, as in 90d")
     age = None if options.older_than is None else settings.seconds(options.older_than)
     moved = {team.name: retention.trim_inboxes(team, dry_run=options.dry_run) for team in teams}
     total = sum(count for inboxes in moved.values() for count in inboxes.values())
@@ -72,7 +79,8 @@ def cleanup(options: Options) -> None:
         what = (
             f"{output.counted(gone.events, 'event')} and {output.counted(gone.log_bytes, 'byte')}"
         )
-        text += f"\n{'Would delete' if options.dry_run else 'Deleted'} {what} of logs."
+        text += f"\n{'Would delete' if options.dry_run else 'Deleted'} {what} of logs"
+        text += f" from before {stamps.iso(max(time.time() - age, 0))}."
     output.result(options.json, {"moved": moved, **gone._asdict()}, text)
 
 

@@ -68,6 +68,8 @@ class Conversation:
         if not self._backend.is_model:
             return text
         text = await self._follow_up(text)
+        if desk.declared is None and desk.spec.read_only and text.strip():
+            return text  # to a question, words are the answer, and the person is their judge
         if desk.declared is None:
             text = await self._follow_up(await self._say(notes=[prompts.REMINDER])) or text
         if desk.declared is None:

@@ -6,11 +6,13 @@ from importlib import resources
 
 import msgspec
 
+from crewpost import backends
 from crewpost.errors import Conflict, NotFound, choices
 from crewpost.protocol import jsontext, limits, names
 from crewpost.protocol.jsontext import Record
 from crewpost.runtime import tables
 from crewpost.team import repository
+from crewpost.team.team import Team
 
 FILE = "team.toml"
 _SCHEMA_FILE = "team.schema.json"
@@ -62,9 +64,9 @@ after = ["look"]  # it gets that task's result
 """
 
 
-def write(agents: Sequence[str], folder: str) -> list[str]:
+def write(agents: Sequence[str], folder: str, name: str | None) -> list[str]:
     """Returns the files' names."""
-    name = names.fold(os.path.basename(folder)).strip("-")[: limits.NAME_LENGTH] or "team"
+    name = names.check(name, "team") if name else _unused_name(folder)
     workspace = "worktree" if repository.is_usable(folder) else "shared"
     text = _HEAD.format(schema=_SCHEMA_FILE, name=name, workspace=workspace)
     text += "".join(_AGENT.format(backend=agent) for agent in dict.fromkeys(agents)) or _PROGRAM
@@ -96,8 +98,19 @@ def schema() -> Record:
         "limits": team_caps,
     }
     defined["MemberTable"]["properties"] |= {"policy": policy, "limits": caps}
+    for table in (top, *defined.values()):
+        for key, field in table["properties"].items():
+            table["properties"][key] = field | {"description": tables.MEANINGS[key]}
+    defined["MemberTable"]["properties"]["backend"]["examples"] = list(backends.BUILT_IN)
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect, **top, "title": "A crewpost team file", "$defs": defined}
+
+
+def _unused_name(folder: str) -> str:
+    stem = names.fold(os.path.basename(folder)).strip("-")[: limits.NAME_LENGTH - 8] or "team"
+    taken = set(map(names.fold_team, Team.names()))
+    numbered = (f"{stem}-{number}" for number in range(2, len(taken) + 2))
+    return next(name for name in (stem, *numbered) if names.fold_team(name) not in taken)
 
 
 def _put(files: Mapping[str, bytes], folder: str) -> list[str]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from crewpost.protocol import graph
+from crewpost.protocol.envelope import Message
 from crewpost.protocol.graph import Tasks
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import COMPLETED, Task
@@ -44,11 +45,20 @@ def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summar
         for task in tasks:
             task["usage"] = team.history.usage_of(task["id"])
     inboxes = team.store.inboxes
-    unread = {name: count for name in inboxes.names() if (count := len(inboxes.peek(name)))}
+    unread = {
+        name: count
+        for name in inboxes.names()
+        if (count := sum(not _repeats_outcome(message) for message in inboxes.peek(name)))
+    }
     ok = all(task["outcome"] == "completed" for task in tasks)
     git = run.repository.report() if run.repository else None
     report = run.file.goal and next((t["result"] for t in tasks if t["key"] == GOAL), None)
     return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3), report, git)
+
+
+def _repeats_outcome(message: Message) -> bool:
+    notice = message.payload if message.kind == "idle_notification" else None
+    return bool(notice and notice.fields.get("completed_task_id"))
 
 
 def _outcome(task: Task, board: Tasks, stopped: str | None) -> Record:

@@ -91,6 +91,47 @@ class FileTable(_Table):
     tasks: list[Any] = []
 
 
+MEANINGS = {
+    "after": "The keys of the tasks that must be completed first.",
+    "allow": 'Rules for what needs no asking, such as "edit" or "run:pytest *".',
+    "always_asks": "This ACP agent asks before every call.",
+    "approves": "This lead also answers tool and network requests.",
+    "attempts": "Tries in all.",
+    "backend": "The kind of agent or program.",
+    "check": "A shell command that must pass before a task counts as completed.",
+    "command": "The program and its arguments.",
+    "cost": "US dollars.",
+    "count": "Above 1, the members are NAME-1, NAME-2 and so on.",
+    "deny": "Rules for what is never allowed.",
+    "description": "More words about it.",
+    "fallback": "Who takes its tasks while it is rate limited, or gone.",
+    "for": "The member or group that is to do it.",
+    "function": 'For the backend python: "module:name".',
+    "goal": "What a model, as team-lead, is to reach.",
+    "isolated": "Leave out your own settings and MCP servers.",
+    "key": "What `after` and later runs know the task by.",
+    "limits": "Caps on what is spent.",
+    "members": "Each member or group by name; under [limits], how many may run at once.",
+    "model": "The model, if not the CLI's own.",
+    "name": "The team's name.",
+    "paths": "The files that it touches. Tasks that may overlap do not run together.",
+    "plan": "It changes nothing until its plan is approved.",
+    "policy": "What is allowed or denied without asking.",
+    "prompt": "Standing instructions.",
+    "remote": "The git remote through which several hosts share work.",
+    "reviewer": "Who approves its diff.",
+    "rounds": "How often a reviewer may send it back.",
+    "setup": "A shell command that prepares each worktree.",
+    "subject": "What is to be done, in a line.",
+    "tasks": "The board.",
+    "time": "Seconds of one run.",
+    "timeout": "Seconds for one attempt; in a policy, for an answer.",
+    "tokens": "Tokens, in and out.",
+    "turns": "Model turns.",
+    "workspace": "The team file's folder, or a git worktree for each task.",
+}
+"""For editors, through the schema."""
+
 T = TypeVar("T", bound=_Table)
 
 _TYPE_WORDS = {

@@ -17,6 +17,7 @@ from crewpost.protocol.work import Work
 from crewpost.runtime.agent import Agent
 from crewpost.runtime.conversation import Conversation, Declined
 from crewpost.runtime.desk import Desk
+from crewpost.runtime.notices import listed
 from crewpost.store.contract import Delivery
 from crewpost.team import trail
 from crewpost.team.repository import Repository
@@ -183,8 +184,10 @@ class OwnWorktree(SharedFolder):
         )
         await self._git(lambda: self._repository.share(finished.branch, self._confirm))
         folder = f"{self._team.store.log_folder}/ignored/task-{task.id}.{task.fence}"
-        if kept := await self._git(lambda: self._tree.rescue_ignored(self._set_up_made, folder)):
-            self._desk.report("ignored_files_kept", folder=folder, files=", ".join(kept[:20]))
+        kept, lost = await self._git(lambda: self._tree.rescue_ignored(self._set_up_made, folder))
+        if kept or lost:
+            files = {"files": listed(kept), "dropped": listed(lost)}
+            self._desk.report("ignored_files_kept", folder=folder, **files)
         self._team.claims.note_work(task, finished)
         return finished
 

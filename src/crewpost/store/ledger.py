@@ -277,11 +277,12 @@ class Ledger:
         sql = "UPDATE requests SET ending = ? WHERE id = ? AND ending IS NULL RETURNING id"
         return bool(self._db.execute(sql, (encode_text(ending), request_id)))
 
-    def forget_ended_requests(self, before: float) -> None:
+    def forget_ended_requests(self, kinds: Iterable[str], before: float) -> None:
         """What was asked. The id stays, or mail that still holds it would open it again."""
         sql = "UPDATE requests SET payload = ? WHERE ending IS NOT NULL AND opened < ?"
         with self.transaction(durable=False):
-            self._db.execute(sql, ('{"type":"permission_request"}', before))
+            rows = [(f'{{"type":"{kind}"}}', before, f'{{"type":"{kind}",%') for kind in kinds]
+            self._db.execute_many(f"{sql} AND payload LIKE ?", rows)
 
     def request(self, request_id: str) -> RequestRow | None:
         rows = self._db.execute(f"{_REQUEST} WHERE id = ?", (request_id,))

@@ -34,8 +34,10 @@ def move_to_free_name(source: str, target: str) -> bool:
 
 @cache
 def _renameat2() -> Callable[[int, bytes, int, bytes, int], int] | None:
-    import ctypes
-
+    try:
+        import ctypes
+    except ImportError:  # a Python that was built without libffi
+        return None
     return getattr(ctypes.CDLL(None), "renameat2", None)
 
 

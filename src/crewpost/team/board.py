@@ -84,7 +84,7 @@ class Board:
 
     def get(self, task: TaskRef) -> Task:
         """As it is now. Raises NotFound."""
-        found = self._store.tasks.get(id_of(task))
+        found = self._store.tasks.get(self._id(task))
         if found is None or found.status == DELETED:
             raise _no_such(task)
         return found
@@ -226,12 +226,18 @@ class Board:
             return change(current)
 
         self._store.roster.read()
-        changed = self._store.tasks.update(id_of(task), checked)
+        changed = self._store.tasks.update(self._id(task), checked)
         if changed is None:
             raise _no_such(task)
         if shortlist := self._shortlist:
             shortlist.note(changed)
         return changed
+
+    def _id(self, task: TaskRef) -> str:
+        """A team file's key serves as well."""
+        if (stated := id_of(task)).isdecimal():
+            return stated
+        return next((each.id for each in self.all() if each.key == stated), stated)
 
     def _member_or_role(self, name: str | None) -> str | None:
         if name is None or name in map((roster := self._store.roster.read()).role, roster.members):

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from crewpost.errors import BadInput, CrewpostError, NotFound, choices
 from crewpost.store.contract import Site
 from crewpost.team import settings
+from crewpost.team.hosts import Hosts
 from crewpost.team.sessions import Sessions
 
 
@@ -28,8 +29,8 @@ def team_name(stated: str | None, site: Site) -> str:
 
 
 def _nearby(teams: list[str], site: Site) -> list[str]:
-    """This Claude Code session's team, or else those that a live one leads in this folder."""
-    led_here = []
+    """This Claude Code session's team, or those that a live one leads here, or those run here."""
+    led_here, run_here = [], []
     for name in teams:
         with suppress(CrewpostError):
             if store := site.open(name):
@@ -40,4 +41,7 @@ def _nearby(teams: list[str], site: Site) -> list[str]:
                     lead = sessions.of(roster.lead, roster)
                     if lead and lead.alive and roster.folder == os.getcwd():
                         led_here.append(name)
-    return led_here
+                    folder = Hosts(store).last_run().get("folder")
+                    if folder and f"{os.getcwd()}/".startswith(f"{folder}/"):
+                        run_here.append((len(folder), name))
+    return led_here or [name for length, name in run_here if length == max(run_here)[0]]

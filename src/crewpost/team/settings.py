@@ -70,10 +70,10 @@ def aliases() -> dict[str, Setting]:
 
 def seconds(text: object) -> float:
     """A duration such as `90`, `10m` or `7d`."""
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?) ?([smhdw]?)", str(text).strip().lower())
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?) ?([smhdwSHDW]?)", str(text).strip())  # M: months?
     if not match:
         raise BadInput(f"{text!r} is not a duration.", "Write it like 90s, 10m, 12h or 7d.")
-    return float(match[1]) * _UNITS[match[2]]
+    return float(match[1]) * _UNITS[match[2].lower()]
 
 
 def read_toml(path: str) -> Record:

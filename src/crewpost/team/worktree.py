@@ -3,9 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from pathlib import Path
 
 from crewpost.errors import StoreError
@@ -16,7 +16,7 @@ from crewpost.team.orders import wait_until
 _CONFLICT_MARK = re.compile(rb"^(<{7,}|>{7,}) ", re.MULTILINE)
 _ORPHAN_SECONDS = 5
 _CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.cache|node_modules|\.?venv)/|\.pyc$")
-_LARGEST_RESCUED = 32 * limits.MIB
+_MOST_RESCUED = 64 * limits.MIB
 
 
 class Worktree:
@@ -83,25 +83,23 @@ class Worktree:
         return [line[3:] for line in listed.splitlines()]
 
     def ignored(self) -> set[str]:
-        listed = self._git(
-            "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-        )
-        return set(listed.split("\0")[:-1])
+        """The files that git ignores, caches aside."""
+        listed = self._git("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+        return {name for name in listed.split("\0")[:-1] if not _CACHE.search(name)}
 
-    def rescue_ignored(self, but: Collection[str], folder: str) -> list[str]:
-        """Move what git ignores, and the next reset would delete, to the folder. Caches stay."""
-        made = sorted(name for name in self.ignored() if not (name in but or _CACHE.search(name)))
-        # git lists a folder that holds only ignored files, and then those files too.
-        made = [
-            name
-            for name, then in pairwise([*made, ""])
-            if not then.startswith(f"{name.rstrip('/')}/")
-        ]
-        kept = [name for name in made if _is_small(Path(self.root, name))]
-        for name in kept:
+    def rescue_ignored(self, but: set[str], folder: str) -> tuple[list[str], list[str]]:
+        """Move what the next reset would delete to the folder, smallest first.
+
+        Returns the files that were moved, and those for which there was no room.
+        """
+        paths = {name: Path(self.root, name) for name in self.ignored() - but}
+        sizes = {name: p.lstat().st_size for name, p in paths.items() if os.path.lexists(p)}
+        made = sorted(sizes, key=lambda name: (sizes[name], name))
+        count = sum(total <= _MOST_RESCUED for total in accumulate(sizes[name] for name in made))
+        for name in made[:count]:
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            os.rename(Path(self.root, name), Path(folder, name))
-        return kept
+            os.rename(paths[name], Path(folder, name))
+        return made[:count], made[count:]
 
     def lend(self, branch: str | None) -> None:
         """From now until `save`, what is here is work for that branch, even if we are killed."""
@@ -197,8 +195,3 @@ class Worktree:
                 f"{self.root}/{nested} is a git repository of its own, which no branch can hold.",
                 "Move it away, or remove its .git.",
             )
-
-
-def _is_small(path: Path) -> bool:
-    files = path.rglob("*") if path.is_dir() and not path.is_symlink() else [path]
-    return all(size <= _LARGEST_RESCUED for size in accumulate(f.lstat().st_size for f in files))

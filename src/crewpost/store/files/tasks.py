@@ -177,17 +177,21 @@ class FileTasks:
         began = time.monotonic()
         ids = self._ids()
         found = self._tasks.copy()
+        settled: dict[str, Signature | None] = {}
         changed = disk.changed_among(self._folder, ids, ".json", self._signatures)
         for start in range(0, len(changed), _AT_ONCE):
             # The files first, since the ledger is written first.
-            read = {task_id: self._read(task_id) for task_id in changed[start : start + _AT_ONCE]}
+            read = {}
+            for task_id in changed[start : start + _AT_ONCE]:
+                read[task_id] = snapshot = self._read(task_id)
+                settled[task_id] = snapshot and disk.settled(snapshot.signature)
             fields = self._ledger.task_fields(read)
             for task_id, snapshot in read.items():
                 if snapshot:
                     found[task_id] = self._task(task_id, snapshot, fields)
                 else:
                     found.pop(task_id, None)
-                self._signatures[task_id] = snapshot and disk.settled(snapshot.signature)
+        self._signatures |= settled
         if list(found) != ids:
             found = {task_id: found[task_id] for task_id in ids if task_id in found}
             self._signatures = {task_id: self._signatures.get(task_id) for task_id in found}
