@@ -103,7 +103,7 @@ COMMANDS = [
     ),
     *("read --peek --as team-lead", "approve 1", "read --as team-lead", "read ada --all"),
     *("send ada Hello", "tasks claim --as ada", "tasks done 1", "log", "why 1", "teams list"),
-    *("cleanup --older-than 0", "teams cleanup", "teams export backup"),
+    *("cleanup --older-than 0s", "teams cleanup", "teams export backup"),
 ]
 
 

@@ -41,12 +41,9 @@ def test_the_same_command_then_merges_the_work_exactly_once(
         assert faults.in_child(lambda name=name: run(name, 10**9))() == faults.FINISHED, name
         branch = f"crewpost/{name}"
         assert repository.merged(branch=branch) == ["Do a"]
+        (task,) = Team.open(name).tasks.all()
         # A check that could not start costs an attempt, and the next builds on the same work.
-        assert (
-            1
-            <= repository.show("made", branch).count("line")
-            <= Team.open(name).tasks.get(1).attempts
-        )
+        assert 1 <= repository.show("made", branch).count("line") <= task.attempts
         if ending == faults.FINISHED:
             break
     native.assert_valid()

@@ -38,4 +38,6 @@ def test_the_checker_finds_loss_if_mail_is_acknowledged_before_it_is_handled():
             self._handle(member, messages)
             return messages
 
-    assert kinds_of_fault(Hasty(seed=3), operations=2_000, kills=200, long_pauses=0) == {"lost"}
+    found = kinds_of_fault(Hasty(seed=3), operations=2_000, kills=200, long_pauses=0)
+    # What it dropped may come back as a repeat, and is then handled after later mail.
+    assert found - {"out of order"} == {"lost"}
