@@ -61,9 +61,11 @@ ROWS = [
     Row("CLI send, beside Rust", "mail.command_send", "hcom", None),
     Row("A hook that finds no mail, beside `python -c pass`", "runs.hook", "python", 1 / 2),
     Row("Add, claim and complete among 2,000 tasks", "board.task_cycle 2000", "cc-team", 5),
+    Row("Add, claim and complete, beside the floor", "board.task_cycle 2000", "bare", None),
     Row("List the ready among 2,000 tasks", "board.list_ready 2000", "clawteam", 5),
     Row("List the ready, at a first look", "board.list_ready_cold 2000", "clawteam", None),
     Row("Run 400 commands of 50 ms, 8 at a time", "runs.task_graph 400", "make", 1 / 1.2),
+    Row("Run the same, no sync", "runs.task_graph 400", "make", None, "process"),
     Row("A task in a worktree, merged", "runs.worktree_task 40", "git", 1 / 1.5),
     Row("Observe a stream of 200 MB", "stream.observe 200", "json.loads", 1),
     Row(

@@ -17,6 +17,7 @@ class Side:
         )
         Path("inbox").write_bytes(b"[]")
         self.inbox, self.count = os.open("inbox", os.O_RDWR), 0
+        self.folder = os.open(".", os.O_RDONLY)
 
     def fill(self, texts, handled):
         self.send_many(texts)
@@ -54,3 +55,28 @@ class Side:
         os.ftruncate(self.inbox, 2)
         os.rmdir("lock")
         return texts
+
+    def add_task(self, subject, _after):
+        self.count += 1
+        self._write_task(task := str(self.count), subject)
+        if SYNC:
+            os.fsync(self.folder)
+        return task
+
+    def claim(self, task):
+        self._write_task(task, "in_progress")
+
+    def complete(self, task):
+        self._write_task(task, "completed")
+
+    def _write_task(self, task, state):
+        record = json.dumps({"id": task, "state": state}).ljust(300)
+        os.mkdir("lock")
+        with self.ledger:
+            self.ledger.execute("INSERT INTO mail VALUES (NULL, NULL, ?, 0)", [record])
+        file = os.open(f"{task}.json", os.O_WRONLY | os.O_CREAT)
+        os.write(file, record.encode())
+        if SYNC:
+            os.fdatasync(file)
+        os.close(file)
+        os.rmdir("lock")

@@ -12,6 +12,7 @@ def main() -> int:
     gc.set_threshold(50_000)  # the usual one spends a tenth of a command's time finding nothing
     from crewpost.cli import main as commands
 
+    gc.freeze()  # or the collections at exit go through all that was imported, several times
     return commands.main()
 
 

@@ -25,6 +25,8 @@ _SESSION = (
     "SELECT set_config('synchronous_commit', 'on', false)"
     " WHERE current_setting('synchronous_commit') = 'off';"
     "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;"
+    # A queue's statistics are always out of date, and a scan of it reads every dead row.
+    "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;"
     "SELECT pid, backend_start::text, extract(epoch FROM pg_postmaster_start_time())::float8"
     " FROM pg_stat_activity WHERE pid = pg_backend_pid()"
 )
