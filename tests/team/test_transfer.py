@@ -30,16 +30,18 @@ def assert_the_deleted_team_still_comes_back():
 
 def test_a_damaged_backup_is_refused(backup):
     head, first, *rest = map(json.loads, backup.read_text().splitlines())
-    for lines in (
-        [head | {"roster": {}}, first, *rest],
-        [head, [*first[:-1], "{oops"], *rest],
-        [head, [first[0], "one", *first[2:]], *rest],
-        [head, first, *rest, head, first, *rest],
-        [head, *rest],
-        [],
+    for lines, cause in (
+        ([head | {"roster": {}}, first, *rest], "has no roster"),
+        ([head | {"version": "1"}, first, *rest], "a field is missing or of the wrong type"),
+        ([head, [*first[:-1], "{oops"], *rest], "it is not valid JSON"),
+        ([head, [first[0], "one", *first[2:]], *rest], "its seq is of the wrong type"),
+        ([head, first[:3], *rest], "no table 'events' with 2 columns"),
+        ([head, first, *rest, head, first, *rest], "more follows the end"),
+        ([head, *rest], f"nor the end of {len(rest) - 1} rows"),
+        ([], "it is empty"),
     ):
         backup.write_text("\n".join(map(json.dumps, lines)))
-        assert "is not part of a team" in crewpost("teams", "import", backup, status=1).stderr
+        assert cause in crewpost("teams", "import", backup, status=1).stderr
     assert_the_deleted_team_still_comes_back()
 
 

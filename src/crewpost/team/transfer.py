@@ -65,24 +65,35 @@ def load(file: BinaryIO, name: str | None = None) -> Team:
 def _check(file: BinaryIO) -> Roster:
     lines, number = enumerate(filter(bytes.strip, file), 1), 1
     try:
-        head = jsontext.decode(next(lines)[1])
-        if head["format"] != _FORMAT or not (roster := Roster(dict(head["roster"]), "")).members:
-            raise ValueError("it has another format, or no roster")
+        head = jsontext.decode(next(lines, (1, b"{}"))[1])
+        roster = Roster(dict(head["roster"]), "") if "roster" in head else None
+        if not (roster and roster.members) or head["format"] != _FORMAT:
+            raise ValueError("it is empty, has another format, or has no roster")
         if head["version"] > len(schema.MIGRATIONS):
             raise BadInput("A newer crewpost wrote this file.", "Upgrade crewpost.")
         for number, line in lines:
-            if (row := jsontext.decode(line)) != {"rows": number - 2}:
+            if isinstance(row := jsontext.decode(line), list):
                 _check_row(*row)
+            elif row != {"rows": number - 2}:
+                raise ValueError(f"it is neither a row nor the end of {number - 2} rows")
             elif next(lines, None):
                 raise ValueError("more follows the end of the team")
             else:
                 return roster
-    except (ValueError, LookupError, TypeError, StopIteration) as error:
-        raise BadInput(f"Line {number} is not part of a team: {error!r}.", _REMEDY) from None
-    raise BadInput("The file is cut short.", _REMEDY)
+    except json.JSONDecodeError:
+        fault = "it is not valid JSON"
+    except ValueError as error:
+        fault = str(error)
+    except (LookupError, TypeError):
+        fault = "a field is missing or of the wrong type"
+    else:
+        raise BadInput("The file is cut short.", _REMEDY)
+    raise BadInput(f"Line {number} is not part of a team: {fault}.", _REMEDY)
 
 
 def _check_row(table: str, *values: Any) -> None:
+    if table not in TABLES or len(values) != len(TABLES[table]):
+        raise ValueError(f"there is no table {table!r} with {len(values)} columns")
     row = dict(zip(TABLES[table], values, strict=True))
     for column, value in row.items():
         is_number = column in _NUMBERS or (table, column) == ("tasks", "id")
