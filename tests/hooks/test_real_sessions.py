@@ -214,6 +214,23 @@ def test_s18_the_lead_is_briefed_after_a_compaction(project, model, version, tea
         hears(model, "team-lead", "ADDED-MEANWHILE")
 
 
+def test_mail_that_comes_as_a_turn_ends_is_heard_once(project, model, version, ada):
+    crewpost("init")
+    settings = native.claude_folder() / "settings.json"
+    # Without the waiting hook, which might get there first.
+    settings.write_text(settings.read_text().replace("hook claude wait", "--version"))
+
+    def mails_meanwhile():
+        crewpost("send", "ada@crew", "DURING-THE-TURN")
+        return Say("FIRST")
+
+    model.script("ada", mails_meanwhile, Say("SECOND"))
+    command = f"CREWPOST_TEAM=crew CREWPOST_MEMBER=ada claude {MANUAL} 'You are ada, a member.'"
+    with Terminal(command, project.folder) as terminal:
+        terminal.wait_for("SECOND")
+    assert model.times_heard("ada", "DURING-THE-TURN") == 1
+
+
 @pytest.mark.parametrize("vendor", ["codex", "gemini"])
 def test_another_vendors_session_gets_its_mail_once(
     project, model, vendor, ada, request, monkeypatch

@@ -49,7 +49,7 @@ def handle(vendor: str, event: str, given: bytes, bookmark: str) -> int:
         return 0
     with _news(session_id, agent) as (binding, seen), suppress(Conflict):
         if binding:
-            show = partial(_answer, event, ends_turn)
+            show = partial(_answer, event, ends_turn and not _goes_on_for_context(vendor, facts))
             _deliver(binding, show, starting=event == "SessionStart", wakes=ends_turn)
         if not (binding and ends_turn):  # which leaves minor news for the next prompt
             os.makedirs(os.path.dirname(bookmark), 0o700, exist_ok=True)
@@ -72,9 +72,17 @@ def _is_past_last_block(bookmark: str, *, again: bool) -> bool:
         return tally.tell() > _MOST_BLOCKS
 
 
-def _answer(event: str, ends_turn: bool, text: str) -> None:
+def _goes_on_for_context(vendor: str, facts: jsontext.Record) -> bool:
+    """A recent Claude Code tells the model a block's reason twice, and context once.
+
+    Before 2.1.163 it drops context at a turn's end. Only later ones give a `prompt_id`.
+    """
+    return vendor == "claude" and "prompt_id" in facts
+
+
+def _answer(event: str, block: bool, text: str) -> None:
     context = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
-    reply = {"decision": "block", "reason": text} if ends_turn else context
+    reply = {"decision": "block", "reason": text} if block else context
     sys.stdout.buffer.write(jsontext.encode(reply))
     sys.stdout.flush()
 
