@@ -17,7 +17,7 @@ SHARES = 2
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("share", range(SHARES))
-@pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk])
+@pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk, faults.break_disk])
 def test_the_same_command_then_merges_the_work_exactly_once(
     project, repository, home, monkeypatch, fault, share
 ):
