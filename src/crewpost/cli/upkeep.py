@@ -61,7 +61,8 @@ def config(options: Options) -> None:
 
 
 def cleanup(options: Options) -> None:
-    teams = map(Team.open, Team.names()) if options.all_teams else [team_of(options)]
+    only = None if options.all_teams else team_of(options)
+    teams = [only] if only else map(Team.open, Team.names())
     if options.all_teams and options.team:
         options.usage_error("give either --team or --all-teams")
     if options.older_than and not options.older_than.strip()[-1:].isalpha():
@@ -73,7 +74,6 @@ def cleanup(options: Options) -> None:
     text = f"{verb} {output.counted(total, 'handled message')} to the ledger."
     gone = retention.Forgotten()
     if age is not None:
-        only = None if options.all_teams else team_of(options)
         with output.working("Going through the history"):
             gone = retention.forget(only, age, dry_run=options.dry_run)
         what = (

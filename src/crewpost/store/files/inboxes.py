@@ -194,8 +194,9 @@ class FileInboxes:
             if tail and file.unchanged_since(tail) and not repair:
                 tail = file.append(tail, [entry.encode() for _, _, entry in unplaced], lock)
             else:
-                if not seen or file.read().entries is not seen.entries:
-                    self._reconcile(name, file.read())
+                contents = file.read()
+                if not seen or contents.entries is not seen.entries:
+                    self._reconcile(name, contents)
                 rows, tail = self._place_after_others(name, lock)
         # From here the mail is delivered, so a failure must not be reported as a failed send.
         # The rows then stay unplaced and the note stays erased, and the next writer catches up.

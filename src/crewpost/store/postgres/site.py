@@ -25,7 +25,7 @@ from crewpost.store.postgres.shelves import PostgresInboxes, PostgresRoster, Pos
 
 _ADD_TEAM = (
     "INSERT INTO crewpost.teams (name, folded, live, version, revision)"
-    " VALUES (%s, %s, {}, 0, 0) ON CONFLICT DO NOTHING RETURNING id"
+    " VALUES (%s, %s, %s, 0, 0) ON CONFLICT DO NOTHING RETURNING id"
 )
 
 
@@ -70,7 +70,7 @@ class PostgresSite:
     def adopt(self, roster: Roster, fill: Callable[[Ledger, Roster], None]) -> None:
         catalog.create(self.link)
         # It has no name to be found by until the transaction that fills it.
-        [(team_id,)] = self.link.ask(_ADD_TEAM.format("false"), [roster.team, ""])
+        [(team_id,)] = self.link.ask(_ADD_TEAM, [roster.team, "", False])
         catalog.migrate(self.link, team_id)
         database = PostgresDatabase(self.link, team_id, sync=self.sync)
         with database.transaction():
@@ -135,9 +135,8 @@ class PostgresSite:
         return []
 
     def _register(self, roster: Roster) -> int | None:
-        sql = "DELETE FROM crewpost.writers WHERE at < now() - interval '30 days';"
-        sql += _ADD_TEAM.format("true")
-        bound = self.link.bind(sql, [roster.team, names.fold_team(roster.team)])
+        sql = f"DELETE FROM crewpost.writers WHERE at < now() - interval '30 days';{_ADD_TEAM}"
+        bound = self.link.bind(sql, [roster.team, names.fold_team(roster.team), True])
         rows = self.link.send(catalog.LOCK + bound)
         return int(rows[0][0]) if rows else None
 
