@@ -298,7 +298,7 @@ class OwnWorktree(SharedFolder):
         if self._agent.backend.is_model or task.attempts != work.attempts or tip == work.commit:
             return work._replace(commit=tip, attempts=task.attempts)
         aside = self._repository.new_name(f"task-{task.id}.cut-short")
-        self._repository.git("branch", "--move", work.branch, aside)
+        self._repository.rename(work.branch, aside)
         if work.commit:
             self._repository.git("branch", work.branch, work.commit)
         return work

@@ -44,6 +44,7 @@ class Repository:
         self.branch = f"crewpost/{team}"
         self._remote = Remote(self.git, remote) if remote else None
         self._mirroring = threading.Lock()
+        self._renaming = threading.Lock()
         self._home = f"{private_folder}/worktrees"
 
     def open(self, *, fresh: bool) -> Iterator[str]:
@@ -146,6 +147,10 @@ class Repository:
         self.free_head()  # someone may have checked it out while the check ran
         self.git("update-ref", "-m", "crewpost: merge", f"refs/heads/{self.branch}", new, old)
         return True
+
+    def rename(self, branch: str, name: str) -> None:
+        with self._renaming:  # git passes every renamed branch's log through one file
+            self.git("branch", "--move", branch, name)
 
     def drop(self, branch: str) -> None:
         self.git.maybe("branch", "--delete", "--force", branch)  # not one that someone is on
