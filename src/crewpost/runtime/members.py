@@ -112,7 +112,7 @@ def read_group(group: str, raw: object, house: HouseRules) -> list[MemberSpec]:
         table.backend.strip().lower(),
         (table.workspace or house.workspace) == "worktree",
         table.setup or house.setup,
-        None if group == names.LEAD else house.check,
+        house.check,
     )
     if table.setup and not spec.worktree:
         raise BadInput("A set-up command prepares a worktree.", 'Add workspace = "worktree".')
