@@ -312,6 +312,37 @@ def test_a_kill_as_the_branch_moves_merges_once_and_repeats_no_work(
     assert (repository.merged(), repository.branches()) == (["Do a"], ["crewpost/crew", "main"])
 
 
+def test_what_a_stopped_program_left_is_set_aside_and_it_starts_again(
+    project, repository, team_of, home
+):
+    team_of('note("made", "line"); meet("go")', {"a": {}})
+    run = project.start()
+    until((home / "a").exists)
+    run.kill()
+    run.wait()
+    # As while another team's run renames a branch: git has this one file for all of them.
+    (project / ".git/logs/refs/.tmp-renamed-log").mkdir()
+    (project / ".git/logs/refs/.tmp-renamed-log/taken").touch()
+    (home / "go").touch()
+    project.run()
+    aside = "crewpost/crew.task-1.cut-short"
+    assert [repository.show("made"), repository.show("made", aside)] == ['"line"'] * 2
+
+
+def test_a_retry_leaves_alone_the_tasks_branch_that_the_person_is_on(
+    project, repository, team_of, home
+):
+    team_of('note("made", "line"); sys.exit(not (home / "mended").exists())', {"a": {}})
+    project.run(status=1)
+    repository.git("switch", "--quiet", "crewpost/crew.task-1")
+    before, earlier = repository.persons_state(), repository.show("made", "HEAD")
+    (home / "mended").touch()
+    crewpost("tasks", "retry", 1)
+    project.run()
+    assert repository.persons_state() == before
+    assert repository.show("made") == f'{earlier}\n"line"'
+
+
 def test_a_run_killed_again_and_again_merges_each_task_once(project, repository, team_of):
     keys = [f"t{number}" for number in range(24)]
     team_of('note(task["key"], 1)', {key: {} for key in keys}, count=3)
@@ -393,6 +424,15 @@ def test_two_members_that_review_each_other_do_not_wait_for_ever(project, reposi
     team_of(body, {key: {"reviewer": "worker"} for key in "ab"}, count=2)
     project.run()
     assert sorted(event["actor"] for event in events("task_reviewed")) == ["worker-1", "worker-2"]
+
+
+def test_what_the_lead_does_itself_has_to_pass_the_teams_check(project, repository, acp):
+    project.write('goal = "Ship."\n' + member_text("team-lead", "acp"))
+    acp.script("team-lead", write("broken", "x"), *done("Too early."))
+    acp.script("team-lead", shell("rm broken"), write("made", "x"), *done("Shipped."))
+    [goal] = project.run("--check", "test ! -e broken", "--allow=edit", "--allow=run:rm *").values()
+    assert (goal["result"], goal["attempts"], len(repository.merged())) == ("Shipped.", 2, 1)
+    assert "broken" not in repository.git("ls-tree", "crewpost/crew")
 
 
 def test_a_goal_uses_worktrees_and_its_lead_sees_what_has_merged(project, repository, acp):

@@ -28,7 +28,8 @@ from crewpost.runtime.inbox import NO_MAIL, Inbox
 from crewpost.runtime.members import MemberSpec
 from crewpost.runtime.notices import tell
 from crewpost.runtime.opening import Run
-from crewpost.runtime.workplace import OwnWorktree, SharedFolder
+from crewpost.runtime.stages import OwnWorktree
+from crewpost.runtime.workplace import SharedFolder
 from crewpost.store.contract import Delivery
 from crewpost.system.reaper import Reaper
 from crewpost.team import presence, shutdowns

@@ -44,7 +44,6 @@ class Repository:
         self.branch = f"crewpost/{team}"
         self._remote = Remote(self.git, remote) if remote else None
         self._mirroring = threading.Lock()
-        self._renaming = threading.Lock()
         self._home = f"{private_folder}/worktrees"
 
     def open(self, *, fresh: bool) -> Iterator[str]:
@@ -148,9 +147,14 @@ class Repository:
         self.git("update-ref", "-m", "crewpost: merge", f"refs/heads/{self.branch}", new, old)
         return True
 
-    def rename(self, branch: str, name: str) -> None:
-        with self._renaming:  # git passes every renamed branch's log through one file
-            self.git("branch", "--move", branch, name)
+    def set_aside(self, branch: str, stem: str, back_to: str | None) -> None:
+        """Keep the branch's work under another name, and put it back to a commit or delete it."""
+        # Not `branch --move`: git passes every renamed branch's log through one unlocked file.
+        self.git("branch", "--no-track", self.new_name(stem), ref := f"refs/heads/{branch}")
+        self.git("update-ref", *((ref, back_to) if back_to else ("-d", ref)))
+
+    def checked_out_in(self, branch: str) -> str:
+        return self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
 
     def drop(self, branch: str) -> None:
         self.git.maybe("branch", "--delete", "--force", branch)  # not one that someone is on
