@@ -1,6 +1,5 @@
 """`log`, `follow` and `why`."""
 
-import os
 import sys
 import time
 from collections import deque
@@ -53,7 +52,6 @@ def follow(options: Options) -> None:
     seen, gone = team.history.last_seq(), False
     past = (event for event in team.history.events(search=name) if event["seq"] <= seen)
     _show(deque(its(past), _RECENT_EVENTS), options)
-    os.makedirs(team.store.log_folder, exist_ok=True)
     with open(team.log_of(name), "a+", encoding="utf-8", errors="replace") as errors:
         errors.seek(max(errors.tell() - _RECENT_BYTES, 0))
         while not gone:

@@ -90,7 +90,7 @@ def attach(options: Options) -> int:
 
 def mode(options: Options) -> None:
     receipt = member_of(options).set_mode(options.name, options.mode)
-    output.result(options.json, receipt.to_json(), f"Sent the mode to {receipt.to}.")
+    output.result(options.json, receipt.to_json(), f"Sent {receipt.to} the mode {options.mode}.")
 
 
 _NAME = argument("name", metavar="NAME")

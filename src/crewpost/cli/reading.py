@@ -64,17 +64,14 @@ def inbox(options: Options) -> None:
 
 
 def _inboxes(team: Team, options: Options) -> list[Record]:
-    rows, viewer = [], team.identity(options.identity).value
+    rows, viewer = [], team.identity(options.identity).value if options.since_last_seen else None
     inboxes = team.mail.unread()
     for name in dict.fromkeys([*team.roster.members, *inboxes]):
         if (unread := inboxes.get(name, [])) is None:
             output.warn(f"The inbox of {name} cannot be read. See `crewpost doctor`.")
             continue
-        kept = team.store.inboxes.peek(name, handled_too=True)
-        missed = reading.missed(team, name, viewer) if options.since_last_seen else []
-        counts = {"unread": len(unread), "new": len(unread) + len(missed), "total": len(kept)}
-        latest = max((message.timestamp for message in kept), default=None)
-        rows.append({"team": team.name, "name": name, **counts, "latest": latest})
+        counts = reading.counts(team, name, len(unread), viewer)
+        rows.append({"team": team.name, "name": name, **counts})
     team.close()
     return rows
 

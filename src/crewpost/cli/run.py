@@ -64,7 +64,7 @@ def _describe_team(options: Options) -> teamfile.TeamFile:
         if options.fresh or not (options.stay or options.detach or options.team):
             options.usage_error("give a team file, or --goal TEXT")
         team = Team.open(options.team)
-        if not (options.stay or options.detach or team.store.ledger.facts("spawned")):
+        if not (options.stay or options.detach or team.hosts.spawned()):
             raise BadInput(f"{team.name} has no spawned members.", "Give its team file.")
         return standing.hosting(team, overrides)
     if options.team:

@@ -64,7 +64,7 @@ def show(options: Options) -> None:
     task = team.tasks.get(options.id)
     inputs = team.tasks.inputs(task)
     facts = {
-        "State": graph.state(task, team.store.tasks.get),
+        "State": team.tasks.state(task),
         "Owner": None if task.failed else task.owner,
         "For": task.group,
         "Paths": ", ".join(task.paths),

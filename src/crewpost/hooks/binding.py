@@ -36,7 +36,7 @@ def find(session_id: str, agent: Seen) -> Binding | None:
     session = Session(agent.process, session_id)
     if named := sessions.named_by(agent.arguments):
         team = Team.open(named[0])
-        polls = not (is_headless(agent) or team.store.host)
+        polls = not (is_headless(agent) or team.hosts.here)
         return _take(team, named[1], session._replace(polls=polls), agent)
     # A name that was given to the session counts for more than the team it makes for itself.
     # Never a name from a settings file, which every session in the folder would take for its own.

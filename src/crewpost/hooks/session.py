@@ -130,7 +130,7 @@ def _news(
         yield None, seen
         return
     with closing(binding.team) as team:
-        seen = quick.look(team.store.watched_paths(binding.name))
+        seen = quick.look(team.mail.watched_paths(binding.name))
         team.presence.sessions.record(binding.name, binding.session._replace(ended=ended))
         team.snapshot()
         yield binding, seen

@@ -75,14 +75,7 @@ class VisitorToolbox(Toolbox):
 
     def answer_shutdown(self, approve: bool, reason: str = "") -> str:
         """When asked to shut down: agree, or say why you must go on."""
-        name, shutdowns = self._member.name, self._team.shutdowns
-        mail = self._team.store.inboxes.peek(name, handled_too=True)
-        asked = [m.payload for m in mail if m.kind == "shutdown_request"]
-        ids = [request.request_id for request in asked if request]
-        if not [i for i in ids if shutdowns.answer(name, i, approve=approve, reason=reason)]:
-            raise Conflict("No request to shut down waits for your answer.", "Go on.")
-        if approve:
-            shutdowns.clear_up(name)
+        self._team.shutdowns.answer_all(self._member.name, approve=approve, reason=reason)
         return "You have left the team." if approve else "Noted."
 
     def before_call(self) -> None:

@@ -49,7 +49,7 @@ class Crew:
         """The team file's members, and those that were spawned in earlier runs."""
         for spec in self.run.file.hosted:
             self._hire(spec)
-        for name, spawned in self._team.store.ledger.facts("spawned").items():
+        for name, spawned in self._team.hosts.spawned().items():
             if name not in self.workers and spawned["host"] == self._team.hosts.here:
                 try:
                     self.spawn(name, spawned["table"])
@@ -75,9 +75,7 @@ class Crew:
             self._team.store, [roster.Joiner(name, name, house.folder, spec.settings.model)]
         )
         self._hire(spec._replace(optional=True))
-        self._team.store.ledger.set_fact(
-            "spawned", name, {"host": self._team.hosts.here, "table": table}
-        )
+        self._team.hosts.keep_spawned(name, table)
 
     def find(self, name: str) -> Worker:
         worker = self.workers.get(roster.resolve(name, self._team.roster))

@@ -1,6 +1,5 @@
 """A member's place in a run: what its backend reports to, and asks of."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -91,10 +90,9 @@ class Desk:
             self._save()
 
     def log(self, data: bytes) -> None:
-        with suppress(OSError):  # a full disk is reported by what cannot do without it
-            os.makedirs(self.team.store.log_folder, exist_ok=True)
-            with open(self.team.log_of(self.name), "ab") as file:
-                file.write(data)
+        # A full disk is reported by what cannot do without it.
+        with suppress(OSError), open(self.team.log_of(self.name), "ab") as file:
+            file.write(data)
 
     def heard(self) -> None:
         self._heard = self.team.store.ledger.now()

@@ -34,7 +34,7 @@ def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
     team.presence.require_authority(names.HUMAN, "lead")
     _refuse_live(team, team.roster.lead)
     team.presence.sessions.record(team.roster.lead, Session(processes.current(), polls=True))
-    if team.store.ledger.facts("spawned") and not team.orders.running:
+    if team.hosts.spawned() and not team.orders.running:
         standing.detach(team.name, [f"--team={team.name}"])
     become(team, team.roster.lead, arguments)
 
@@ -73,7 +73,7 @@ def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, b
     _refuse_live(team, name)
     folder = last.get("folder") or team.roster.folder or os.getcwd()
     rosters.enrol(team.store, [rosters.Joiner(name, rosters.DEFAULT_ROLE, folder, model)])
-    team.store.ledger.drop_fact("spawned", name)
+    team.hosts.forget_spawned(name)
     # A tmux server that is running already has an environment of its own.
     variables = site_from_environment().environment() | {"PATH": os.environ.get("PATH", "")}
     command = ["env", *(f"{key}={value}" for key, value in variables.items())]

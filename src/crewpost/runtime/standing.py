@@ -69,7 +69,7 @@ def spawn(team: Team, name: str, table: Record, *, by: str) -> None:
     if not team.orders.running:
         members.read_group(name, table, hosting(team, {}).house)
         # Or the new run would bring back the member that this one replaces.
-        team.store.ledger.drop_fact("spawned", name)
+        team.hosts.forget_spawned(name)
         try:
             detach(team.name, [f"--team={team.name}"])
         except Conflict:

@@ -89,6 +89,9 @@ class Board:
             raise _no_such(task)
         return found
 
+    def state(self, task: Task) -> str:
+        return graph.state(task, self._store.tasks.get)
+
     def inputs(self, task: Task) -> dict[str, str | None]:
         """The result of each blocker, under its key or else its id."""
         # From the ledger, which still has them once Claude Code has wiped a finished list.

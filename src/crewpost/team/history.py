@@ -18,6 +18,7 @@ class History:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.last_seq = ledger.last_seq
+        self.after = ledger.events
 
     def record(self, kind: str, actor: str, ref: str | None = None, /, **details: object) -> None:
         self._ledger.record(Event(kind, actor, ref, details))

@@ -42,6 +42,16 @@ class Hosts:
             self._ledger.set_fact("run", self.here, run)
             self._ledger.record(event)
 
+    def spawned(self) -> dict[str, Record]:
+        """The members that come back with every run, each with its `host` and its `table`."""
+        return self._ledger.facts("spawned")
+
+    def keep_spawned(self, name: str, table: Record) -> None:
+        self._ledger.set_fact("spawned", name, {"host": self.here, "table": table})
+
+    def forget_spawned(self, name: str) -> None:
+        self._ledger.drop_fact("spawned", name)
+
     def running(self) -> list[str]:
         known = sorted({self.here, *self._ledger.facts("run")})
         return [host for host in known if self._store.seats.is_taken(run_seat(host))]

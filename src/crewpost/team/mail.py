@@ -114,6 +114,10 @@ class Mail:
         self._store.roster.read()
         return self._wait(name, timeout, look).messages
 
+    def watched_paths(self, name: str) -> list[str]:
+        """Local files, one of which changes when the member has news."""
+        return self._store.watched_paths(name)
+
     def unread(self) -> dict[str, list[Message] | None]:
         """By inbox. None for one that cannot be read, so that it hides no other."""
         found: dict[str, list[Message] | None] = {}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from crewpost.protocol import envelope, stamps
 from crewpost.protocol.envelope import Message
+from crewpost.protocol.jsontext import Record
 
 if TYPE_CHECKING:
     from crewpost.team.team import Team
@@ -38,7 +39,7 @@ def read(team: "Team", name: str, viewer: str, query: Query) -> Iterator[list[Me
     cursor = {"at": ledger.now(), "seq": ledger.last_seq()}
     earlier = _history(team, name, query) if query.everything else []
     if query.since_last_seen and not query.everything:
-        earlier = missed(team, name, viewer)
+        earlier = _missed(team, name, viewer)
     earlier = list(filter(query.fits, earlier))
     timeout, wanted = 0 if earlier else query.timeout, query.fits
     if query.limit is not None:
@@ -58,7 +59,18 @@ def read(team: "Team", name: str, viewer: str, query: Query) -> Iterator[list[Me
         ledger.set_fact("seen", f"{name}/{viewer}", cursor)
 
 
-def missed(team: "Team", name: str, viewer: str) -> list[Message]:
+def counts(team: "Team", name: str, unread: int, viewer: str | None) -> Record:
+    """Of one inbox. For a viewer, `new` also has what others have read since their last look."""
+    kept = team.store.inboxes.peek(name, handled_too=True)
+    return {
+        "unread": unread,
+        "new": unread + (len(_missed(team, name, viewer)) if viewer else 0),
+        "total": len(kept),
+        "latest": max((message.timestamp for message in kept), default=None),
+    }
+
+
+def _missed(team: "Team", name: str, viewer: str) -> list[Message]:
     cursor = team.store.ledger.fact("seen", f"{name}/{viewer}")
     if cursor is None:
         return []

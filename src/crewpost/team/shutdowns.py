@@ -116,6 +116,16 @@ class Shutdowns:
         self._team.mail.deliver_owed()
         return True
 
+    def answer_all(self, name: str, *, approve: bool, reason: str = "") -> None:
+        """For a member that no run supervises, and that therefore takes itself off the team."""
+        mail = self._team.store.inboxes.peek(name, handled_too=True)
+        asked = [m.payload for m in mail if m.kind == "shutdown_request"]
+        ids = [request.request_id for request in asked if request]
+        if not [i for i in ids if self.answer(name, i, approve=approve, reason=reason)]:
+            raise Conflict("No request to shut down waits for your answer.", "Go on.")
+        if approve:
+            self.clear_up(name)
+
     def outcome(self, name: str, request_id: str) -> Record | None:
         """`approved` and `reason`, once the member has answered."""
         if recorded := self.recorded(request_id):
@@ -136,7 +146,8 @@ class Shutdowns:
             if task.owner == name and task.status != COMPLETED:
                 with suppress(Conflict, NotFound):
                     self._team.claims.release(names.HUMAN, task.id, by=names.SYSTEM)
-        for kind in ("spawned", "granted", "session"):
+        self._team.hosts.forget_spawned(name)
+        for kind in ("granted", "session"):
             self._ledger.drop_fact(kind, name)
         if name != self._team.roster.lead:
             rosters.leave(self._team.store, name)

@@ -157,7 +157,8 @@ class Team:
         return lead if lead != name and lead in self.roster.members else names.HUMAN
 
     def log_of(self, name: str) -> str:
-        """The file that holds a supervised member's standard error."""
+        """The file, which may yet be made, that holds a supervised member's standard error."""
+        os.makedirs(self.store.log_folder, exist_ok=True)
         return f"{self.store.log_folder}/{names.file_stem(name)}.log"
 
     def join(

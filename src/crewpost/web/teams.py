@@ -95,7 +95,7 @@ class TeamView:
         if team.roster.made_by_claude_code:
             team.snapshot(handled_too=True)
         status = team.status()
-        for event in team.store.ledger.events(self._seen):
+        for event in team.history.after(self._seen):
             self._note(event)
         tasks = team.tasks.snapshot(max_age=60)
         members = [
