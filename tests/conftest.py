@@ -12,6 +12,7 @@ from crewpost import Team
 from crewpost.system.processes import Process
 from support import agents
 from support.model import ScriptedModel
+from support.pages import Lines
 from support.postgres import Server
 from support.project import Project
 from support.repository import Repository
@@ -32,7 +33,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 _QUICK = ("tests/protocol/", "tests/system/", "tests/team/", "tests/cli/", "tests/observe/")
-_QUICK += ("tests/store/test_contract", "tests/store/test_files", "tests/test_docs")
+_QUICK += ("tests/store/test_contract", "tests/store/test_files", "tests/docs/test_pages")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -170,3 +171,24 @@ def repository(project):
     repository = Repository(project.folder)
     repository.commit(shared="one\n")
     return repository
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    from support import otlp  # slow to import
+
+    with otlp.receiver(monkeypatch) as received:
+        yield received
+
+
+@pytest.fixture
+def in_project(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+
+
+@pytest.fixture
+def lines(request):
+    """See `pages.shows`."""
+    lines, failed_before = Lines(request.param), request.session.testsfailed
+    yield lines
+    assert lines.left == [] or request.session.testsfailed > failed_before

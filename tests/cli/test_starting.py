@@ -10,7 +10,9 @@ import jsonschema
 import pytest
 
 from crewpost import Team
+from support import agents
 from support.project import PROGRAM, crewpost, crewpost_json, member_text, tasks_text
+from support.terminal import Terminal
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/team.toml"))
 
@@ -69,9 +71,32 @@ def test_the_schema_accepts_the_examples_and_catches_a_typing_error():
     assert not validate(files[0] | {"tasks": [{"subject": "Go", "after": "one"}]})
 
 
-@pytest.mark.parametrize(
-    ("typed", "offered"), [("ta", "tasks"), ("run te", "team.toml"), ("tasks claim --t", "--ttl")]
+each_completion = pytest.mark.parametrize(
+    ("typed", "offered"), [("ta", "tasks"), ("run te", "team.toml"), ("tasks claim --tt", "--ttl")]
 )
+
+
+@each_completion
+def test_fish_completes_commands_and_options(typed, offered):
+    Path("team.toml").touch()
+    script = f"{crewpost('completion', 'fish').stdout}\ncomplete --do-complete 'crewpost {typed}'"
+    command = [agents.required("fish"), "--no-config"]
+    done = subprocess.run(command, input=script, text=True, capture_output=True)
+    assert (done.stdout.split()[:1], done.stderr) == ([offered], "")
+
+
+@each_completion
+def test_zsh_completes_commands_and_options(typed, offered, home):
+    Path("team.toml").touch()
+    Path("_crewpost").write_text(crewpost("completion", "zsh").stdout)
+    Path(".zshrc").write_text("fpath+=~; autoload compinit; compinit -uD; PS1='ready '")
+    with Terminal(f"{agents.required('zsh')} --no-globalrcs", home) as terminal:
+        terminal.wait_for("ready")
+        terminal.press(f"crewpost {typed}\t")
+        terminal.wait_for(offered)
+
+
+@each_completion
 def test_bash_completes_commands_and_options(typed, offered):
     Path("team.toml").touch()
     words = ["crewpost", *typed.split()]

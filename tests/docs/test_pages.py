@@ -3,27 +3,18 @@
 import json
 import re
 import runpy
-import shlex
 import shutil
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from crewpost import Team
-from crewpost.cli import main
 from crewpost.protocol import payloads
 from crewpost.runtime import teamfile
 from support import native
 from support.model import Call, done
+from support.pages import PAGES, ROOT, blocks
 from support.project import crewpost, crewpost_json, member_text, tasks_text
-
-ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def test_the_survey_reports_on_a_tree(home, monkeypatch):
@@ -83,18 +74,6 @@ def test_every_link_leads_somewhere(page):
         assert path.exists(), target
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-
-
-def command_lines(page):
-    for line in "".join(blocks(page, "sh")).splitlines():
-        if found := re.search(r"(?:^|\| )crewpost ([^>]*)", line):
-            yield shlex.split(found[1], comments=True)
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_every_command_line_is_accepted(page):
-    for name, *words in command_lines(page):
-        main.parser_for(name).parse_args(words[: words.index("--")] if "--" in words else words)
 
 
 def test_every_promise_names_tests_that_exist():

@@ -1,8 +1,6 @@
 """The workflows in the docs, with their example files, on the three real CLIs."""
 
 import os
-import re
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,20 +8,23 @@ from pathlib import Path
 import pytest
 
 from support.model import Say, done, sends_back, shell, write
-from support.project import crewpost, until
+from support.pages import ROOT, shows
+from support.project import until
 
-pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("claude", "codex", "gemini")]
+pytestmark = [
+    pytest.mark.agents,
+    pytest.mark.usefixtures("in_project", "claude", "codex", "gemini"),
+]
 
-ROOT = Path(__file__).parents[1]
 
-
-def test_three_vendors_change_a_real_code_base(project, repository, model):
+@shows("docs/parallel.md")
+def test_three_vendors_change_a_real_code_base(lines, project, repository, model):
     """With one conflict, one failed check and one review round, ending in passing tests."""
     library = Path(os.__file__).parent
     for package in ("asyncio", "email", "json"):
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(library / package, project / "vendor" / package, ignore=ignored)
-    shutil.copy(ROOT / "examples/parallel/team.toml", project.file)
+    lines.run("init")
     test = "import glob, unittest\nclass Test(unittest.TestCase):\n    def test_all(self):\n"
     test += "        for name in glob.glob('*.py'): compile(open(name).read(), name, 'exec')\n"
     repository.commit(**{"test_all.py": test, "NEWS": "", ".gitignore": "__pycache__\n"})
@@ -47,29 +48,31 @@ def test_three_vendors_change_a_real_code_base(project, repository, model):
     model.script("writer", makes("writer", "NEWS", "Export, with docs."), *done("Resolved."))
     model.script("writer", makes("writer", "EXAMPLE", "export()"), *done("An example."))
     before = repository.persons_state()
-    print(crewpost("run", project.file).stdout)
+    lines.run("run")
     assert repository.persons_state() == before
     assert ("SyntaxError" in model.heard("backend"), "conflicts" in model.heard("writer")) == (
         True,
         True,
     )
-    repository.git("merge", "--quiet", "crewpost/export")
+    lines.run("git merge")
     subprocess.run(["python", "-m", "unittest"], cwd=project.folder, check=True)
     assert (project / "NEWS").read_text() == "Export, with docs.\n"
     assert (project / "EXAMPLE").exists()
 
 
-def test_every_question_on_the_page_is_answered_and_changes_nothing(project, repository, model):
+@shows("docs/ask.md")
+def test_every_question_on_the_page_is_answered_and_changes_nothing(
+    lines, project, repository, model
+):
     shutil.copy(ROOT / "examples/panel/team.toml", project / "team.toml")
     repository.commit()
     (project / "shared").write_text("CHANGED-LINE\n")
     before = repository.persons_state()
     panels = [["claude", "codex", "gemini"], ["claude", "codex"], ["security", "speed", "tests"]]
-    lines = re.findall(r"^crewpost (ask .*)$", (ROOT / "docs/ask.md").read_text(), re.MULTILINE)
-    for line, panel in zip(lines, panels, strict=True):
+    for panel in panels:
         for name in panel:
             model.script(name, shell("touch made"), *done(f"As {name} sees it.\nVOTE: yes"))
-        said = crewpost(*shlex.split(line), cwd=project.folder).stdout
+        said = lines.run()
         assert all(f"{name}:\n  As {name} sees it." in said for name in panel)
     assert ("+CHANGED-LINE" in model.heard("speed"), "by majority: yes" in said) == (True, True)
     assert repository.persons_state() == before

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import signal
 import subprocess
@@ -16,6 +15,7 @@ import pytest
 from crewpost import Team
 from support import agents, native
 from support.model import Call, Say, held, shell, team_tool
+from support.pages import shows
 from support.project import (
     PROGRAM,
     crewpost,
@@ -32,7 +32,6 @@ pytestmark = pytest.mark.agents
 OLD, NEW = "claude-2.1.37", "claude"
 LIVE = ("running", "busy", "idle")
 MANUAL = "--permission-mode default"
-PAGE = (Path(__file__).parents[2] / "docs/claude-code.md").read_text()
 
 
 @pytest.fixture(params=[OLD, NEW])
@@ -51,8 +50,8 @@ def mail(version, to, text):
     )
 
 
-def lead(project, team="crew"):
-    return Terminal(f"{shlex.join(PROGRAM)} lead {team} -- {MANUAL}", project.folder)
+def lead(project):
+    return Terminal(f"{shlex.join(PROGRAM)} lead crew -- {MANUAL}", project.folder)
 
 
 def own_session(project, model, version):
@@ -63,11 +62,6 @@ def own_session(project, model, version):
     return Terminal(
         f"claude {MANUAL} --teammate-mode tmux 'You are team-lead, a member.'", project.folder
     )
-
-
-def from_the_page(start):
-    [line] = re.findall(rf"^crewpost ({start}.*)$", PAGE, re.MULTILINE)[:1]
-    return shlex.split(line)
 
 
 @contextmanager
@@ -83,11 +77,13 @@ def hears(model, member, text):
     until(lambda: model.times_heard(member, text))
 
 
-def test_s15_the_standing_pair(project, model, version, codex):
-    crewpost(*from_the_page("init"))
+@shows("docs/claude-code.md", "^crewpost (?!join)")
+def test_s15_the_standing_pair(lines, project, in_project, model, version, codex):
+    lines.run("init")
     with own_session(project, model, version) as terminal:
         terminal.wait_for("READY")
-        team = crewpost_json(*from_the_page("spawn"), cwd=project.folder)["team"]
+        lines.run("spawn")
+        team = Team.open().name
         model.script("team-lead", mail(version, "reviewer", "FIRST-DIFF"), Say("ASKED"))
         model.script("reviewer", shell("touch checked"), Say("FIRST-VERDICT"))
         terminal.type("Have it reviewed.")
@@ -106,14 +102,14 @@ def test_s15_the_standing_pair(project, model, version, codex):
 
     model.script("team-lead", mail(version, "reviewer", "SECOND-DIFF"), Say("ASKED"))
     model.script("reviewer", Say("SECOND-VERDICT"))
-    with lead(project, team) as terminal:
+    with Terminal(lines.take("lead", {"TEAM": f"{team} -- {MANUAL}"}), project.folder) as terminal:
         terminal.wait_for("team-lead")
         terminal.type("Once more.")
         hears(model, "team-lead", "SECOND-VERDICT")
         assert "FIRST-DIFF" in model.heard("reviewer")
-        assert "FIRST-VERDICT" in crewpost(*from_the_page("log")).stdout
+        assert "FIRST-VERDICT" in lines.run("log")
         model.script("reviewer", team_tool("answer_shutdown", approve=True))
-        crewpost(*from_the_page("stop"))
+        lines.run("stop")
         assert (state_of("reviewer", team), state_of("team-lead", team) in LIVE) == (None, True)
 
 
@@ -231,10 +227,9 @@ def test_mail_that_comes_as_a_turn_ends_is_heard_once(project, model, version, a
     assert model.times_heard("ada", "DURING-THE-TURN") == 1
 
 
+@shows("docs/claude-code.md", "join|MEMBER=")
 @pytest.mark.parametrize("vendor", ["codex", "gemini"])
-def test_another_vendors_session_gets_its_mail_once(
-    project, model, vendor, ada, request, monkeypatch
-):
+def test_another_vendors_session_gets_its_mail_once(lines, project, model, vendor, team, request):
     request.getfixturevalue(vendor)
     crewpost("init")
     if vendor == "codex":
@@ -242,8 +237,10 @@ def test_another_vendors_session_gets_its_mail_once(
             settings.write(
                 f'[projects.{json.dumps(str(project.folder))}]\ntrust_level = "trusted"\n'
             )
+    lines.run("join", {"TEAM": "crew"})
     crewpost("send", "ada", "BEFORE-THE-START")
-    with Terminal(f"CREWPOST_MEMBER=ada {vendor}", project.folder) as terminal:
+    start = lines.take("MEMBER=", {"=TEAM": "=crew", "gemini": vendor})
+    with Terminal(start, project.folder) as terminal:
         try:
             if vendor == "codex":
                 terminal.wait_for("rust all")

@@ -21,7 +21,7 @@ TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 # npm needs the machine's own settings to reach its registry. No test gets them.
 _OUTSIDE = dict(os.environ)
 _ORDINARY = (
-    "basename bash cat chmod cp cut dirname echo env false git grep head id ls mkdir node "
+    "basename bash cat chmod cksum cp cut dirname echo env false git grep head id ls mkdir mv node "
     "printf ps rm sed sh sleep sort tail test tmux touch tr true uname wc which "
 )
 

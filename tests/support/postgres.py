@@ -25,7 +25,7 @@ def free_port():
 
 
 class Server:
-    def __init__(self, standby_of=None, listen="127.0.0.1"):
+    def __init__(self, standby_of=None, listen="127.0.0.1", role=True, certified=False):
         newest = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
         self.programs = Path(newest or agents.required("initdb")).parent
         self.folder, self.port = Path(tempfile.mkdtemp(dir="/tmp")), free_port()
@@ -52,8 +52,15 @@ class Server:
             )
         self.as_admin = f"host={self.folder} port={self.port} user=admin dbname=postgres"
         self._options = f"-p {self.port} -k {self.folder} -h {listen} -c max_connections=300"
+        if certified:
+            self._run(
+                agents.required("openssl"),
+                *("req", "-x509", "-noenc", "-subj", f"/CN={listen}"),
+                *("-keyout", "data/server.key", "-out", "data/server.crt"),
+            )
+            self._options += " -c ssl=on"
         self.start()
-        if not standby_of:
+        if role and not standby_of:
             self.sql(f"CREATE ROLE crew LOGIN PASSWORD '{PASSWORD}'")
 
     def __enter__(self):
