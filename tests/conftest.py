@@ -189,6 +189,12 @@ def in_project(project, monkeypatch):
 @pytest.fixture
 def lines(request):
     """See `pages.shows`."""
-    lines, failed_before = Lines(request.param), request.session.testsfailed
-    yield lines
-    assert lines.left == [] or request.session.testsfailed > failed_before
+    return Lines(request.param)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    result = yield
+    if isinstance(lines := item.funcargs.get("lines"), Lines):
+        assert lines.left == []
+    return result

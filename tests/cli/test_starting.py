@@ -72,7 +72,14 @@ def test_the_schema_accepts_the_examples_and_catches_a_typing_error():
 
 
 each_completion = pytest.mark.parametrize(
-    ("typed", "offered"), [("ta", "tasks"), ("run te", "team.toml"), ("tasks claim --tt", "--ttl")]
+    ("typed", "offered"),
+    [
+        ("ta", "tasks"),
+        ("run te", "team.toml"),
+        ("tasks claim --tt", "--ttl"),
+        ("init --example su", "survey"),
+        ("mode ada acc", "acceptEdits"),
+    ],
 )
 
 

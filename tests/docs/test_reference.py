@@ -108,9 +108,8 @@ def test_setting_up(lines, claude):
     assert 'backend = "claude"' in Path("team.toml").read_text()
     lines.run("schema")
     assert "members" in json.loads(Path("team.schema.json").read_text())["properties"]
-    (completions := Path.home() / ".local/share/bash-completion/completions").mkdir(parents=True)
     lines.run("completion")
-    script = f". {completions}/crewpost; complete -p crewpost"
+    script = ". ~/.bash_completion; complete -p crewpost"
     assert "-F" in subprocess.check_output(["bash", "-c", script], text=True)
     assert "No problems." in lines.run("doctor")
     assert "default_team" in lines.run("config")

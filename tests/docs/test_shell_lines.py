@@ -38,7 +38,7 @@ NOT_FOR_A_TEST = (
 
 def test_every_shell_line_in_the_docs_has_its_test():
     for module in (ROOT / "tests").rglob("test_*.py"):
-        if re.search("^@shows", module.read_text(), re.MULTILINE):
+        if re.search(r"\bshows\(", module.read_text()):
             runpy.run_path(module)
     printed = {(page, line) for page in PAGES for line in lines_of(page)}
     assert [pair for pair in printed - pages.SHOWN if not pair[1].startswith(NOT_FOR_A_TEST)] == []

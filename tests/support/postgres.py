@@ -28,6 +28,7 @@ class Server:
     def __init__(self, standby_of=None, listen="127.0.0.1", role=True, certified=False):
         newest = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
         self.programs = Path(newest or agents.required("initdb")).parent
+        openssl = certified and agents.required("openssl")
         self.folder, self.port = Path(tempfile.mkdtemp(dir="/tmp")), free_port()
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
@@ -54,7 +55,7 @@ class Server:
         self._options = f"-p {self.port} -k {self.folder} -h {listen} -c max_connections=300"
         if certified:
             self._run(
-                agents.required("openssl"),
+                openssl,
                 *("req", "-x509", "-noenc", "-subj", f"/CN={listen}"),
                 *("-keyout", "data/server.key", "-out", "data/server.crt"),
             )

@@ -25,7 +25,7 @@ _SENTENCES = {
     "task_completed": ("{actor} completed #{id} {subject}", ": {result}"),
     "task_attempt_failed": ("{actor} failed attempt {attempts} at #{id} {subject}: {reason}",),
     "task_failed": ("{actor} failed #{id} {subject}: {reason}",),
-    "task_passed": ("{actor} passed #{id} {subject} to {to}",),
+    "task_passed": ("{actor} passed #{id} {subject} to {to}", ". {reason}"),
     "task_reviewed": ("{actor} reviewed #{id}", ", and sent it back: {feedback}"),
     "task_merged": ("#{id} was merged into {branch} as {commit:.10}",),
     "note_added": ("{actor} added note {note}: {text}",),

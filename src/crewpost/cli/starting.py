@@ -112,16 +112,29 @@ def schema(_: Options) -> None:
 def completion(options: Options) -> None:
     import shtab
 
+    from crewpost import backends
     from crewpost.cli import main
+    from crewpost.runtime import starter
+    from crewpost.team.policy import MODES
 
-    def offer_files(parser: argparse.ArgumentParser) -> None:
+    # Not the parsers' own choices: the library refuses these values, and says more.
+    kinds = list(backends.BUILT_IN)
+    values = {
+        "example": list(starter.examples()),
+        "backend": kinds,
+        "lead": kinds,
+        "mode": list(MODES),
+    }
+
+    def offer_values(parser: argparse.ArgumentParser) -> None:
         for action in parser._actions:
             if action.metavar in ("FILE", "PATH", "FOLDER"):
                 vars(action)["complete"] = shtab.FILE
+            action.choices = values.get(action.dest, action.choices)
             for inner in action.choices.values() if isinstance(action.choices, dict) else ():
-                offer_files(inner)
+                offer_values(inner)
 
-    offer_files(parser := main.whole_parser())
+    offer_values(parser := main.whole_parser())
     script = shtab.complete(parser, options.shell)
     output.result(options.json, {"script": script}, script)
 
@@ -147,7 +160,7 @@ COMMANDS = {
     "completion": Command(
         completion,
         argument("shell", choices=["bash", "zsh", "fish"]),
-        example="completion bash > ~/.local/share/bash-completion/completions/crewpost",
+        example="completion bash >> ~/.bash_completion",
     ),
     "hook": Command(
         hook,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from importlib import resources
+from importlib.resources.abc import Traversable
 
 import msgspec
 
@@ -76,11 +77,14 @@ def write(agents: Sequence[str], folder: str, name: str | None) -> list[str]:
     return _put(files, folder)
 
 
-def copy_example(name: str, folder: str) -> list[str]:
+def examples() -> dict[str, Traversable]:
     shipped = resources.files("crewpost_examples").iterdir()
-    examples = {each.name: each for each in shipped if each.is_dir()}
-    if (example := examples.get(name.strip().lower())) is None:
-        raise NotFound(f"There is no example {name!r}.", choices(name, examples, "examples"))
+    return {each.name: each for each in sorted(shipped, key=str) if each.is_dir()}
+
+
+def copy_example(name: str, folder: str) -> list[str]:
+    if (example := examples().get(name.strip().lower())) is None:
+        raise NotFound(f"There is no example {name!r}.", choices(name, examples(), "examples"))
     return _put({f.name: f.read_bytes() for f in example.iterdir() if f.is_file()}, folder)
 
 

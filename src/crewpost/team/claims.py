@@ -185,9 +185,8 @@ class Claims:
             passed = current._replace(
                 status=PENDING, owner=None, error=feedback, work_record=work._asdict()
             )
-            return moved(
-                passed, "task_passed", member, to=work.author if feedback else task.reviewer
-            )
+            to = work.author if feedback else task.reviewer
+            return moved(passed, "task_passed", member, to=to, reason=feedback)
 
         self._board.change(task, change)
 
