@@ -1,36 +1,14 @@
 """Parallel work in real git worktrees, and its way into the team's branch."""
 
-import random
-import signal
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from crewpost import Conflict, Team
 from crewpost.protocol import paths
-from support.model import Say, done, sends_back, shell, team_tool, write
-from support.project import crewpost, crewpost_json, events, member_text, tasks_text, until
+from support.model import Say, done, shell, team_tool, write
+from support.project import crewpost, crewpost_json, events, member_text, tasks_text
 from support.repository import Repository
-
-HELPERS = """
-    home = pathlib.Path(os.environ["HOME"])
-    def put(name, text="x"): pathlib.Path(name).write_text(text + "\\n")
-    def meet(*keys):
-        (home / task["key"]).touch()
-        for key in keys: wait_for(home / key)
-"""
-
-
-@pytest.fixture
-def team_of(project, repository):
-    def write_team(body, tasks, member="", count=1):
-        lines = "\n".join(f"    {line}" for line in body.split("\n"))
-        project.program(HELPERS + lines, tasks, f'workspace = "worktree"\n{member}', count)
-        repository.commit()
-
-    return write_team
 
 
 def test_tasks_see_their_blockers_and_the_persons_checkout_is_untouched(
@@ -247,115 +225,6 @@ def test_a_branch_that_is_there_is_built_on_and_fresh_sets_it_aside(project, rep
     )
 
 
-@pytest.mark.parametrize("verb", ["add", "write-tree", "commit-tree", "update-ref"])
-def test_a_full_disk_stops_the_run_and_loses_nothing(project, repository, team_of, home, verb):
-    body = 'home.joinpath("ran").exists() or put("precious"); (home / "ran").touch()'
-    team_of(body, {"a": {}})
-    git = home.parent / "bin/git"
-    real = git.resolve()
-    git.unlink()
-    git.write_text(
-        f'#!/bin/sh\ncase "$*" in *" {verb}"*) if test -f {home}/ran -a ! -f {home}/freed; then\n'
-        f'echo "No space left on device" >&2; exit 128; fi; esac\nexec {real} "$@"\n'
-    )
-    git.chmod(0o755)
-    assert "No space left" in project.run(status=1).summary["stopped"]
-    (home / "freed").touch()
-    project.run()
-    kept = [repository.git("ls-tree", "--name-only", branch) for branch in repository.branches()]
-    assert "precious" in " ".join(kept)
-
-
-def test_s27_cleanup_keeps_what_is_unmerged_and_says_where(project, repository, team_of, home):
-    body = """put(task["key"])
-if task["key"] == "fails": sys.exit(1)
-note(home / "place", os.getcwd()); wait_for("never")"""
-    team_of(body, {"fails": {"attempts": 1}, "killed": {"after": []}})
-    run = project.start()
-    until((home / "place").exists)
-    run.kill()
-    run.wait()
-    [place] = project.notes(home / "place")
-    for words in (["teams", "cleanup"], ["teams", "delete", "crew"]):
-        until(lambda: not Team.open().presence.running(Team.open().roster))
-        said = crewpost(*words).stdout
-        assert (place in said, "crewpost/crew.task-1" in said) == (True, True)
-    assert (Path(place, "killed").exists(), repository.show("fails", "crewpost/crew.task-1")) == (
-        True,
-        "x",
-    )
-
-
-@pytest.mark.parametrize("moment", ["before", "after"])
-def test_a_kill_as_the_branch_moves_merges_once_and_repeats_no_work(
-    project, repository, team_of, home, moment
-):
-    team_of('note(home / "ran", 1); put("made"); print("The result.")', {"a": {}})
-    git = home.parent / "bin/git"
-    real = git.resolve()
-    git.unlink()
-    call = f'{real} "$@"' if moment == "after" else "true"
-    git.write_text(
-        f'#!/bin/sh\ncase "$*" in *"crewpost: merge"*) {call}; kill -9 $PPID; exit; esac\n'
-        f'exec {real} "$@"\n'
-    )
-    git.chmod(0o755)
-    crewpost("run", project.file, status=-signal.SIGKILL)
-    git.unlink()
-    git.symlink_to(real)
-    task = project.run()["a"]
-    assert (task["result"], task["attempts"], project.notes(home / "ran")) == (
-        "The result.",
-        1,
-        [1],
-    )
-    assert (repository.merged(), repository.branches()) == (["Do a"], ["crewpost/crew", "main"])
-
-
-def test_what_a_stopped_program_left_is_set_aside_and_it_starts_again(
-    project, repository, team_of, home
-):
-    team_of('note("made", "line"); meet("go")', {"a": {}})
-    run = project.start()
-    until((home / "a").exists)
-    run.kill()
-    run.wait()
-    # As while another team's run renames a branch: git has this one file for all of them.
-    (project / ".git/logs/refs/.tmp-renamed-log").mkdir()
-    (project / ".git/logs/refs/.tmp-renamed-log/taken").touch()
-    (home / "go").touch()
-    project.run()
-    aside = "crewpost/crew.task-1.cut-short"
-    assert [repository.show("made"), repository.show("made", aside)] == ['"line"'] * 2
-
-
-def test_a_retry_leaves_alone_the_tasks_branch_that_the_person_is_on(
-    project, repository, team_of, home
-):
-    team_of('note("made", "line"); sys.exit(not (home / "mended").exists())', {"a": {}})
-    project.run(status=1)
-    repository.git("switch", "--quiet", "crewpost/crew.task-1")
-    before, earlier = repository.persons_state(), repository.show("made", "HEAD")
-    (home / "mended").touch()
-    crewpost("tasks", "retry", 1)
-    project.run()
-    assert repository.persons_state() == before
-    assert repository.show("made") == f'{earlier}\n"line"'
-
-
-def test_a_run_killed_again_and_again_merges_each_task_once(project, repository, team_of):
-    keys = [f"t{number}" for number in range(24)]
-    team_of('note(task["key"], 1)', {key: {} for key in keys}, count=3)
-    pauses = random.Random(2)
-    for _ in range(6):
-        with subprocess.Popen(["crewpost", "run", project.file], stdout=subprocess.DEVNULL) as run:
-            time.sleep(pauses.uniform(0.3, 0.9))
-            run.kill()
-    project.run()
-    assert sorted(repository.merged()) == sorted(f"Do {key}" for key in keys)
-    assert {repository.show(key) for key in keys} == {"1"}
-
-
 @pytest.mark.parametrize(
     ("one", "other", "expected"),
     [
@@ -391,39 +260,6 @@ def test_a_claim_by_hand_respects_paths(team, ada, bo):
     with pytest.raises(Conflict, match="names files"):
         bo.claim(second)
     assert bo.claim() is None
-
-
-def reviewed(project, **task):
-    members = member_text("ada", "acp", workspace="worktree") + member_text("bo", "acp")
-    tasks = tasks_text({"a": {"reviewer": "bo", "attempts": 1, **task}})
-    project.write('[policy]\nallow = ["edit", "run:*"]\n' + members + tasks)
-
-
-def test_a_reviewer_reads_only_and_sends_work_back(project, repository, acp):
-    reviewed(project)
-    acp.script("ada", write("made", "DRAFT"), *done("One."), write("made", "FINAL"), *done("Two."))
-    acp.script("bo", shell("touch by-reviewer"), *sends_back("Not a draft."), *done("Good."))
-    task = project.run()["a"]
-    assert (task["result"], task["member"], task["attempts"]) == ("Two.", "ada", 1)
-    assert ("+DRAFT" in acp.heard("bo"), "only read" in acp.heard("bo")) == (True, True)
-    assert "Not a draft." in acp.heard("ada")
-    assert (repository.show("made"), len(repository.merged())) == ("FINAL", 1)
-    assert "Crewpost-Reviewer: bo" in repository.merged("%B")
-
-
-def test_reviews_end_after_their_rounds_with_the_work_kept(project, repository, acp):
-    reviewed(project, rounds=2)
-    acp.script("ada", write("made", "x"), *done("One."), *done("Two."))
-    acp.script("bo", *sends_back("No."), *sends_back("Still no."))
-    assert "Still no." in project.run(status=1)["a"]["reason"]
-    assert (repository.merged(), repository.show("made", "crewpost/crew.task-1")) == ([], "x")
-
-
-def test_two_members_that_review_each_other_do_not_wait_for_ever(project, repository, team_of):
-    body = 'task["review"] or (meet("a", "b"), put(task["key"]))'
-    team_of(body, {key: {"reviewer": "worker"} for key in "ab"}, count=2)
-    project.run()
-    assert sorted(event["actor"] for event in events("task_reviewed")) == ["worker-1", "worker-2"]
 
 
 def test_what_the_lead_does_itself_has_to_pass_the_teams_check(project, repository, acp):

@@ -99,8 +99,7 @@ class Checkout:
             with suppress(CrewpostError):  # it is safe here, and the next attempt can do without it
                 self.share(branch)
 
-    def put_away(self) -> None:
-        """`take_back`, from outside `call`."""
+    def wait_and_take_back(self) -> None:
         with self._in_use:
             self.take_back()
 
@@ -108,5 +107,5 @@ class Checkout:
         with self._in_use:
             self._is_closed = True
         if self.is_open:
-            self.put_away()
+            self.wait_and_take_back()
             self.tree.remove()

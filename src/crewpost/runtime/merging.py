@@ -59,7 +59,8 @@ class Merger:
     async def clear_up(self, work: Work) -> None:
         if work.landing:
             self._desk.report("task_merged", commit=work.landing, branch=self._repository.branch)
-        await self._checkout.call(lambda: self._repository.drop(work.branch))
+        assert work.commit
+        await self._checkout.call(partial(self._repository.drop, work.branch, within=work.commit))
 
     async def diff(self, task: Task, work: Work) -> str:
         """What the work would add to the team's branch. It is left checked out."""

@@ -91,7 +91,7 @@ class OwnWorktree(SharedFolder):
         return f" Its check `{task.check}` was still running."
 
     def put_away(self) -> None:
-        self._checkout.put_away()
+        self._checkout.wait_and_take_back()
 
     def close(self) -> None:
         self._checkout.close()
@@ -101,7 +101,7 @@ class OwnWorktree(SharedFolder):
         await checkout.renew()
         await checkout.set_up()  # before earlier work comes in, which may be what breaks it
         if task.work:
-            work = await checkout.call(lambda: self._resumed(task, work))
+            work = await checkout.call(lambda: self._resume(task, work))
         if start := work.commit:
             await checkout.call(lambda: self._tree.switch(start))
             work = await self._catch_up(task, work)
@@ -121,7 +121,8 @@ class OwnWorktree(SharedFolder):
                 f"There are still conflicts in {', '.join(left)}.\n"
                 f"The work is on the branch {work.branch}."
             )
-        _, commit = await checkout.call(lambda: checkout.save(f"Work on task {task.id}"))
+        branch, commit = await checkout.call(lambda: checkout.save(f"Work on task {task.id}"))
+        work = work._replace(branch=branch or work.branch)
         await checkout.call(lambda: checkout.share(work.branch))
         await checkout.keep_ignored_files(task)
         finished = work._replace(
@@ -135,20 +136,16 @@ class OwnWorktree(SharedFolder):
         self._team.claims.note_work(task, finished)
         return finished
 
-    def _resumed(self, task: Task, work: Work) -> Work:
-        """Where to go on from. A program that was cut short would do part of its work twice."""
-        repository = self._repository
-        tip = repository.tip(work.branch) or work.commit
-        if self._agent.backend.is_model or task.attempts != work.attempts or tip == work.commit:
-            work = work._replace(commit=tip, attempts=task.attempts)
-        elif not repository.checked_out_in(work.branch):
-            repository.set_aside(work.branch, f"task-{task.id}.cut-short", work.commit)
-        if repository.checked_out_in(work.branch):  # by the person, under whom it must not move
-            work = work._replace(branch=repository.new_name(f"task-{task.id}"))
-            if work.commit:
-                repository.git("branch", work.branch, work.commit)
-                self._checkout.share(work.branch)
-        return work
+    def _resume(self, task: Task, work: Work) -> Work:
+        """Put the branch where the work goes on from."""
+        # A program that was cut short would do part of its work twice, so it starts again.
+        if self._agent.backend.is_model or task.attempts != work.attempts:
+            tip = self._repository.tip(work.branch)
+            work = work._replace(commit=tip or work.commit, attempts=task.attempts)
+        branch = self._repository.branch_at(task, work.branch, work.commit)
+        if branch != work.branch:
+            self._checkout.share(branch)
+        return work._replace(branch=branch)
 
     async def _catch_up(self, task: Task, work: Work) -> Work:
         """Merge the team's branch into the work here, and lend it to the member."""

@@ -68,8 +68,7 @@ class Supervisor:
         with suppress(CrewpostError):
             self._team.mail.deliver_owed()
         if repository := self._run.repository:
-            tasks = self._team.tasks.all()
-            repository.drop_copies(t.work for t in tasks if t.work and t.status == COMPLETED)
+            repository.drop_copies(self._team.tasks.all())
         seconds = time.monotonic() - self._began
         outcome = summary.of(self._run, list(self._crew.workers), self._stopped_by, seconds)
         details = {"ok": outcome.ok, "reason": self._stopped_by}

@@ -41,6 +41,20 @@ class Git:
         done = self.run(*arguments)
         return None if done.returncode else done.stdout.removesuffix("\n")
 
+    def branch(self, name: str) -> tuple[str, str]:
+        """Its commit, and where it is checked out. Each is empty if there is none."""
+        found = self("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{name}")
+        commit, _, place = found.partition(" ")
+        return commit, place
+
+    def contains(self, descendant: str, commit: str) -> bool:
+        return descendant == commit or (
+            self.maybe("merge-base", "--is-ancestor", commit, descendant) is not None
+        )
+
+    def is_on_a_branch(self, commit: str, *options: str) -> bool:
+        return not self("rev-list", "--max-count=1", *options, commit, "--not", "--branches", "--")
+
     def run(
         self, *arguments: str, given: str = "", timeout: float | None = None
     ) -> "subprocess.CompletedProcess[str]":

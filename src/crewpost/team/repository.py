@@ -1,6 +1,7 @@
 """A team's part of a git repository: its branch, its tasks' branches, and its worktrees."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -8,11 +9,12 @@ from contextlib import suppress
 
 from crewpost.errors import BadInput, Conflict, StoreError
 from crewpost.protocol.jsontext import Record
-from crewpost.protocol.work import Work
+from crewpost.protocol.task import COMPLETED, Task
 from crewpost.system.git import Git
 from crewpost.team.remote import Remote
 from crewpost.team.worktree import Worktree
 
+_TASK = re.compile(r"\.task-(\d+)")
 _NOBODY = {
     f"GIT_{who}_{field}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -41,6 +43,7 @@ class Repository:
             raise BadInput(f"The repository of {folder} has no commit yet.", "Make one first.")
         self.prefix, self._start = found.stdout.removesuffix("\n").rsplit("\n", 1)
         self.git = Git(folder, {} if Git(folder).maybe("var", "GIT_COMMITTER_IDENT") else _NOBODY)
+        self.contains = self.git.contains
         self.branch = f"crewpost/{team}"
         self._remote = Remote(self.git, remote) if remote else None
         self._mirroring = threading.Lock()
@@ -51,10 +54,16 @@ class Repository:
         for worktree in self._worktrees():
             if branch := worktree.rescue():
                 yield f"Unfinished work from {worktree.root} is saved on the branch {branch}."
+        visited = self._visited()
+        if visited and (fresh or not self.tip(self.branch)):
+            raise Conflict(
+                f"You are on {visited}, whose work has not been merged.",
+                "Switch to the branch that the team should start from.",
+            )
         head = None if self._remote else self.tip(self.branch) and self.free_head()
         if self._remote:
             yield from self._open_remote(self._remote, fresh=fresh)
-        elif head and (fresh or self.contains(self._start, head)):
+        elif head and not visited and (fresh or self.contains(self._start, head)):
             if not self.contains(self._start, head):
                 self.git("branch", old := self.new_name("before"), head)
                 yield f"The earlier work is on the branch {old}."
@@ -87,15 +96,7 @@ class Repository:
 
     def free_head(self) -> str:
         """The team's branch, which must be free to move."""
-        form = "--format=%(objectname) %(worktreepath)"
-        commit, _, place = self.git("for-each-ref", form, f"refs/heads/{self.branch}").partition(
-            " "
-        )
-        if place:
-            raise Conflict(
-                f"The branch {self.branch} is checked out in {place}, so it cannot move.",
-                "Switch to another there, or use `git switch --detach`.",
-            )
+        commit = self._free_tip(self.branch)
         if not commit:
             raise Conflict(f"The branch {self.branch} was deleted.", "Run the team again.")
         with self._mirroring:
@@ -109,29 +110,27 @@ class Repository:
             # In this order, what a later owner has pushed is never replaced.
             theirs = self._remote.fetch(branch)
             confirm()
+            if theirs:
+                self._keep_loose(branch, theirs)
             if self._remote.move(branch, theirs, tip):
                 return
 
-    def drop_copies(self, merged: Iterable[Work]) -> None:
-        """This host's branches for work that another host has merged."""
-        ours = self._task_branches() if self._remote else []
-        for work in (work for work in merged if work.branch in ours):
-            if work.commit and self.contains(work.commit, work.branch):
-                self.drop(work.branch)
+    def drop_copies(self, tasks: Iterable[Task]) -> None:
+        """Of merged work: those that another host merged, or that the person was on."""
+        for branch, commit in self._copies(tasks).items():
+            self.drop(branch, within=commit)
 
     def retrieve(self, branch: str) -> None:
         """Bring a task's work from the host that had it last."""
         theirs = self._remote and self._remote.fetch(branch)
         if theirs and not ((ours := self.tip(branch)) and self.contains(ours, theirs)):
+            self._free_tip(branch)
             if ours and not self.contains(theirs, ours):
                 self.git("branch", f"{branch}.cut-short-{ours[:8]}", ours)
             self.git("update-ref", f"refs/heads/{branch}", theirs)
 
     def tip(self, branch: str) -> str | None:
         return self.git.maybe("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
-
-    def contains(self, descendant: str, commit: str) -> bool:
-        return self.git.maybe("merge-base", "--is-ancestor", commit, descendant) is not None
 
     def new_name(self, stem: str) -> str:
         name = f"{self.branch}.{stem}"
@@ -147,45 +146,87 @@ class Repository:
         self.git("update-ref", "-m", "crewpost: merge", f"refs/heads/{self.branch}", new, old)
         return True
 
-    def set_aside(self, branch: str, stem: str, back_to: str | None) -> None:
-        """Keep the branch's work under another name, and put it back to a commit or delete it."""
-        # Not `branch --move`: git passes every renamed branch's log through one unlocked file.
-        self.git("branch", "--no-track", self.new_name(stem), ref := f"refs/heads/{branch}")
-        self.git("update-ref", *((ref, back_to) if back_to else ("-d", ref)))
+    def branch_at(self, task: Task, branch: str, commit: str | None) -> str:
+        """The task's branch, put back to that commit if it is further on, or else a copy of it."""
+        tip, place = self.git.branch(branch)
+        if place:
+            branch, tip = self.new_name(f"task-{task.id}"), ""
+        elif tip and tip != commit:
+            # Not `branch --move`: git passes every renamed branch's log through one unlocked file.
+            self.git("branch", self.new_name(f"task-{task.id}.cut-short"), tip)
+        if tip != (commit or ""):
+            ref = f"refs/heads/{branch}"
+            self.git("update-ref", *((ref, commit) if commit else ("-d", ref)), tip)
+        return branch
 
-    def checked_out_in(self, branch: str) -> str:
-        return self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
-
-    def drop(self, branch: str) -> None:
-        self.git.maybe("branch", "--delete", "--force", branch)  # not one that someone is on
+    def drop(self, branch: str, *, within: str) -> None:
+        """Unless it holds more than that commit does, or someone is on it."""
+        if self.contains(within, f"refs/heads/{branch}"):
+            self.git.maybe("branch", "--delete", "--force", branch)
         with suppress(StoreError):  # the work is merged, so a branch too many is no harm
-            if self._remote and (theirs := self._remote.fetch(branch)):
+            theirs = self._remote and self._remote.fetch(branch)
+            if self._remote and theirs and self.contains(within, theirs):
                 self._remote.move(branch, theirs, None)
                 self._remote.forget(branch)
 
     def diff(self, old: str, new: str) -> str:
         return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", old, new, "--")
 
-    def report(self) -> Record:
+    def report(self, tasks: Iterable[Task]) -> Record:
         """What there is to take, and what never merged."""
         with suppress(StoreError, Conflict):
             self.free_head()  # with what other hosts have merged
         ahead = self.git.maybe("rev-list", "--count", f"HEAD..refs/heads/{self.branch}")
+        copies = self._copies(tasks)
         return {
             "branch": self.branch,
             "commits": int(ahead or 0),
-            "unmerged": self._task_branches(),
+            "unmerged": [branch for branch in self._task_branches() if branch not in copies],
             "worktrees": [worktree.root for worktree in self._worktrees()],
         }
 
-    def tidy(self) -> None:
+    def tidy(self, tasks: Iterable[Task]) -> None:
         """Remove the worktrees that hold nothing unsaved, and the branches that were taken."""
         for worktree in self._worktrees():
             if worktree.is_saved():
                 worktree.remove()
-        for branch in self.report()["unmerged"]:
-            if self.contains("HEAD", branch) or self.contains(self.branch, branch):
-                self.drop(branch)
+        self.drop_copies(tasks)
+        for taker in [self.branch] if self._visited() else [self.branch, "HEAD"]:
+            for branch in self._task_branches():
+                self.drop(branch, within=taker)
+
+    def _free_tip(self, branch: str) -> str:
+        commit, place = self.git.branch(branch)
+        if place:
+            raise Conflict(
+                f"The branch {branch} is checked out in {place}, so it cannot move.",
+                "Switch to another there, or use `git switch --detach`.",
+            )
+        return commit
+
+    def _visited(self) -> str | None:
+        """The task's branch that the person is on, or detached in. It is no place to start from."""
+        if current := self.git.maybe("symbolic-ref", "--quiet", "--short", "HEAD"):
+            return current if current.startswith(f"{self.branch}.") else None
+        holders = self.git("branch", "--contains=HEAD", "--format=%(refname)").splitlines()
+        named = [ref.removeprefix("refs/heads/") for ref in holders if ref.startswith("refs/")]
+        return named[0] if named and set(named) <= set(self._task_branches()) else None
+
+    def _keep_loose(self, branch: str, commit: str) -> None:
+        """Someone else's, on the remote, which is about to be replaced."""
+        if not self.git.is_on_a_branch(commit):
+            self.git("branch", f"{branch}.replaced-{commit[:8]}", commit)
+
+    def _copies(self, tasks: Iterable[Task]) -> dict[str, str]:
+        """The branches whose work has all been merged, each with the commit that held it."""
+        merged = {t.id: t.work.commit for t in tasks if t.work and t.status == COMPLETED}
+        return {
+            branch: commit
+            for branch in self._task_branches()
+            if (task := _TASK.match(branch, len(self.branch)))
+            and (commit := merged.get(task[1]))
+            and self.contains(commit, f"refs/heads/{branch}")
+        }
 
     def _task_branches(self) -> list[str]:
         form = "--format=%(refname:lstrip=2)"

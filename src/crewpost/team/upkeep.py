@@ -114,5 +114,5 @@ def tidy_work(team: Team, *, dry_run: bool = False) -> Record | None:
     theirs = repository.Repository(last["folder"], team.name, site.private_folder(team.name))
     if not dry_run and (seat := team.store.seats.take(run_seat(site.host))):
         with seat:
-            theirs.tidy()
-    return theirs.report()
+            theirs.tidy(team.tasks.all())
+    return theirs.report(team.tasks.all())

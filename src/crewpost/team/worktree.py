@@ -108,9 +108,6 @@ class Worktree:
     def save(self, message: str) -> tuple[str | None, str]:
         """Commit all that is here. Returns the branch, unless nothing was new, and the commit."""
         note = self._private / "crewpost-branch"
-        branch = (
-            note.exists() and note.read_text()
-        ) or f"{self._spare_branch}-{int(time.time() * 1000)}"
         if os.path.exists(f"{self.root}/.gitmodules"):
             self._refuse_changed_submodules()
         added = self._git.run("add", "--all", "--sparse")
@@ -125,12 +122,12 @@ class Worktree:
         commit = head
         if tree != old_tree or merging:
             commit = self.commit(tree, [head, merging] if merging else [head], message)
-        is_new = commit != head or not self._is_on_a_branch(head)
-        if is_new:
-            self._git("update-ref", f"refs/heads/{branch}", commit)
+        branch = None
+        if commit != head or not self._git.is_on_a_branch(head):
+            branch = self._put_on(note.read_text() if note.exists() else "", commit)
             self.move_head(commit)
         note.unlink(missing_ok=True)
-        return branch if is_new else None, commit
+        return branch, commit
 
     def rescue(self) -> str | None:
         lock = self._private / "index.lock"
@@ -160,15 +157,19 @@ class Worktree:
     def is_saved(self) -> bool:
         clean = self._git.maybe("status", "--porcelain", "--untracked-files=normal") == ""
         # A merge that was being checked is made again from its task's branch.
-        return clean and self._is_on_a_branch("HEAD", "--invert-grep", "--grep=^Crewpost-Task: ")
+        merges = "--invert-grep", "--grep=^Crewpost-Task: "
+        return clean and self._git.is_on_a_branch("HEAD", *merges)
 
     def remove(self) -> None:
         self._repository.maybe("worktree", "remove", "-ff", self.root)
 
-    def _is_on_a_branch(self, commit: str, *options: str) -> bool:
-        return not self._git(
-            "rev-list", "--max-count=1", *options, commit, "--not", "--branches", "--"
-        )
+    def _put_on(self, branch: str, commit: str) -> str:
+        """Or on a new branch, if the person is on that one or has added to it."""
+        tip, place = self._git.branch(branch) if branch else ("", "")
+        if not branch or place or (tip and not self._git.contains(commit, tip)):
+            branch, tip = f"{branch or self._spare_branch}-{int(time.time() * 1000)}", ""
+        self._git("update-ref", f"refs/heads/{branch}", commit, tip)
+        return branch
 
     def _content(self, name: str) -> bytes:
         path = Path(self.root, name)

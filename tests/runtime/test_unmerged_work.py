@@ -1,0 +1,208 @@
+"""Work that has not been merged outlasts kills, a full disk, clean-ups and the person's visits."""
+
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from crewpost import Team
+from support.project import crewpost, until
+from support.repository import Repository
+
+
+@pytest.mark.parametrize("verb", ["add", "write-tree", "commit-tree", "update-ref"])
+def test_a_full_disk_stops_the_run_and_loses_nothing(project, repository, team_of, home, verb):
+    body = 'home.joinpath("ran").exists() or put("precious"); (home / "ran").touch()'
+    team_of(body, {"a": {}})
+    git = home.parent / "bin/git"
+    real = git.resolve()
+    git.unlink()
+    git.write_text(
+        f'#!/bin/sh\ncase "$*" in *" {verb}"*) if test -f {home}/ran -a ! -f {home}/freed; then\n'
+        f'echo "No space left on device" >&2; exit 128; fi; esac\nexec {real} "$@"\n'
+    )
+    git.chmod(0o755)
+    assert "No space left" in project.run(status=1).summary["stopped"]
+    (home / "freed").touch()
+    project.run()
+    kept = [repository.git("ls-tree", "--name-only", branch) for branch in repository.branches()]
+    assert "precious" in " ".join(kept)
+
+
+def test_s27_cleanup_keeps_what_is_unmerged_and_says_where(project, repository, team_of, home):
+    body = """put(task["key"])
+if task["key"] == "fails": sys.exit(1)
+note(home / "place", os.getcwd()); wait_for("never")"""
+    team_of(body, {"fails": {"attempts": 1}, "killed": {"after": []}})
+    run = project.start()
+    until((home / "place").exists)
+    run.kill()
+    run.wait()
+    [place] = project.notes(home / "place")
+    for words in (["teams", "cleanup"], ["teams", "delete", "crew"]):
+        until(lambda: not Team.open().presence.running(Team.open().roster))
+        said = crewpost(*words).stdout
+        assert (place in said, "crewpost/crew.task-1" in said) == (True, True)
+    assert (Path(place, "killed").exists(), repository.show("fails", "crewpost/crew.task-1")) == (
+        True,
+        "x",
+    )
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_kill_as_the_branch_moves_merges_once_and_repeats_no_work(
+    project, repository, team_of, home, moment
+):
+    team_of('note(home / "ran", 1); put("made"); print("The result.")', {"a": {}})
+    git = home.parent / "bin/git"
+    real = git.resolve()
+    git.unlink()
+    call = f'{real} "$@"' if moment == "after" else "true"
+    git.write_text(
+        f'#!/bin/sh\ncase "$*" in *"crewpost: merge"*) {call}; kill -9 $PPID; exit; esac\n'
+        f'exec {real} "$@"\n'
+    )
+    git.chmod(0o755)
+    crewpost("run", project.file, status=-signal.SIGKILL)
+    git.unlink()
+    git.symlink_to(real)
+    task = project.run()["a"]
+    assert (task["result"], task["attempts"], project.notes(home / "ran")) == (
+        "The result.",
+        1,
+        [1],
+    )
+    assert (repository.merged(), repository.branches()) == (["Do a"], ["crewpost/crew", "main"])
+
+
+def test_what_a_stopped_program_left_is_set_aside_and_it_starts_again(
+    project, repository, team_of, home
+):
+    team_of('note("made", "line"); meet("go")', {"a": {}})
+    run = project.start()
+    until((home / "a").exists)
+    run.kill()
+    run.wait()
+    # As while another team's run renames a branch: git has this one file for all of them.
+    (project / ".git/logs/refs/.tmp-renamed-log").mkdir()
+    (project / ".git/logs/refs/.tmp-renamed-log/taken").touch()
+    (home / "go").touch()
+    project.run()
+    aside = "crewpost/crew.task-1.cut-short"
+    assert [repository.show("made"), repository.show("made", aside)] == ['"line"'] * 2
+
+
+def test_a_run_killed_again_and_again_merges_each_task_once(project, repository, team_of):
+    keys = [f"t{number}" for number in range(24)]
+    team_of('note(task["key"], 1)', {key: {} for key in keys}, count=3)
+    pauses = random.Random(2)
+    for _ in range(6):
+        with subprocess.Popen(["crewpost", "run", project.file], stdout=subprocess.DEVNULL) as run:
+            time.sleep(pauses.uniform(0.3, 0.9))
+            run.kill()
+    project.run()
+    assert sorted(repository.merged()) == sorted(f"Do {key}" for key in keys)
+    assert {repository.show(key) for key in keys} == {"1"}
+
+
+BRANCH = "crewpost/crew.task-1"
+
+
+@pytest.fixture
+def failed(project, team_of, home):
+    """A task has failed its check. Its next attempt waits for the file `go`."""
+    body = 'note("made", "line"); (home / "slow").exists() and meet("go")'
+    team_of(body, {"a": {"check": "test -e ~/go"}})
+    project.run(status=1)
+    (home / "slow").touch()
+
+
+def commit_on_the_branch(repository):
+    repository.git("switch", "--quiet", BRANCH)
+    repository.commit(fix="MINE")
+    commit = repository.git("rev-parse", "HEAD")
+    repository.git("switch", "--quiet", "main")
+    return commit
+
+
+def test_a_retry_goes_on_from_the_persons_commit(project, repository, failed, home):
+    commit_on_the_branch(repository)
+    (home / "go").touch()
+    project.run("--retry")
+    assert (repository.show("fix"), repository.branches()) == ("MINE", ["crewpost/crew", "main"])
+
+
+@pytest.mark.parametrize("how", ["--no-detach", "--detach"])
+def test_a_visit_to_a_failed_tasks_branch_merges_nothing_and_deletes_nothing(
+    project, repository, failed, how
+):
+    repository.git("switch", "--quiet", how, BRANCH)
+    project.run(status=1)
+    assert "has not been merged" in crewpost("run", project.file, "--fresh", status=1).stderr
+    crewpost("teams", "cleanup", "crew")
+    assert (repository.merged(), BRANCH in repository.branches()) == ([], True)
+
+
+@pytest.mark.parametrize("moment", ["before the retry", "during it", "after its kill"])
+def test_a_branch_never_moves_under_the_person(project, repository, failed, home, moment):
+    def visit():
+        repository.git("switch", "--quiet", BRANCH)
+        return repository.persons_state()
+
+    before = moment == "before the retry" and visit()
+    run = project.start("--retry")
+    until((home / "a").exists)
+    if moment == "after its kill":
+        run.kill()
+        run.wait()
+    before = before or visit()
+    (home / "go").touch()
+    tasks = project.run() if moment == "after its kill" else project.finish(run)
+    assert (repository.persons_state(), repository.merged()) == (before, ["Do a"])
+    assert repository.show("made") == repository.show("made", BRANCH) + '\n"line"'
+    assert BRANCH not in tasks.summary["git"]["unmerged"]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_the_persons_commit_during_a_retry_is_kept(project, repository, failed, home, is_killed):
+    run = project.start("--retry")
+    until((home / "a").exists)
+    if is_killed:
+        run.kill()
+        run.wait()
+    mine = commit_on_the_branch(repository)
+    (home / "go").touch()
+    tasks = project.run() if is_killed else project.finish(run)
+    [holder] = repository.git("branch", "--format=%(refname:short)", "--contains", mine).split()
+    assert holder in tasks.summary["git"]["unmerged"]
+
+
+def test_the_persons_commit_during_the_check_is_kept(project, repository, team_of, home):
+    team_of('put("made")', {"a": {"check": "touch ~/a; until test -e ~/go; do sleep 0.05; done"}})
+    run = project.start()
+    until((home / "a").exists)
+    commit_on_the_branch(repository)
+    (home / "go").touch()
+    assert project.finish(run).summary["git"]["unmerged"] == [BRANCH]
+    assert repository.show("fix", BRANCH) == "MINE"
+
+
+def test_a_commit_pushed_to_a_tasks_branch_on_the_remote_is_kept(
+    project, repository, team_of, home
+):
+    team_of('put("made"); meet("go")', {"a": {}})
+    project.file.write_text(f'remote = "origin"\n{project.file.read_text()}')
+    repository.git("clone", "--quiet", ".", theirs := home / "origin")
+    repository.git("remote", "add", "origin", theirs)
+    run = project.start()
+    until((home / "a").exists)
+    [task] = Team.open("crew").tasks.all()
+    origin = Repository(theirs)
+    origin.commit(fix="THEIRS")
+    origin.git("branch", task.work.branch)
+    (home / "go").touch()
+    [kept] = project.finish(run).summary["git"]["unmerged"]
+    assert repository.show("fix", kept) == "THEIRS"
