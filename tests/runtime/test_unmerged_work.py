@@ -2,7 +2,6 @@
 
 import random
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -100,9 +99,10 @@ def test_a_run_killed_again_and_again_merges_each_task_once(project, repository,
     team_of('note(task["key"], 1)', {key: {} for key in keys}, count=3)
     pauses = random.Random(2)
     for _ in range(6):
-        with subprocess.Popen(["crewpost", "run", project.file], stdout=subprocess.DEVNULL) as run:
-            time.sleep(pauses.uniform(0.3, 0.9))
-            run.kill()
+        run = project.start()
+        time.sleep(pauses.uniform(0, 0.6))
+        run.kill()
+        run.wait()
     project.run()
     assert sorted(repository.merged()) == sorted(f"Do {key}" for key in keys)
     assert {repository.show(key) for key in keys} == {"1"}
@@ -135,15 +135,59 @@ def test_a_retry_goes_on_from_the_persons_commit(project, repository, failed, ho
     assert (repository.show("fix"), repository.branches()) == ("MINE", ["crewpost/crew", "main"])
 
 
-@pytest.mark.parametrize("how", ["--no-detach", "--detach"])
+@pytest.mark.parametrize(
+    "visit",
+    [
+        f"git switch {BRANCH}",
+        f"git switch --detach {BRANCH}",
+        f"git switch --detach {BRANCH}; git commit --allow-empty -m Mine",
+        f"git switch --detach {BRANCH}; git branch backup",
+    ],
+)
 def test_a_visit_to_a_failed_tasks_branch_merges_nothing_and_deletes_nothing(
-    project, repository, failed, how
+    project, repository, failed, visit
 ):
-    repository.git("switch", "--quiet", how, BRANCH)
+    for command in visit.split("; "):
+        repository.git(*command.split()[1:])
     project.run(status=1)
     assert "has not been merged" in crewpost("run", project.file, "--fresh", status=1).stderr
     crewpost("teams", "cleanup", "crew")
     assert (repository.merged(), BRANCH in repository.branches()) == ([], True)
+
+
+def test_a_rebase_of_a_tasks_branch_can_go_on_after_a_retry(project, repository, failed, home):
+    repository.git("switch", "--quiet", BRANCH)
+    repository.git("-c", "sequence.editor=sed -i 1s/^pick/edit/", "rebase", "--interactive", "main")
+    repository.git("commit", "--amend", "--message=Reworded")
+    (home / "go").touch()
+    project.run("--retry")
+    repository.git("rebase", "--continue")
+    assert (repository.merged(), repository.merged(branch=BRANCH)[0]) == (["Do a"], "Reworded")
+
+
+@pytest.mark.parametrize("commit", ["commit --amend", "switch -c own && git commit"])
+def test_each_attempt_builds_on_the_last_however_a_member_commits(
+    project, repository, team_of, commit
+):
+    body = f"""
+turn = len(list(pathlib.Path().glob("made-*"))) + 1
+put(f"made-{{turn}}")
+os.environ.update(EMAIL="test@example.com", GIT_AUTHOR_NAME="Test", GIT_COMMITTER_NAME="Test")
+turn == 2 and subprocess.run("git add . && git {commit} -m Two", shell=True, check=True)
+sys.exit(turn < 3)"""
+    team_of(body, {"a": {"attempts": 3}})
+    assert project.run().summary["git"]["unmerged"] == []
+    assert repository.show("made-3") == "x"
+
+
+def test_an_attempt_that_fails_during_a_visit_is_built_on(project, repository, team_of, home):
+    body = 'note("made", "line"); turn = len(open("made").readlines())\n'
+    team_of(body + 'turn == 2 and meet("go"); sys.exit(turn < 3)', {"a": {"attempts": 3}})
+    run = project.start()
+    until((home / "a").exists)
+    repository.git("switch", "--quiet", BRANCH)
+    (home / "go").touch()
+    assert project.finish(run)["a"]["attempts"] == 3
 
 
 @pytest.mark.parametrize("moment", ["before the retry", "during it", "after its kill"])

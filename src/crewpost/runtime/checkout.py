@@ -29,6 +29,7 @@ class Checkout:
         self._agent = agent
         self._in_use = threading.Lock()
         self._is_closed = False
+        self._lent_for: str | None = None
         self._set_up_made: set[str] = set()
 
     async def call(self, steps: Callable[[], T]) -> T:
@@ -73,7 +74,7 @@ class Checkout:
 
     def lend(self, branch: str | None) -> None:
         self.tree.lend(branch)
-        self.is_lent = True
+        self.is_lent, self._lent_for = True, branch
 
     def save(self, message: str) -> tuple[str | None, str]:
         saved = self.tree.save(message)
@@ -97,6 +98,10 @@ class Checkout:
     def take_back(self) -> None:
         if self.is_lent and (branch := self.save("Save unfinished work")[0]):
             with suppress(CrewpostError):  # it is safe here, and the next attempt can do without it
+                if (task := self._desk.task) and self._lent_for not in (None, branch):
+                    work = self._desk.team.tasks.get(task).work
+                    assert work
+                    self._desk.team.claims.note_work(task, work._replace(branch=branch))
                 self.share(branch)
 
     def wait_and_take_back(self) -> None:

@@ -77,9 +77,9 @@ class OwnWorktree(SharedFolder):
         """A lead's one task lasts while all the others merge, and it has to see them."""
         task = self._desk.task
         if task and self._desk.spec.leads:
+            await self._checkout.call(self._checkout.take_back)
             held = self._team.tasks.get(task).work
             assert held
-            await self._checkout.call(self._checkout.take_back)
             await self._catch_up(task, held)
 
     def out_of_time(self) -> str:

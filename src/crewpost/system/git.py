@@ -3,6 +3,9 @@
 import os
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 
 from crewpost.errors import BadInput, StoreError
 from crewpost.system import posix
@@ -41,10 +44,19 @@ class Git:
         done = self.run(*arguments)
         return None if done.returncode else done.stdout.removesuffix("\n")
 
+    @cached_property
+    def common_folder(self) -> Path:
+        return Path(self.folder, self("rev-parse", "--git-common-dir")).resolve()
+
     def branch(self, name: str) -> tuple[str, str]:
         """Its commit, and where it is checked out. Each is empty if there is none."""
-        found = self("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{name}")
+        ref = f"refs/heads/{name}"
+        found = self("for-each-ref", "--format=%(objectname) %(worktreepath)", ref)
         commit, _, place = found.partition(" ")
+        for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
+            with suppress(FileNotFoundError):  # a rebase, or a worktree, that has just ended
+                if any(f.read_text().strip() == ref for f in self.common_folder.glob(pattern)):
+                    return commit, "a rebase that is under way"
         return commit, place
 
     def contains(self, descendant: str, commit: str) -> bool:

@@ -54,16 +54,15 @@ class Repository:
         for worktree in self._worktrees():
             if branch := worktree.rescue():
                 yield f"Unfinished work from {worktree.root} is saved on the branch {branch}."
-        visited = self._visited()
-        if visited and (fresh or not self.tip(self.branch)):
+        if (fresh or not self.tip(self.branch)) and (visited := self._visited()):
             raise Conflict(
-                f"You are on {visited}, whose work has not been merged.",
+                f"Your HEAD holds work from {visited}, which has not been merged.",
                 "Switch to the branch that the team should start from.",
             )
         head = None if self._remote else self.tip(self.branch) and self.free_head()
         if self._remote:
             yield from self._open_remote(self._remote, fresh=fresh)
-        elif head and not visited and (fresh or self.contains(self._start, head)):
+        elif head and (fresh or (self.contains(self._start, head) and self._is_persons_own())):
             if not self.contains(self._start, head):
                 self.git("branch", old := self.new_name("before"), head)
                 yield f"The earlier work is on the branch {old}."
@@ -191,7 +190,7 @@ class Repository:
             if worktree.is_saved():
                 worktree.remove()
         self.drop_copies(tasks)
-        for taker in [self.branch] if self._visited() else [self.branch, "HEAD"]:
+        for taker in [self.branch, "HEAD"] if self._is_persons_own() else [self.branch]:
             for branch in self._task_branches():
                 self.drop(branch, within=taker)
 
@@ -205,12 +204,24 @@ class Repository:
         return commit
 
     def _visited(self) -> str | None:
-        """The task's branch that the person is on, or detached in. It is no place to start from."""
+        """The task's branch that the person is on, or whose work a detached HEAD holds."""
         if current := self.git.maybe("symbolic-ref", "--quiet", "--short", "HEAD"):
-            return current if current.startswith(f"{self.branch}.") else None
-        holders = self.git("branch", "--contains=HEAD", "--format=%(refname)").splitlines()
-        named = [ref.removeprefix("refs/heads/") for ref in holders if ref.startswith("refs/")]
-        return named[0] if named and set(named) <= set(self._task_branches()) else None
+            return current if current.startswith(f"{self.branch}.task-") else None
+        teams, tasks = (
+            self._names(f"refs/heads/{name}", f"refs/remotes/*/{name}")
+            for name in (self.branch, f"{self.branch}.task-*")
+        )
+        for task in tasks if teams else ():
+            shared = self.git.maybe("merge-base", "HEAD", task)
+            if shared and not any(self.contains(team, shared) for team in teams):
+                return task
+        return None
+
+    def _is_persons_own(self) -> bool:
+        """Whether HEAD is in the person's own history, and not on a visit to unmerged work."""
+        theirs = f"--exclude={self.branch}.*", "--branches", f"--exclude=*/{self.branch}.*"
+        loose = self.git("rev-list", "-1", "HEAD", "--not", *theirs, "--remotes", "--tags", "--")
+        return not (loose or self._visited())
 
     def _keep_loose(self, branch: str, commit: str) -> None:
         """Someone else's, on the remote, which is about to be replaced."""
@@ -229,8 +240,10 @@ class Repository:
         }
 
     def _task_branches(self) -> list[str]:
-        form = "--format=%(refname:lstrip=2)"
-        return self.git("for-each-ref", form, f"refs/heads/{self.branch}.*").splitlines()
+        return self._names(f"refs/heads/{self.branch}.*")
+
+    def _names(self, *patterns: str) -> list[str]:
+        return self.git("for-each-ref", "--format=%(refname:lstrip=2)", *patterns).splitlines()
 
     def _worktrees(self) -> list[Worktree]:
         members = sorted(os.listdir(self._home)) if os.path.isdir(self._home) else []

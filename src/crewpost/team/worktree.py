@@ -26,6 +26,7 @@ class Worktree:
         self._spare_branch = spare_branch
         self._git = repository
         self._private = Path()
+        self._left_at = ""
 
     def attach(self) -> bool:
         """Find it on the disk. False if it is not a worktree of this repository."""
@@ -37,8 +38,7 @@ class Worktree:
         # Stated outright: were `.git` deleted, git would look for a repository further up.
         place = {"GIT_DIR": str(self._private), "GIT_WORK_TREE": self.root}
         self._git = Git(self.root, self._repository.variables | place)
-        common = self._repository.maybe("rev-parse", "--git-common-dir") or ""
-        home = Path(self._repository.folder, common, "worktrees").resolve()
+        home = (self._repository.common_folder / "worktrees").resolve()
         return self._private.is_dir() and self._private.resolve().parent == home
 
     def create(self, commit: str) -> None:
@@ -56,6 +56,7 @@ class Worktree:
 
     def switch(self, commit: str) -> None:
         self._git("checkout", "--quiet", "--force", "--detach", commit)
+        self._left_at = commit
 
     def merge(self, commit: str) -> list[str]:
         """Leaves the result uncommitted. Returns the files in conflict."""
@@ -103,11 +104,12 @@ class Worktree:
 
     def lend(self, branch: str | None) -> None:
         """From now until `save`, what is here is work for that branch, even if we are killed."""
-        (self._private / "crewpost-branch").write_text(branch or "")
+        (self._private / "crewpost-branch").write_text(f"{branch or ''} {self._left_at}")
 
     def save(self, message: str) -> tuple[str | None, str]:
         """Commit all that is here. Returns the branch, unless nothing was new, and the commit."""
         note = self._private / "crewpost-branch"
+        lent_for, _, lent_at = (note.read_text() if note.exists() else "").partition(" ")
         if os.path.exists(f"{self.root}/.gitmodules"):
             self._refuse_changed_submodules()
         added = self._git.run("add", "--all", "--sparse")
@@ -123,8 +125,8 @@ class Worktree:
         if tree != old_tree or merging:
             commit = self.commit(tree, [head, merging] if merging else [head], message)
         branch = None
-        if commit != head or not self._git.is_on_a_branch(head):
-            branch = self._put_on(note.read_text() if note.exists() else "", commit)
+        if commit != (lent_at if lent_for else head) or not self._git.is_on_a_branch(head):
+            branch = self._put_on(lent_for, commit, lent_at)
             self.move_head(commit)
         note.unlink(missing_ok=True)
         return branch, commit
@@ -151,6 +153,7 @@ class Worktree:
     def move_head(self, commit: str) -> None:
         """To a commit whose files are here already."""
         self._git("update-ref", "--no-deref", "HEAD", commit)
+        self._left_at = commit
         with suppress(FileNotFoundError):
             (self._private / "MERGE_HEAD").unlink()
 
@@ -163,10 +166,12 @@ class Worktree:
     def remove(self) -> None:
         self._repository.maybe("worktree", "remove", "-ff", self.root)
 
-    def _put_on(self, branch: str, commit: str) -> str:
-        """Or on a new branch, if the person is on that one or has added to it."""
-        tip, place = self._git.branch(branch) if branch else ("", "")
-        if not branch or place or (tip and not self._git.contains(commit, tip)):
+    def _put_on(self, branch: str, commit: str, lent_at: str) -> str:
+        """Or on a new branch, if the person is on that one or has moved it."""
+        tip, place = self._repository.branch(branch) if branch else ("", "")
+        if tip == commit:
+            return branch
+        if not branch or place or tip not in ("", lent_at):
             branch, tip = f"{branch or self._spare_branch}-{int(time.time() * 1000)}", ""
         self._git("update-ref", f"refs/heads/{branch}", commit, tip)
         return branch
