@@ -168,8 +168,7 @@ def test_a_model_leads_answers_and_is_continued(lines, project, repository, clau
     claude.script("team-lead", Say("EARLIER-ANSWER"))
     with Terminal("claude 'You are team-lead, a member.'", project.folder) as terminal:
         terminal.wait_for("EARLIER-ANSWER")
-        terminal.type("/exit")
-        terminal.wait_for("EXITED-WITH")
+        terminal.leave()
     with Terminal(lines.take("lead", {" *#.*": ""}), project.folder) as terminal:
         terminal.wait_for("EARLIER-ANSWER")
         assert "review" in Team.names()

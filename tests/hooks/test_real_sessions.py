@@ -91,8 +91,7 @@ def test_s15_the_standing_pair(lines, project, in_project, model, version, codex
         if version == OLD:  # it has put up its own dialog too
             terminal.confirm("touch checked")
         hears(model, "team-lead", "FIRST-VERDICT")
-        terminal.type("/exit")
-        terminal.wait_for("EXITED-WITH")
+        terminal.leave()
     assert (project / "checked").exists()
     assert model.times_heard("team-lead", "FIRST-VERDICT") == 1
     assert len(model.requests["reviewer"]) == 2
@@ -126,8 +125,7 @@ def test_the_lead_answers_a_spawned_member_in_its_own_dialog(project, model, ver
         crewpost("send", "ada", "Make it.", "--as", "team-lead")
         terminal.confirm("touch from-the-dialog")
         hears(model, "team-lead", "MADE-IT")
-        terminal.type("/exit")
-        terminal.wait_for("EXITED-WITH")
+        terminal.leave()
     assert (project / "from-the-dialog").exists()
     assert (state_of("team-lead"), state_of("ada")) == ("dead", "idle")
 
@@ -264,8 +262,7 @@ def test_another_vendors_session_gets_its_mail_once(lines, project, model, vendo
             hears(model, "ada", "WHILE-IDLE")
             texts = ["[PENDING ACTION] BEFORE-THE-START", "DURING-THE-TURN", "WHILE-IDLE"]
             assert [model.times_heard("ada", text) for text in texts] == [1, 1, 1]
-            terminal.type("/quit")
-            terminal.wait_for("EXITED-WITH")
+            terminal.leave("/quit")
         finally:
             if vendor == "codex":
                 subprocess.run(["codex", "app-server", "daemon", "stop"], timeout=30)

@@ -165,6 +165,6 @@ def test_attach_hands_the_conversation_to_the_vendors_ui_and_back(project, model
         until(lambda: "TYPED-BY-HAND" in model.everything())
         terminal.wait_for("ok")
         assert "While you were away." not in model.everything()
-        terminal.type("/quit" if backend == "gemini" else "/exit")
+        terminal.leave("/quit" if backend == "gemini" else "/exit")
         until(lambda: crewpost_json("read"))
     assert all(words in model.heard("ada") for words in ("TYPED-BY-HAND", "you were away"))

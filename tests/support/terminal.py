@@ -47,6 +47,16 @@ class Terminal:
         time.sleep(0.5)  # or Enter is taken as part of a paste
         self.press("Enter")
 
+    def leave(self, command="/exit"):
+        """The first Enter may only pick the command from a menu."""
+        self.type(command)
+
+        def has_ended():
+            time.sleep(0.5)
+            return "EXITED-WITH" in self.screen() or self.press("Enter")
+
+        until(has_ended)
+
     def confirm(self, subject):
         """Say yes to Claude Code's dialog, which ignores keys for a moment after it appears."""
         self.wait_for("Do you want to proceed?")
