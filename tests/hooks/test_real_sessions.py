@@ -73,6 +73,13 @@ def holding_still(pid):
         os.kill(pid, signal.SIGCONT)
 
 
+def times_it_met_the_lock(version):
+    """Each time, 2.1.37 shows mail without marking it, and so shows it again."""
+    logs = (native.claude_folder() / "debug").glob("*.txt") if version == OLD else ()
+    failure = "markMessagesAsRead FAILED for ada: Error: Lock file is already being held"
+    return sum(log.read_text().count(failure) for log in logs)
+
+
 def hears(model, member, text):
     until(lambda: model.times_heard(member, text))
 
@@ -153,7 +160,13 @@ def test_a_pane_asks_crewpost_and_a_burst_is_neither_lost_nor_doubled(
         receipts = [team.member().send("ada", f"BURST-{n}.") for n in range(100)]
         until(lambda: all(model.times_heard("ada", f"BURST-{n}.") for n in (0, 99)))
         until(lambda: "BACK-9." in native.inbox("team-lead").read_text())
-        assert {model.times_heard("ada", f"BURST-{n}.") for n in range(100)} == {1}
+        heard = {model.times_heard("ada", f"BURST-{n}.") for n in range(100)}
+        assert (min(heard), max(heard) <= 1 + times_it_met_the_lock(version)) == (1, True)
+        if version == OLD:  # which keeps what it has read
+            texts = [entry["text"] for entry in native.load(native.inbox("ada"))]
+            assert [text for text in texts if "BURST" in text] == [
+                f"BURST-{n}." for n in range(100)
+            ]
         back = [
             m["text"] for m in crewpost_json("read", "--as", "team-lead") if m["kind"] == "text"
         ]
