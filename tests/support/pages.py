@@ -47,10 +47,10 @@ class Lines:
             line = re.sub(placeholder, str(value), line)
         return line
 
-    def run(self, words="", fill=None, *, status=0, given=""):
+    def run(self, words="", fill=None, *, given=""):
         """Returns all that it printed."""
         with self.running(words, fill, given=given) as process:
-            return process.finish(status)
+            return process.finish()
 
     def export(self, words, monkeypatch, fill=None):
         name = (line := self.take(words, fill)).removeprefix("export ").partition("=")[0]
@@ -91,8 +91,8 @@ class _Running:
         assert text in self.printed(), f"{self._line}\n{self.printed()}"
         return self.printed()
 
-    def finish(self, status=0):
-        assert self._process.wait(120) == status, f"{self._line}\n{self.printed()}"
+    def finish(self):
+        assert self._process.wait(120) == 0, f"{self._line}\n{self.printed()}"
         return self.printed()
 
     def interrupt(self):

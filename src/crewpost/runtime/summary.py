@@ -51,7 +51,7 @@ def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summar
         if (count := sum(not _repeats_outcome(message) for message in inboxes.peek(name)))
     }
     ok = all(task["outcome"] == "completed" for task in tasks)
-    git = run.repository.report(team.tasks.all()) if run.repository else None
+    git = run.repository.report(board.values()) if run.repository else None
     report = run.file.goal and next((t["result"] for t in tasks if t["key"] == GOAL), None)
     return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3), report, git)
 

@@ -59,11 +59,6 @@ class Git:
                     return commit, "a rebase that is under way"
         return commit, place
 
-    def contains(self, descendant: str, commit: str) -> bool:
-        return descendant == commit or (
-            self.maybe("merge-base", "--is-ancestor", commit, descendant) is not None
-        )
-
     def is_on_a_branch(self, commit: str, *options: str) -> bool:
         return not self("rev-list", "--max-count=1", *options, commit, "--not", "--branches", "--")
 

@@ -43,7 +43,6 @@ class Repository:
             raise BadInput(f"The repository of {folder} has no commit yet.", "Make one first.")
         self.prefix, self._start = found.stdout.removesuffix("\n").rsplit("\n", 1)
         self.git = Git(folder, {} if Git(folder).maybe("var", "GIT_COMMITTER_IDENT") else _NOBODY)
-        self.contains = self.git.contains
         self.branch = f"crewpost/{team}"
         self._remote = Remote(self.git, remote) if remote else None
         self._mirroring = threading.Lock()
@@ -130,6 +129,9 @@ class Repository:
 
     def tip(self, branch: str) -> str | None:
         return self.git.maybe("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
+
+    def contains(self, descendant: str, commit: str) -> bool:
+        return self.git.maybe("merge-base", "--is-ancestor", commit, descendant) is not None
 
     def new_name(self, stem: str) -> str:
         name = f"{self.branch}.{stem}"

@@ -112,7 +112,8 @@ def tidy_work(team: Team, *, dry_run: bool = False) -> Record | None:
     if not (last.get("worktrees") and repository.is_usable(last["folder"])):
         return None
     theirs = repository.Repository(last["folder"], team.name, site.private_folder(team.name))
+    tasks = team.tasks.all()
     if not dry_run and (seat := team.store.seats.take(run_seat(site.host))):
         with seat:
-            theirs.tidy(team.tasks.all())
-    return theirs.report(team.tasks.all())
+            theirs.tidy(tasks)
+    return theirs.report(tasks)
