@@ -18,7 +18,9 @@ def test_a_reviewer_reads_only_and_sends_work_back(project, repository, acp):
     assert (task["result"], task["member"], task["attempts"]) == ("Two.", "ada", 1)
     assert ("+DRAFT" in acp.heard("bo"), "only read" in acp.heard("bo")) == (True, True)
     assert "Not a draft." in acp.heard("ada")
-    assert "to ada. The reviewer bo sent it back: Not a draft." in crewpost("why", 1).stdout
+    story = crewpost("why", 1).stdout
+    assert "to ada. The reviewer bo sent it back: Not a draft." in story
+    assert (story.count("Not a draft."), story.count("bo reviewed #1 and approved it")) == (1, 1)
     assert (repository.show("made"), len(repository.merged())) == ("FINAL", 1)
     assert "Crewpost-Reviewer: bo" in repository.merged("%B")
 

@@ -26,7 +26,7 @@ _SENTENCES = {
     "task_attempt_failed": ("{actor} failed attempt {attempts} at #{id} {subject}: {reason}",),
     "task_failed": ("{actor} failed #{id} {subject}: {reason}",),
     "task_passed": ("{actor} passed #{id} {subject} to {to}", ". {reason}"),
-    "task_reviewed": ("{actor} reviewed #{id}", ", and sent it back: {feedback}"),
+    "task_reviewed": ("{actor} reviewed #{id} and {review}",),
     "task_merged": ("#{id} was merged into {branch} as {commit:.10}",),
     "note_added": ("{actor} added note {note}: {text}",),
     "note_removed": ("{actor} removed note {note}",),
@@ -78,6 +78,7 @@ def tell(event: Record) -> str:
     fields = event | {
         "count": f"{count} message{'' if count == 1 else 's'}",
         "verdict": "met" if event.get("approved") else "rejected",
+        "review": "approved it" if event.get("approved") else "sent it back",
         "rules": ", ".join(event.get("rules", ())),
     }
     sentence, *optional = _SENTENCES[event["type"]]

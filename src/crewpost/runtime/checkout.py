@@ -86,7 +86,7 @@ class Checkout:
             if task := self._desk.task:
                 self._desk.team.claims.confirm(self._desk.name, task)
 
-        self.repository.share(branch, confirm)
+        self.repository.sides.share(branch, confirm)
 
     async def keep_ignored_files(self, task: Task) -> None:
         folder = f"{self._desk.team.store.log_folder}/ignored/task-{task.id}.{task.fence}"

@@ -49,8 +49,8 @@ class Merger:
 
     async def has_landed(self, work: Work) -> bool:
         def look() -> bool:
-            self._repository.retrieve(work.branch)
-            return work.landing is not None and self._repository.contains(
+            self._repository.sides.retrieve(work.branch)
+            return work.landing is not None and self._repository.git.contains(
                 self._repository.free_head(), work.landing
             )
 
@@ -60,7 +60,8 @@ class Merger:
         if work.landing:
             self._desk.report("task_merged", commit=work.landing, branch=self._repository.branch)
         assert work.commit
-        await self._checkout.call(partial(self._repository.drop, work.branch, within=work.commit))
+        drop = partial(self._repository.sides.drop, work.branch, within=work.commit)
+        await self._checkout.call(drop)
 
     async def diff(self, task: Task, work: Work) -> str:
         """What the work would add to the team's branch. It is left checked out."""

@@ -45,7 +45,7 @@ class OwnWorktree(SharedFolder):
                 await self._checkout.open()
 
     async def carry_out(self, task: Task, mail: Delivery) -> str | None:
-        work = task.work or Work(self._repository.new_name(f"task-{task.id}"))
+        work = task.work or Work(self._repository.sides.name_for(task))
         if task.work is not None and await self._merger.has_landed(work):
             await self._merger.clear_up(work)
             return work.result
@@ -140,9 +140,9 @@ class OwnWorktree(SharedFolder):
         """Put the branch where the work goes on from."""
         # A program that was cut short would do part of its work twice, so it starts again.
         if self._agent.backend.is_model or task.attempts != work.attempts:
-            tip = self._repository.tip(work.branch)
+            tip = self._repository.git.tip(work.branch)
             work = work._replace(commit=tip or work.commit, attempts=task.attempts)
-        branch = self._repository.branch_at(task, work.branch, work.commit)
+        branch = self._repository.sides.put_back(task, work.branch, work.commit)
         if branch != work.branch:
             self._checkout.share(branch)
         return work._replace(branch=branch)

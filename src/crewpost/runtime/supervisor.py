@@ -68,7 +68,7 @@ class Supervisor:
         with suppress(CrewpostError):
             self._team.mail.deliver_owed()
         if repository := self._run.repository:
-            repository.drop_copies(self._team.tasks.all())
+            repository.sides.drop_merged(self._team.tasks.all())
         seconds = time.monotonic() - self._began
         outcome = summary.of(self._run, list(self._crew.workers), self._stopped_by, seconds)
         details = {"ok": outcome.ok, "reason": self._stopped_by}

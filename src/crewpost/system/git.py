@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from crewpost.errors import BadInput, StoreError
+from crewpost.errors import BadInput, Conflict, StoreError
 from crewpost.system import posix
 
 # Set inside a git hook or alias, where they would turn every call on the person's own index.
@@ -58,6 +58,25 @@ class Git:
                 if any(f.read_text().strip() == ref for f in self.common_folder.glob(pattern)):
                     return commit, "a rebase that is under way"
         return commit, place
+
+    def tip(self, branch: str) -> str | None:
+        return self.maybe("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
+
+    def movable_tip(self, branch: str) -> str:
+        """Refuses a branch that is checked out. Empty if there is none."""
+        commit, place = self.branch(branch)
+        if place:
+            raise Conflict(
+                f"The branch {branch} is checked out in {place}, so it cannot move.",
+                "Switch to another there, or use `git switch --detach`.",
+            )
+        return commit
+
+    def names(self, *patterns: str) -> list[str]:
+        return self("for-each-ref", "--format=%(refname:lstrip=2)", *patterns).splitlines()
+
+    def contains(self, descendant: str, commit: str) -> bool:
+        return self.maybe("merge-base", "--is-ancestor", commit, descendant) is not None
 
     def is_on_a_branch(self, commit: str, *options: str) -> bool:
         return not self("rev-list", "--max-count=1", *options, commit, "--not", "--branches", "--")

@@ -1,6 +1,6 @@
 """Reading mail as a person does: with filters, history, and a cursor for what others consumed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, NamedTuple
@@ -39,7 +39,7 @@ def read(team: "Team", name: str, viewer: str, query: Query) -> Iterator[list[Me
     cursor = {"at": ledger.now(), "seq": ledger.last_seq()}
     earlier = _history(team, name, query) if query.everything else []
     if query.since_last_seen and not query.everything:
-        earlier = _missed(team, name, viewer)
+        earlier = _missed(team, name, viewer, _kept(team, name))
     earlier = list(filter(query.fits, earlier))
     timeout, wanted = 0 if earlier else query.timeout, query.fits
     if query.limit is not None:
@@ -61,21 +61,25 @@ def read(team: "Team", name: str, viewer: str, query: Query) -> Iterator[list[Me
 
 def counts(team: "Team", name: str, unread: int, viewer: str | None) -> Record:
     """Of one inbox. For a viewer, `new` also has what others have read since their last look."""
-    kept = team.store.inboxes.peek(name, handled_too=True)
+    kept = list(_kept(team, name))
     return {
         "unread": unread,
-        "new": unread + (len(_missed(team, name, viewer)) if viewer else 0),
+        "new": unread + (len(_missed(team, name, viewer, kept)) if viewer else 0),
         "total": len(kept),
         "latest": max((message.timestamp for message in kept), default=None),
     }
 
 
-def _missed(team: "Team", name: str, viewer: str) -> list[Message]:
+def _kept(team: "Team", name: str) -> Iterator[Message]:
+    """All that is in the inbox. It is read only if the result is used."""
+    yield from team.store.inboxes.peek(name, handled_too=True)
+
+
+def _missed(team: "Team", name: str, viewer: str, kept: Iterable[Message]) -> list[Message]:
     cursor = team.store.ledger.fact("seen", f"{name}/{viewer}")
     if cursor is None:
         return []
     since = stamps.iso(cursor["at"])
-    kept = team.store.inboxes.peek(name, handled_too=True)
     newer = [m for m in kept if m.entry.get("read") is True and m.timestamp > since]
     if newer and viewer == name:
         events = team.store.ledger.events(cursor["seq"], ["mail_handled"])
@@ -93,7 +97,7 @@ def everything(team: "Team", name: str, query: Query) -> list[Message]:
     )
     fitting = filter(query.fits, (envelope.read(e.data, e.ref or "") for e in events))
     logged = list(islice(fitting, query.limit))[::-1]
-    kept = filter(query.fits, team.store.inboxes.peek(name, handled_too=True))
+    kept = filter(query.fits, _kept(team, name))
     known = {message.id: message for message in (*logged, *kept)}
     return sorted(known.values(), key=lambda message: stamps.seconds(message.timestamp) or 0)
 

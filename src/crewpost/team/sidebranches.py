@@ -1,0 +1,121 @@
+"""The branches beside a team's own: each task's, and work that was set aside.
+
+The person may be on any of them, or have added to it, so none moves under a checkout and no
+commit is left without a branch.
+"""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from crewpost.errors import StoreError
+from crewpost.protocol.task import COMPLETED, Task
+from crewpost.system.git import Git
+from crewpost.team.remote import Remote
+
+_TASK = re.compile(r"\.task-(\d+)")
+
+
+class SideBranches:
+    def __init__(self, git: Git, team_branch: str, remote: Remote | None) -> None:
+        self._git = git
+        self._team_branch = team_branch
+        self._remote = remote
+
+    def name_for(self, task: Task) -> str:
+        return self._unused(f"{self._team_branch}.task-{task.id}")
+
+    def set_aside(self, branch: str, commit: str, why: str) -> str:
+        """Give a name of its own to a commit that the branch is about to lose."""
+        # Not `branch --move`: git passes every renamed branch's log through one unlocked file.
+        self._git("branch", name := self._unused(f"{branch}.{why}"), commit)
+        return name
+
+    def put_back(self, task: Task, branch: str, commit: str | None) -> str:
+        """The task's branch at that commit, or a new one there if someone is on it."""
+        tip, place = self._git.branch(branch)
+        if place:
+            branch, tip = self.name_for(task), ""
+        elif tip and tip != commit:
+            self.set_aside(branch, tip, "cut-short")
+        if tip != (commit or ""):
+            ref = f"refs/heads/{branch}"
+            self._git("update-ref", *((ref, commit) if commit else ("-d", ref)), tip)
+        return branch
+
+    def share(self, branch: str, confirm: Callable[[], None]) -> None:
+        """Let other hosts have a task's work. `confirm` raises if the task is no longer ours."""
+        while self._remote and (tip := self._git.tip(branch)):
+            # In this order, what a later owner has pushed is never replaced.
+            theirs = self._remote.fetch(branch)
+            confirm()
+            if theirs and not self._git.is_on_a_branch(theirs):
+                self.set_aside(branch, theirs, "replaced")
+            if self._remote.move(branch, theirs, tip):
+                return
+
+    def retrieve(self, branch: str) -> None:
+        """Bring a task's work from the host that had it last."""
+        git, theirs = self._git, self._remote and self._remote.fetch(branch)
+        if theirs and not ((ours := git.tip(branch)) and git.contains(ours, theirs)):
+            git.movable_tip(branch)
+            if ours and not git.contains(theirs, ours):
+                self.set_aside(branch, ours, "cut-short")
+            git("update-ref", f"refs/heads/{branch}", theirs)
+
+    def drop(self, branch: str, *, within: str) -> None:
+        """Unless it holds more than that commit does, or someone is on it."""
+        if self._git.contains(within, f"refs/heads/{branch}"):
+            self._git.maybe("branch", "--delete", "--force", branch)
+        with suppress(StoreError):  # the work is merged, so a branch too many is no harm
+            theirs = self._remote and self._remote.fetch(branch)
+            if self._remote and theirs and self._git.contains(within, theirs):
+                self._remote.move(branch, theirs, None)
+                self._remote.forget(branch)
+
+    def drop_all(self, *, within: str) -> None:
+        for branch in self._all():
+            self.drop(branch, within=within)
+
+    def drop_merged(self, tasks: Iterable[Task]) -> None:
+        """Those that another host merged, or that the person was on at the time."""
+        for branch, commit in self._merged(tasks).items():
+            self.drop(branch, within=commit)
+
+    def unmerged(self, tasks: Iterable[Task]) -> list[str]:
+        merged = self._merged(tasks)
+        return [branch for branch in self._all() if branch not in merged]
+
+    def visited(self) -> str | None:
+        """The task's branch that the person is on, or whose work a detached HEAD holds."""
+        git, stem = self._git, f"{self._team_branch}.task-"
+        if current := git.maybe("symbolic-ref", "--quiet", "--short", "HEAD"):
+            return current if current.startswith(stem) else None
+        teams, tasks = (
+            git.names(f"refs/heads/{name}", f"refs/remotes/*/{name}")
+            for name in (self._team_branch, f"{stem}*")
+        )
+        for task in tasks if teams else ():
+            shared = git.maybe("merge-base", "HEAD", task)
+            if shared and not any(git.contains(team, shared) for team in teams):
+                return task
+        return None
+
+    def _merged(self, tasks: Iterable[Task]) -> dict[str, str]:
+        """The branches whose work has all been merged, each with the commit that held it."""
+        merged = {t.id: t.work.commit for t in tasks if t.work and t.status == COMPLETED}
+        return {
+            branch: commit
+            for branch in self._all()
+            if (task := _TASK.match(branch, len(self._team_branch)))
+            and (commit := merged.get(task[1]))
+            and self._git.contains(commit, f"refs/heads/{branch}")
+        }
+
+    def _all(self) -> list[str]:
+        return self._git.names(f"refs/heads/{self._team_branch}.*")
+
+    def _unused(self, name: str) -> str:
+        """With a remote, another host may have taken the plain name."""
+        return f"{name}-{int(time.time() * 1000)}" if self._remote or self._git.tip(name) else name
