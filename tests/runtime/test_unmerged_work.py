@@ -155,6 +155,33 @@ def test_a_visit_to_a_failed_tasks_branch_merges_nothing_and_deletes_nothing(
     assert (repository.merged(), BRANCH in repository.branches()) == ([], True)
 
 
+def test_a_branch_made_from_failed_work_does_not_move_the_teams(project, repository, failed):
+    repository.git("switch", "--quiet", "--create", "look", BRANCH)
+    said = crewpost("run", project.file, status=1)
+    assert f"since that has unmerged work from {BRANCH}" in said.stdout + said.stderr
+    assert repository.merged() == []
+
+
+@pytest.mark.parametrize(("side", "status"), [("worker-17", 1), ("before", 0), ("before-17", 0)])
+def test_a_fresh_start_is_only_from_checked_work(project, repository, team_of, side, status):
+    team_of('put("made")', {"a": {}})
+    project.run()
+    repository.git("switch", "--quiet", "--create", f"crewpost/crew.{side}")
+    repository.commit(aside="x")
+    crewpost("run", project.file, "--fresh", status=status)
+    assert ("aside" in repository.git("ls-tree", "crewpost/crew")) == (status == 0)
+
+
+def test_the_persons_commit_outlasts_a_member_that_starts_over(project, repository, team_of, home):
+    body = 'subprocess.run(["git", "reset", "--hard", "crewpost/crew"], check=True); put("made")'
+    team_of(body, {"a": {"check": "test -e ~/go", "attempts": 1}})
+    project.run(status=1)
+    commit_on_the_branch(repository)
+    (home / "go").touch()
+    [kept] = project.run("--retry").summary["git"]["unmerged"]
+    assert repository.show("fix", kept) == "MINE"
+
+
 def test_a_rebase_of_a_tasks_branch_can_go_on_after_a_retry(project, repository, failed, home):
     repository.git("switch", "--quiet", BRANCH)
     repository.git("-c", "sequence.editor=sed -i 1s/^pick/edit/", "rebase", "--interactive", "main")
@@ -165,9 +192,12 @@ def test_a_rebase_of_a_tasks_branch_can_go_on_after_a_retry(project, repository,
     assert (repository.merged(), repository.merged(branch=BRANCH)[0]) == (["Do a"], "Reworded")
 
 
-@pytest.mark.parametrize("commit", ["commit --amend", "switch -c own && git commit"])
+@pytest.mark.parametrize(
+    ("commit", "kept"),
+    [("commit --amend", [f"{BRANCH}.replaced"]), ("switch -c own && git commit", [])],
+)
 def test_each_attempt_builds_on_the_last_however_a_member_commits(
-    project, repository, team_of, commit
+    project, repository, team_of, commit, kept
 ):
     body = f"""
 turn = len(list(pathlib.Path().glob("made-*"))) + 1
@@ -176,7 +206,7 @@ os.environ.update(EMAIL="test@example.com", GIT_AUTHOR_NAME="Test", GIT_COMMITTE
 turn == 2 and subprocess.run("git add . && git {commit} -m Two", shell=True, check=True)
 sys.exit(turn < 3)"""
     team_of(body, {"a": {"attempts": 3}})
-    assert project.run().summary["git"]["unmerged"] == []
+    assert project.run().summary["git"]["unmerged"] == kept
     assert repository.show("made-3") == "x"
 
 
@@ -234,17 +264,59 @@ def test_the_persons_commit_during_the_check_is_kept(project, repository, team_o
     assert repository.show("fix", BRANCH) == "MINE"
 
 
+def add_remote(project, repository, home):
+    project.file.write_text(f'remote = "origin"\n{project.file.read_text()}')
+    repository.commit()
+    repository.git("clone", "--quiet", ".", theirs := home / "origin")
+    repository.git("remote", "add", "origin", theirs)
+    return Repository(theirs)
+
+
+@pytest.mark.parametrize("is_on_it", [False, True])
+def test_with_a_remote_a_retry_goes_on_from_an_amend(project, repository, team_of, home, is_on_it):
+    team_of('put("made")', {"a": {"check": "test -e fix", "attempts": 1}})
+    add_remote(project, repository, home)
+    [branch] = project.run(status=1).summary["git"]["unmerged"]
+    repository.git("switch", "--quiet", branch)
+    (project / "fix").write_text("MINE")
+    repository.git("add", "fix")
+    repository.git("commit", "--quiet", "--amend", "--no-edit")
+    if not is_on_it:
+        repository.git("switch", "--quiet", "main")
+    assert project.run("--retry").summary["git"]["unmerged"] == []
+    assert repository.show("fix") == "MINE"
+
+
+def test_a_refused_fresh_start_leaves_the_remote_as_it_was(project, repository, team_of, home):
+    team_of('put("made")', {"a": {}})
+    origin = add_remote(project, repository, home)
+    project.run()
+    repository.git("worktree", "add", "--quiet", home / "look", "crewpost/crew")
+    assert "cannot move" in crewpost("run", project.file, "--fresh", status=1).stderr
+    assert origin.merged() == ["Do a"]
+
+
+def test_with_a_remote_the_run_says_how_to_move_the_branch_up(project, repository, team_of, home):
+    team_of('put("made")', {"a": {}})
+    add_remote(project, repository, home)
+    project.run()
+    repository.git("merge", "--quiet", "crewpost/crew")
+    repository.commit(later="MINE")
+    said = crewpost("run", project.file)
+    advice = (said.stdout + said.stderr).partition("start from there: git ")[2].splitlines()[0]
+    repository.git(*advice.split())
+    project.run()
+    assert repository.show("later") == "MINE"
+
+
 def test_a_commit_pushed_to_a_tasks_branch_on_the_remote_is_kept(
     project, repository, team_of, home
 ):
     team_of('put("made"); meet("go")', {"a": {}})
-    project.file.write_text(f'remote = "origin"\n{project.file.read_text()}')
-    repository.git("clone", "--quiet", ".", theirs := home / "origin")
-    repository.git("remote", "add", "origin", theirs)
+    origin = add_remote(project, repository, home)
     run = project.start()
     until((home / "a").exists)
     [task] = Team.open("crew").tasks.all()
-    origin = Repository(theirs)
     origin.commit(fix="THEIRS")
     origin.git("branch", task.work.branch)
     (home / "go").touch()

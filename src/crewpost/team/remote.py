@@ -18,7 +18,7 @@ class Remote:
         if not git.maybe("remote", "get-url", "--", name):
             raise BadInput(f"The repository has no remote {name!r}.", "See `git remote`.")
         self._git = git
-        self._name = name
+        self.name = name
         self._one_at_a_time = threading.Lock()
 
     def fetch(self, branch: str) -> str | None:
@@ -27,7 +27,7 @@ class Remote:
         options = "--quiet", "--no-tags", "--no-write-fetch-head", "--refmap="
         with self._one_at_a_time:
             wanted = f"+refs/heads/{branch}:{mirror}"
-            done = self._transfer("fetch", *options, "--", self._name, wanted)
+            done = self._transfer("fetch", *options, "--", self.name, wanted)
             if done.returncode and _ABSENT in done.stderr:
                 return None
             if done.returncode:
@@ -39,7 +39,7 @@ class Remote:
         ref = f"refs/heads/{branch}"
         lease = f"--force-with-lease={ref}:{old or ''}"
         with self._one_at_a_time:
-            words = "push", "--quiet", lease, "--", self._name, f"{new or ''}:{ref}"
+            words = "push", "--quiet", lease, "--", self.name, f"{new or ''}:{ref}"
             if new:
                 self._send_large_files(new)
             done = self._transfer(*words)
@@ -62,7 +62,7 @@ class Remote:
             self._git.maybe("grep", "--quiet", "filter=lfs", commit, "--", ":/*.gitattributes")
             == ""
         ):
-            done = self._transfer("lfs", "push", self._name, commit)
+            done = self._transfer("lfs", "push", self.name, commit)
             if done.returncode:
                 raise self._git.explain(done)
 

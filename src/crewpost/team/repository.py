@@ -10,7 +10,7 @@ from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import Task
 from crewpost.system.git import Git
 from crewpost.team.remote import Remote
-from crewpost.team.sidebranches import SideBranches
+from crewpost.team.sidebranches import EARLIER, SideBranches
 from crewpost.team.worktree import Worktree
 
 _NOBODY = {
@@ -57,22 +57,26 @@ class Repository:
                 f"Your HEAD holds work from {visited}, which has not been merged.",
                 "Switch to the branch that the team should start from.",
             )
-        head = None if self._remote else self.git.tip(self.branch) and self.free_head()
+        head = self.git.movable_tip(self.branch)
         if self._remote:
-            yield from self._open_remote(self._remote, fresh=fresh)
-        elif head and (fresh or (self.git.contains(self._start, head) and self._is_persons_own())):
-            if not self.git.contains(self._start, head):
+            yield from self._open_remote(self._remote, head or None, fresh=fresh)
+        elif fresh or not head:
+            if head and not self.git.contains(self._start, head):
                 yield self._keep_earlier(head)
             self.git("update-ref", f"refs/heads/{self.branch}", self._start, head)
-        elif not head:
-            self.git("update-ref", f"refs/heads/{self.branch}", self._start, "")
+        elif self._is_ahead_of(head):
+            if unmerged := self.sides.shared_with_head():
+                reason = f"that has unmerged work from {unmerged}"
+                yield self._stays_behind(reason, f"git branch --force {self.branch}")
+            else:
+                self.git("update-ref", f"refs/heads/{self.branch}", self._start, head)
         yield f"Finished work goes to the branch {self.branch}, now at {self.free_head()[:10]}."
         if self.git("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"):
             yield "Your uncommitted changes are not in the members' worktrees."
 
-    def _open_remote(self, remote: Remote, *, fresh: bool) -> Iterator[str]:
+    def _open_remote(self, remote: Remote, ours: str | None, *, fresh: bool) -> Iterator[str]:
         """Other hosts may be at work, so only a fresh start moves the branch."""
-        ours, theirs = self.git.tip(self.branch), remote.fetch(self.branch)
+        theirs = remote.fetch(self.branch)
         if theirs is None:
             remote.move(self.branch, None, self._start if fresh else ours or self._start)
         elif fresh:
@@ -85,13 +89,26 @@ class Repository:
                 yield self._keep_earlier(earlier)
         if not ours:
             self.git("update-ref", f"refs/heads/{self.branch}", head, "")
+        if self._is_ahead_of(head) and not self.sides.shared_with_head():
+            command = f"git push {remote.name} HEAD:{self.branch}"
+            yield self._stays_behind("other hosts may be at work", command)
+
+    def _is_ahead_of(self, head: str) -> bool:
+        is_ahead = head != self._start and self.git.contains(self._start, head)
+        return is_ahead and self._is_persons_own()
+
+    def _stays_behind(self, reason: str, command: str) -> str:
+        return (
+            f"{self.branch} is not moved up to your HEAD, since {reason}. "
+            f"To have tasks start from there: {command}"
+        )
 
     def _keep_earlier(self, commit: str) -> str:
-        branch = self.sides.set_aside(self.branch, commit, "before")
+        branch = self.sides.set_aside(self.branch, commit, EARLIER)
         return f"The earlier work is on the branch {branch}."
 
     def worktree(self, member: str) -> Worktree:
-        return Worktree(self.git, f"{self._home}/{member}", f"{self.branch}.{member}")
+        return Worktree(self.git, f"{self._home}/{member}", self.sides)
 
     def free_head(self) -> str:
         """The team's branch, which must be free to move."""

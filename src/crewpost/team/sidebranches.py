@@ -14,6 +14,7 @@ from crewpost.protocol.task import COMPLETED, Task
 from crewpost.system.git import Git
 from crewpost.team.remote import Remote
 
+EARLIER = "before"
 _TASK = re.compile(r"\.task-(\d+)")
 
 
@@ -31,6 +32,23 @@ class SideBranches:
         # Not `branch --move`: git passes every renamed branch's log through one unlocked file.
         self._git("branch", name := self._unused(f"{branch}.{why}"), commit)
         return name
+
+    def keep_for(self, member: str, commit: str) -> str:
+        """Work that belongs to no task, such as what a member did for its mail."""
+        self._git("branch", name := _stamped(f"{self._team_branch}.{member}"), commit)
+        return name
+
+    def put_on(self, branch: str, commit: str, began_at: str) -> str:
+        """An attempt's work. It gets a new branch if the person is on that one or has moved it."""
+        tip, place = self._git.branch(branch)
+        if tip == commit:
+            return branch
+        if place or tip not in ("", began_at):
+            branch, tip = _stamped(branch), ""
+        elif tip and not self._git.contains(commit, tip):  # the member has rewritten its history
+            self.set_aside(branch, tip, "replaced")
+        self._git("update-ref", f"refs/heads/{branch}", commit, tip)
+        return branch
 
     def put_back(self, task: Task, branch: str, commit: str | None) -> str:
         """The task's branch at that commit, or a new one there if someone is on it."""
@@ -50,7 +68,7 @@ class SideBranches:
             # In this order, what a later owner has pushed is never replaced.
             theirs = self._remote.fetch(branch)
             confirm()
-            if theirs and not self._git.is_on_a_branch(theirs):
+            if theirs and not (self._git.is_on_a_branch(theirs) or self._was_at(branch, theirs)):
                 self.set_aside(branch, theirs, "replaced")
             if self._remote.move(branch, theirs, tip):
                 return
@@ -58,11 +76,15 @@ class SideBranches:
     def retrieve(self, branch: str) -> None:
         """Bring a task's work from the host that had it last."""
         git, theirs = self._git, self._remote and self._remote.fetch(branch)
-        if theirs and not ((ours := git.tip(branch)) and git.contains(ours, theirs)):
-            git.movable_tip(branch)
-            if ours and not git.contains(theirs, ours):
-                self.set_aside(branch, ours, "cut-short")
-            git("update-ref", f"refs/heads/{branch}", theirs)
+        if not theirs:
+            return
+        ours = git.tip(branch)
+        if ours and (git.contains(ours, theirs) or self._was_at(branch, theirs)):
+            return
+        git.movable_tip(branch)
+        if ours and not git.contains(theirs, ours):
+            self.set_aside(branch, ours, "cut-short")
+        git("update-ref", f"refs/heads/{branch}", theirs)
 
     def drop(self, branch: str, *, within: str) -> None:
         """Unless it holds more than that commit does, or someone is on it."""
@@ -88,19 +110,28 @@ class SideBranches:
         return [branch for branch in self._all() if branch not in merged]
 
     def visited(self) -> str | None:
-        """The task's branch that the person is on, or whose work a detached HEAD holds."""
-        git, stem = self._git, f"{self._team_branch}.task-"
-        if current := git.maybe("symbolic-ref", "--quiet", "--short", "HEAD"):
-            return current if current.startswith(stem) else None
-        teams, tasks = (
-            git.names(f"refs/heads/{name}", f"refs/remotes/*/{name}")
-            for name in (self._team_branch, f"{stem}*")
-        )
-        for task in tasks if teams else ():
-            shared = git.maybe("merge-base", "HEAD", task)
-            if shared and not any(git.contains(team, shared) for team in teams):
-                return task
+        """The branch of unmerged work that the person is on, or whose work a detached HEAD has."""
+        if current := self._git.maybe("symbolic-ref", "--quiet", "--short", "HEAD"):
+            is_ours = current.startswith(f"{self._team_branch}.")
+            return current if is_ours and current not in self._checked() else None
+        return self.shared_with_head()
+
+    def shared_with_head(self) -> str | None:
+        """A branch of unmerged work, some of which HEAD has too."""
+        git, checked = self._git, self._checked()
+        for branch in self._everywhere(".*") if checked else ():
+            shared = branch not in checked and git.maybe("merge-base", "HEAD", branch)
+            if shared and not any(git.contains(team, shared) for team in checked):
+                return branch
         return None
+
+    def _checked(self) -> list[str]:
+        """The team's branch, as it is and as it was before each fresh start."""
+        return self._everywhere("", f".{EARLIER}", f".{EARLIER}-[0-9]*")
+
+    def _everywhere(self, *endings: str) -> list[str]:
+        places = "refs/heads", "refs/remotes/*"
+        return self._git.names(*(f"{p}/{self._team_branch}{e}" for p in places for e in endings))
 
     def _merged(self, tasks: Iterable[Task]) -> dict[str, str]:
         """The branches whose work has all been merged, each with the commit that held it."""
@@ -113,9 +144,18 @@ class SideBranches:
             and self._git.contains(commit, f"refs/heads/{branch}")
         }
 
+    def _was_at(self, branch: str, commit: str) -> bool:
+        """Then what it holds now is the later work, as after an amend or a rebase."""
+        past = self._git.maybe("rev-list", "--walk-reflogs", f"refs/heads/{branch}", "--")
+        return commit in (past or "").split()
+
     def _all(self) -> list[str]:
         return self._git.names(f"refs/heads/{self._team_branch}.*")
 
     def _unused(self, name: str) -> str:
         """With a remote, another host may have taken the plain name."""
-        return f"{name}-{int(time.time() * 1000)}" if self._remote or self._git.tip(name) else name
+        return _stamped(name) if self._remote or self._git.tip(name) else name
+
+
+def _stamped(name: str) -> str:
+    return f"{name}-{int(time.time() * 1000)}"

@@ -12,6 +12,7 @@ from crewpost.errors import StoreError
 from crewpost.protocol import limits, stamps
 from crewpost.system.git import Git
 from crewpost.team.orders import wait_until
+from crewpost.team.sidebranches import SideBranches
 
 _CONFLICT_MARK = re.compile(rb"^(<{7,}|>{7,}) ", re.MULTILINE)
 _ORPHAN_SECONDS = 5
@@ -20,10 +21,10 @@ _MOST_RESCUED = 64 * limits.MIB
 
 
 class Worktree:
-    def __init__(self, repository: Git, root: str, spare_branch: str) -> None:
+    def __init__(self, repository: Git, root: str, sides: SideBranches) -> None:
         self.root = root
         self._repository = repository
-        self._spare_branch = spare_branch
+        self._sides = sides
         self._git = repository
         self._private = Path()
         self._left_at = ""
@@ -126,7 +127,10 @@ class Worktree:
             commit = self.commit(tree, [head, merging] if merging else [head], message)
         branch = None
         if commit != (lent_at if lent_for else head) or not self._git.is_on_a_branch(head):
-            branch = self._put_on(lent_for, commit, lent_at)
+            if lent_for:
+                branch = self._sides.put_on(lent_for, commit, lent_at)
+            else:
+                branch = self._sides.keep_for(os.path.basename(self.root), commit)
             self.move_head(commit)
         note.unlink(missing_ok=True)
         return branch, commit
@@ -165,16 +169,6 @@ class Worktree:
 
     def remove(self) -> None:
         self._repository.maybe("worktree", "remove", "-ff", self.root)
-
-    def _put_on(self, branch: str, commit: str, lent_at: str) -> str:
-        """Or on a new branch, if the person is on that one or has moved it."""
-        tip, place = self._repository.branch(branch) if branch else ("", "")
-        if tip == commit:
-            return branch
-        if not branch or place or tip not in ("", lent_at):
-            branch, tip = f"{branch or self._spare_branch}-{int(time.time() * 1000)}", ""
-        self._git("update-ref", f"refs/heads/{branch}", commit, tip)
-        return branch
 
     def _content(self, name: str) -> bytes:
         path = Path(self.root, name)
