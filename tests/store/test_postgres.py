@@ -12,7 +12,7 @@ import pytest
 from crewpost import Team
 from support import faults
 from support.postgres import PASSWORD, Relay
-from support.project import crewpost, crewpost_json, until
+from support.project import crewpost, crewpost_json, processes_under, until
 
 pytestmark = pytest.mark.usefixtures("postgres")
 
@@ -180,7 +180,8 @@ def test_members_reach_the_store_without_the_password_and_over_two_connections(p
     until(lambda: Team.open().member().peek())
     supervisor = psutil.Process(run.pid)
     assert until(lambda: len(supervisor.net_connections()) == 2)
-    lines = [process.cmdline() for process in (supervisor, *supervisor.children(recursive=True))]
+    lines = processes_under(home)
+    assert (supervisor.cmdline() in lines, len(lines) > 2) == (True, True)
     (project / "go").touch()
     project.finish(run)
     told = json.dumps([project.notes("environments"), lines, project.progress()])
