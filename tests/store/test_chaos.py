@@ -1,5 +1,7 @@
 """The short form of `scripts/chaos`, and proof that its checker can fail."""
 
+import signal
+
 import pytest
 
 from crewpost.store.files import locks
@@ -35,9 +37,11 @@ def test_the_checker_finds_loss_if_mail_is_acknowledged_before_it_is_handled():
         def _read_once(self, member, timeout):
             with member.receive(timeout) as messages:
                 pass
+            if messages and timeout and member.name == "r0":
+                signal.pause()  # so that its kill is sure to come between the two
             self._handle(member, messages)
             return messages
 
-    found = kinds_of_fault(Hasty(seed=3), operations=2_000, kills=200, long_pauses=0)
+    found = kinds_of_fault(Hasty(seed=3), operations=2_000, kills=10, long_pauses=0)
     # What it dropped may come back as a repeat, and is then handled after later mail.
     assert found - {"out of order"} == {"lost"}

@@ -98,6 +98,11 @@ class Chaos:
     def _kill(self, name):
         os.kill(pid := self._pids.pop(name), signal.SIGKILL)
         os.waitpid(pid, 0)
+        lock = Path(f"{native.inbox(f'r{name[-1]}')}.lock")
+        with suppress(FileNotFoundError):
+            # As if ten seconds had passed, or each such kill would stop the run for so long.
+            if name.startswith("native") and lock.stat().st_mode & 0o100:
+                os.utime(lock, (0, 0))
 
     def _strike(self):
         name = self._random.choice([name for name in self._roles if name not in self._paused])
@@ -106,11 +111,6 @@ class Chaos:
             return
         self._kill(name)
         self.strikes["kill"] += 1
-        lock = Path(f"{native.inbox(f'r{name[-1]}')}.lock")
-        with suppress(FileNotFoundError):
-            # As if ten seconds had passed, or each such kill would stop the run for so long.
-            if name.startswith("native") and lock.stat().st_mode & 0o100:
-                os.utime(lock, (0, 0))
         self._start(name)
 
     def _pause_a_lock_holder(self):
