@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
 import threading
 import time
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -73,11 +75,25 @@ def holding_still(pid):
         os.kill(pid, signal.SIGCONT)
 
 
-def times_it_met_the_lock(version):
-    """Each time, 2.1.37 shows mail without marking it, and so shows it again."""
+def old_versions_log(version):
     logs = (native.claude_folder() / "debug").glob("*.txt") if version == OLD else ()
-    failure = "markMessagesAsRead FAILED for ada: Error: Lock file is already being held"
-    return sum(log.read_text().count(failure) for log in logs)
+    return "".join(log.read_text() for log in logs)
+
+
+def times_it_met_the_lock(log):
+    """Each time, 2.1.37 shows mail without marking it, and so shows it again."""
+    return log.count("markMessagesAsRead FAILED for ada: Error: Lock file is already being held")
+
+
+def marked_without_reading(log):
+    """The texts that came between a read and a mark by 2.1.37, which it never shows."""
+    steps = re.findall(r"(readUnreadMessages|markMessagesAsRead): \d+ unread of (\d+) total", log)
+    return {
+        entry["text"]
+        for (_, at_read), (step, at_mark) in pairwise(steps)
+        if step == "markMessagesAsRead"
+        for entry in native.load(native.inbox("ada"))[int(at_read) : int(at_mark)]
+    }
 
 
 def hears(model, member, text):
@@ -137,7 +153,7 @@ def test_the_lead_answers_a_spawned_member_in_its_own_dialog(project, model, ver
     assert (state_of("team-lead"), state_of("ada")) == ("dead", "idle")
 
 
-def test_a_pane_asks_crewpost_and_a_burst_is_neither_lost_nor_doubled(
+def test_a_pane_asks_crewpost_and_hears_a_burst_once_but_for_its_own_races(
     project, model, version, team
 ):
     (native.claude_folder() / "settings.json").write_text(
@@ -157,16 +173,19 @@ def test_a_pane_asks_crewpost_and_a_burst_is_neither_lost_nor_doubled(
 
         until(lambda: len(model.requests["ada"]) == 2)
         model.script("ada", *(mail(version, "team-lead", f"BACK-{n}.") for n in range(10)))
-        receipts = [team.member().send("ada", f"BURST-{n}.") for n in range(100)]
-        until(lambda: all(model.times_heard("ada", f"BURST-{n}.") for n in (0, 99)))
+        burst = [f"BURST-{n}." for n in range(100)]
+        receipts = [team.member().send("ada", text) for text in burst]
+
+        def unheard():
+            return {text for text in burst if not model.times_heard("ada", text)}
+
+        until(lambda: unheard() == marked_without_reading(old_versions_log(version)))
         until(lambda: "BACK-9." in native.inbox("team-lead").read_text())
-        heard = {model.times_heard("ada", f"BURST-{n}.") for n in range(100)}
-        assert (min(heard), max(heard) <= 1 + times_it_met_the_lock(version)) == (1, True)
+        most = max(model.times_heard("ada", text) for text in burst)
+        assert most <= 1 + times_it_met_the_lock(old_versions_log(version))
         if version == OLD:  # which keeps what it has read
             texts = [entry["text"] for entry in native.load(native.inbox("ada"))]
-            assert [text for text in texts if "BURST" in text] == [
-                f"BURST-{n}." for n in range(100)
-            ]
+            assert [text for text in texts if "BURST" in text] == burst
         back = [
             m["text"] for m in crewpost_json("read", "--as", "team-lead") if m["kind"] == "text"
         ]
