@@ -120,8 +120,8 @@ def failed(project, team_of, home):
     (home / "slow").touch()
 
 
-def commit_on_the_branch(repository):
-    repository.git("switch", "--quiet", BRANCH)
+def commit_on_the_branch(repository, branch=BRANCH):
+    repository.git("switch", "--quiet", branch)
     repository.commit(fix="MINE")
     commit = repository.git("rev-parse", "HEAD")
     repository.git("switch", "--quiet", "main")
@@ -160,6 +160,66 @@ def test_a_branch_made_from_failed_work_does_not_move_the_teams(project, reposit
     said = crewpost("run", project.file, status=1)
     assert f"since that has unmerged work from {BRANCH}" in said.stdout + said.stderr
     assert repository.merged() == []
+
+
+def run_with_another_task(project, status=0):
+    with project.file.open("a") as file:
+        file.write('\n[[tasks]]\nkey = "b"\nsubject = "Do b"\n')
+    said = crewpost("run", project.file, status=status)
+    return said.stdout + said.stderr
+
+
+def follow_the_advice(repository, said):
+    for command in said.partition("start from there: ")[2].splitlines()[0].split(" && "):
+        repository.git(*command.split()[1:])
+
+
+def test_the_advice_to_move_the_branch_up_drops_no_finished_work(project, repository, team_of):
+    team_of('put(task["key"])', {"a": {"check": "false", "attempts": 1}})
+    project.run(status=1)
+    repository.git("merge", "--quiet", BRANCH)
+    follow_the_advice(repository, run_with_another_task(project, status=1))
+    assert (repository.show("a"), repository.show("b")) == ("x", "x")
+
+
+@pytest.mark.parametrize("update", ["rebase", "merge"])
+def test_the_persons_commits_in_a_tasks_branch_stay_theirs(project, repository, failed, update):
+    repository.commit(later="MINE")
+    repository.git("switch", "--quiet", BRANCH)
+    repository.git(update, "--quiet", "main")
+    repository.git("switch", "--quiet", "--create", "look")
+    assert f"unmerged work from {BRANCH}" in crewpost("run", project.file, status=1).stdout
+    repository.git("switch", "--quiet", "main")
+    project.run(status=1)
+    assert repository.git("rev-parse", "crewpost/crew") == repository.git("rev-parse", "main")
+
+
+def test_a_fresh_start_from_the_persons_branch_names_unchecked_work(project, repository, team_of):
+    team_of('put("made")', {"a": {"check": "false", "attempts": 1}})
+    project.run(status=1)
+    repository.git("switch", "--quiet", "--create", "look", BRANCH)
+    said = crewpost("run", project.file, "--fresh", status=1)
+    assert f"unchecked work from {BRANCH}" in said.stdout + said.stderr
+
+
+def test_a_deleted_team_branch_is_not_made_again_from_failed_work(project, repository, failed):
+    repository.git("branch", "--delete", "crewpost/crew")
+    repository.git("switch", "--quiet", "--detach", BRANCH)
+    assert "has not been merged" in crewpost("run", project.file, "--retry", status=1).stderr
+
+
+@pytest.mark.parametrize(("check", "merged"), [("false", []), ("true", ["Do a"])])
+def test_a_member_that_commits_on_the_teams_branch_is_checked_too(
+    project, repository, team_of, check, merged
+):
+    body = """
+os.environ.update(EMAIL="test@example.com", GIT_AUTHOR_NAME="Test", GIT_COMMITTER_NAME="Test")
+put("made")
+subprocess.run("git switch crewpost/crew && git add . && git commit -m Own", shell=True)"""
+    team_of(body, {"a": {"check": check, "attempts": 1}})
+    project.run(status=0 if merged else 1)
+    assert repository.merged() == merged
+    assert repository.show("made", "crewpost/crew" if merged else BRANCH) == "x"
 
 
 @pytest.mark.parametrize(("side", "status"), [("worker-17", 1), ("before", 0), ("before-17", 0)])
@@ -297,16 +357,37 @@ def test_a_refused_fresh_start_leaves_the_remote_as_it_was(project, repository, 
 
 
 def test_with_a_remote_the_run_says_how_to_move_the_branch_up(project, repository, team_of, home):
-    team_of('put("made")', {"a": {}})
+    team_of('put(task["key"])', {"a": {}})
     add_remote(project, repository, home)
     project.run()
     repository.git("merge", "--quiet", "crewpost/crew")
     repository.commit(later="MINE")
-    said = crewpost("run", project.file)
-    advice = (said.stdout + said.stderr).partition("start from there: git ")[2].splitlines()[0]
-    repository.git(*advice.split())
+    follow_the_advice(repository, run_with_another_task(project))
     project.run()
-    assert repository.show("later") == "MINE"
+    assert (repository.show("later"), repository.show("b")) == ("MINE", "x")
+
+
+def test_with_a_remote_a_commit_on_the_teams_branch_is_kept(project, repository, team_of, home):
+    team_of('put("made"); meet("go")', {"a": {}})
+    add_remote(project, repository, home)
+    run = project.start()
+    until((home / "a").exists)
+    commit_on_the_branch(repository, "crewpost/crew")
+    (home / "go").touch()
+    assert run.wait() == 0
+    [kept] = [branch for branch in repository.branches() if ".before" in branch]
+    assert repository.show("fix", kept) == "MINE"
+
+
+def test_with_a_remote_the_run_names_the_unmerged_work_in_head(project, repository, team_of, home):
+    team_of('put("made")', {"a": {"check": "false", "attempts": 1}})
+    origin = add_remote(project, repository, home)
+    [branch] = project.run(status=1).summary["git"]["unmerged"]
+    repository.git("switch", "--quiet", "--create", "look", branch)
+    said = crewpost("run", project.file, status=1)
+    assert f"since that has unmerged work from {branch}" in said.stdout + said.stderr
+    assert "git push origin HEAD:crewpost/crew" in said.stdout + said.stderr
+    assert origin.merged() == []
 
 
 def test_a_commit_pushed_to_a_tasks_branch_on_the_remote_is_kept(

@@ -52,24 +52,22 @@ class Repository:
         for worktree in self._worktrees():
             if branch := worktree.rescue():
                 yield f"Unfinished work from {worktree.root} is saved on the branch {branch}."
-        if (fresh or not self.git.tip(self.branch)) and (visited := self.sides.visited()):
+        head = self.git.movable_tip(self.branch)
+        if (fresh or not head) and (visited := self.sides.visited()):
             raise Conflict(
                 f"Your HEAD holds work from {visited}, which has not been merged.",
                 "Switch to the branch that the team should start from.",
             )
-        head = self.git.movable_tip(self.branch)
+        if fresh and (unmerged := self.sides.shared_with_head()):
+            yield f"Tasks start from your HEAD, which has unchecked work from {unmerged}."
         if self._remote:
             yield from self._open_remote(self._remote, head or None, fresh=fresh)
         elif fresh or not head:
             if head and not self.git.contains(self._start, head):
                 yield self._keep_earlier(head)
             self.git("update-ref", f"refs/heads/{self.branch}", self._start, head)
-        elif self._is_ahead_of(head):
-            if unmerged := self.sides.shared_with_head():
-                reason = f"that has unmerged work from {unmerged}"
-                yield self._stays_behind(reason, f"git branch --force {self.branch}")
-            else:
-                self.git("update-ref", f"refs/heads/{self.branch}", self._start, head)
+        else:
+            yield from self._move_up(head)
         yield f"Finished work goes to the branch {self.branch}, now at {self.free_head()[:10]}."
         if self.git("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"):
             yield "Your uncommitted changes are not in the members' worktrees."
@@ -77,28 +75,34 @@ class Repository:
     def _open_remote(self, remote: Remote, ours: str | None, *, fresh: bool) -> Iterator[str]:
         """Other hosts may be at work, so only a fresh start moves the branch."""
         theirs = remote.fetch(self.branch)
-        if theirs is None:
-            remote.move(self.branch, None, self._start if fresh else ours or self._start)
-        elif fresh:
-            remote.move(self.branch, theirs, self._start)
-        head = remote.fetch(self.branch) or self._start
+        head = self._start if fresh else theirs or ours or self._start
         for earlier in {ours, theirs} - {None}:
             if earlier and not (
                 self.git.contains(head, earlier) or self.git.contains(self._start, earlier)
             ):
                 yield self._keep_earlier(earlier)
+        if head != theirs:
+            remote.move(self.branch, theirs, head)
         if not ours:
             self.git("update-ref", f"refs/heads/{self.branch}", head, "")
-        if self._is_ahead_of(head) and not self.sides.shared_with_head():
-            command = f"git push {remote.name} HEAD:{self.branch}"
-            yield self._stays_behind("other hosts may be at work", command)
+        yield from self._move_up(self.free_head())
 
-    def _is_ahead_of(self, head: str) -> bool:
+    def _move_up(self, head: str) -> Iterator[str]:
+        """Follow a HEAD that has taken the team's work and gone on, or say why not."""
         is_ahead = head != self._start and self.git.contains(self._start, head)
-        return is_ahead and self._is_persons_own()
-
-    def _stays_behind(self, reason: str, command: str) -> str:
-        return (
+        if not (is_ahead and self._is_persons_own()):
+            return
+        if unmerged := self.sides.shared_with_head():
+            reason = f"that has unmerged work from {unmerged}"
+        elif self._remote:
+            reason = "other hosts may be at work"
+        else:
+            self.git("update-ref", f"refs/heads/{self.branch}", self._start, head)
+            return
+        # Tasks may have merged by the time that this is typed, and it must not drop them.
+        target = self._remote.name if self._remote else "."
+        command = f"git merge {self.branch} && git push {target} HEAD:{self.branch}"
+        yield (
             f"{self.branch} is not moved up to your HEAD, since {reason}. "
             f"To have tasks start from there: {command}"
         )
@@ -112,13 +116,18 @@ class Repository:
 
     def free_head(self) -> str:
         """The team's branch, which must be free to move."""
-        commit = self.git.movable_tip(self.branch)
-        if not commit:
-            raise Conflict(f"The branch {self.branch} was deleted.", "Run the team again.")
         with self._mirroring:
-            if self._remote and (theirs := self._remote.fetch(self.branch)):
-                self.git("update-ref", f"refs/heads/{self.branch}", commit := theirs)
-        return commit
+            theirs = self._remote and self._remote.fetch(self.branch)
+            ours = self.git.movable_tip(self.branch)
+            if not ours:
+                raise Conflict(f"The branch {self.branch} was deleted.", "Run the team again.")
+            if not theirs or theirs == ours:
+                return ours
+            is_elsewhere = self.git.is_on_a_branch(ours, f"--exclude={self.branch}")
+            if not (is_elsewhere or self.git.contains(theirs, ours)):
+                self.sides.set_aside(self.branch, ours, EARLIER)
+            self.git("update-ref", f"refs/heads/{self.branch}", theirs, ours)
+            return theirs
 
     def advance(self, old: str, new: str) -> bool:
         """False if another host has moved the branch meanwhile."""
