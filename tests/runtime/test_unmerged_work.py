@@ -121,7 +121,7 @@ def failed(project, team_of, home):
 
 
 def commit_on_the_branch(repository, branch=BRANCH):
-    repository.git("switch", "--quiet", branch)
+    repository.git("switch", "--quiet", "--ignore-other-worktrees", branch)
     repository.commit(fix="MINE")
     commit = repository.git("rev-parse", "HEAD")
     repository.git("switch", "--quiet", "main")
@@ -208,18 +208,40 @@ def test_a_deleted_team_branch_is_not_made_again_from_failed_work(project, repos
     assert "has not been merged" in crewpost("run", project.file, "--retry", status=1).stderr
 
 
-@pytest.mark.parametrize(("check", "merged"), [("false", []), ("true", ["Do a"])])
-def test_a_member_that_commits_on_the_teams_branch_is_checked_too(
-    project, repository, team_of, check, merged
-):
-    body = """
+@pytest.mark.parametrize("way", ["switch", "checkout", "push . HEAD:", "branch --force"])
+def test_a_member_cannot_take_its_work_to_the_teams_branch(project, repository, team_of, way):
+    command = f"git {way} crewpost/crew".replace(": ", ":")
+    body = f"""
 os.environ.update(EMAIL="test@example.com", GIT_AUTHOR_NAME="Test", GIT_COMMITTER_NAME="Test")
 put("made")
-subprocess.run("git switch crewpost/crew && git add . && git commit -m Own", shell=True)"""
-    team_of(body, {"a": {"check": check, "attempts": 1}})
-    project.run(status=0 if merged else 1)
-    assert repository.merged() == merged
-    assert repository.show("made", "crewpost/crew" if merged else BRANCH) == "x"
+subprocess.run("git add . && git commit -m Own; {command}; git merge HEAD@{{1}}", shell=True)"""
+    team_of(body, {"a": {"check": "false", "attempts": 1}})
+    project.run(status=1)
+    assert (repository.merged(), repository.show("made", BRANCH)) == ([], "x")
+    repository.git("switch", "--quiet", "crewpost/crew")
+
+
+def test_a_cleanup_frees_the_branch_that_a_killed_run_held(project, repository, team_of, home):
+    team_of('meet("go")', {"a": {}})
+    run = project.start()
+    until((home / "a").exists)
+    run.kill()
+    run.wait()
+    until(lambda: not Team.open().presence.running(Team.open().roster))
+    assert "[crewpost/crew]" in repository.git("worktree", "list")
+    crewpost("teams", "cleanup", "crew")
+    assert "[crewpost/crew]" not in repository.git("worktree", "list")
+
+
+def test_failed_work_stays_unchecked_when_its_branch_is_rebased_onto_it(
+    project, repository, failed
+):
+    repository.git("switch", "--quiet", "--create", "look", BRANCH)
+    repository.commit(fix="MINE")
+    repository.git("rebase", "--quiet", "look", BRANCH)
+    repository.git("switch", "--quiet", "look")
+    project.run(status=1)
+    assert repository.merged() == []
 
 
 @pytest.mark.parametrize(("side", "status"), [("worker-17", 1), ("before", 0), ("before-17", 0)])

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 import msgspec
@@ -93,7 +93,8 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
             )
         for notice in notices:
             tell(team, notice)
-        yield run
+        with repository.holding_branch() if repository else nullcontext():
+            yield run
 
 
 def _refuse_stranger(team: Team, file: TeamFile, fresh: bool) -> None:

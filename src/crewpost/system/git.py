@@ -62,10 +62,10 @@ class Git:
     def tip(self, branch: str) -> str | None:
         return self.maybe("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
 
-    def movable_tip(self, branch: str) -> str:
-        """Refuses a branch that is checked out. Empty if there is none."""
+    def movable_tip(self, branch: str, held_in: str | None = None) -> str:
+        """Refuses a branch that is checked out, except in `held_in`. Empty if there is none."""
         commit, place = self.branch(branch)
-        if place:
+        if place and Path(place).name != held_in:
             raise Conflict(
                 f"The branch {branch} is checked out in {place}, so it cannot move.",
                 "Switch to another there, or use `git switch --detach`.",

@@ -1,9 +1,10 @@
 """A team's branch in the person's repository: where it starts, how it moves, and what is left."""
 
 import os
+import shutil
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from crewpost.errors import BadInput, Conflict, StoreError
 from crewpost.protocol.jsontext import Record
@@ -13,6 +14,8 @@ from crewpost.team.remote import Remote
 from crewpost.team.sidebranches import EARLIER, SideBranches
 from crewpost.team.worktree import Worktree
 
+_HOLDER = "held-for-a-crewpost-run"
+"""git shows this folder's name to whoever it keeps off the team's branch."""
 _NOBODY = {
     f"GIT_{who}_{field}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -46,12 +49,14 @@ class Repository:
         self.sides = SideBranches(self.git, self.branch, self._remote)
         self._mirroring = threading.Lock()
         self._home = f"{private_folder}/worktrees"
+        self._holder = f"{private_folder}/{_HOLDER}"
 
     def open(self, *, fresh: bool) -> Iterator[str]:
         """Save what a killed run left, and make the team's branch. Yields notices."""
         for worktree in self._worktrees():
             if branch := worktree.rescue():
                 yield f"Unfinished work from {worktree.root} is saved on the branch {branch}."
+        self._let_go()
         head = self.git.movable_tip(self.branch)
         if (fresh or not head) and (visited := self.sides.visited()):
             raise Conflict(
@@ -71,6 +76,22 @@ class Repository:
         yield f"Finished work goes to the branch {self.branch}, now at {self.free_head()[:10]}."
         if self.git("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"):
             yield "Your uncommitted changes are not in the members' worktrees."
+
+    @contextmanager
+    def holding_branch(self) -> Iterator[None]:
+        """It is checked out in an empty worktree, so that git lets no member commit to it."""
+        shutil.rmtree(self._holder, ignore_errors=True)
+        self.git("worktree", "add", "--no-checkout", "-ff", "--quiet", self._holder, self.branch)
+        try:
+            yield
+        finally:
+            self._let_go()
+
+    def _let_go(self) -> None:
+        _, place = self.git.branch(self.branch)
+        if os.path.basename(place) == _HOLDER:
+            shutil.rmtree(place, ignore_errors=True)  # git refuses one that is half there
+            self.git.maybe("worktree", "remove", "-ff", place)
 
     def _open_remote(self, remote: Remote, ours: str | None, *, fresh: bool) -> Iterator[str]:
         """Other hosts may be at work, so only a fresh start moves the branch."""
@@ -100,11 +121,11 @@ class Repository:
             self.git("update-ref", f"refs/heads/{self.branch}", self._start, head)
             return
         # Tasks may have merged by the time that this is typed, and it must not drop them.
-        target = self._remote.name if self._remote else "."
-        command = f"git merge {self.branch} && git push {target} HEAD:{self.branch}"
+        place, branch = self._remote.name if self._remote else ".", self.branch
         yield (
-            f"{self.branch} is not moved up to your HEAD, since {reason}. "
-            f"To have tasks start from there: {command}"
+            f"{branch} is not moved up to your HEAD, since {reason}. "
+            "To have the next run start from there: "
+            f"git pull --no-rebase {place} {branch} && git push {place} HEAD:{branch}"
         )
 
     def _keep_earlier(self, commit: str) -> str:
@@ -118,7 +139,7 @@ class Repository:
         """The team's branch, which must be free to move."""
         with self._mirroring:
             theirs = self._remote and self._remote.fetch(self.branch)
-            ours = self.git.movable_tip(self.branch)
+            ours = self.git.movable_tip(self.branch, held_in=_HOLDER)
             if not ours:
                 raise Conflict(f"The branch {self.branch} was deleted.", "Run the team again.")
             if not theirs or theirs == ours:
@@ -156,6 +177,7 @@ class Repository:
 
     def tidy(self, tasks: Iterable[Task]) -> None:
         """Remove the worktrees that hold nothing unsaved, and the branches that were taken."""
+        self._let_go()
         for worktree in self._worktrees():
             if worktree.is_saved():
                 worktree.remove()

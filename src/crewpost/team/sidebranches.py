@@ -16,17 +16,16 @@ from crewpost.team.remote import Remote
 
 EARLIER = "before"
 _TASK = re.compile(r"\.task-(\d+)")
-_REBASED_ONTO = re.compile(r"\(finish\): \S+ onto ([0-9a-f]+)$", re.MULTILINE)
 
 
 class SideBranches:
     def __init__(self, git: Git, team_branch: str, remote: Remote | None) -> None:
         self._git = git
-        self.team_branch = team_branch
+        self._team_branch = team_branch
         self._remote = remote
 
     def name_for(self, task: Task) -> str:
-        return self._unused(f"{self.team_branch}.task-{task.id}")
+        return self._unused(f"{self._team_branch}.task-{task.id}")
 
     def set_aside(self, branch: str, commit: str, why: str) -> str:
         """Give a name of its own to a commit that the branch is about to lose."""
@@ -36,7 +35,7 @@ class SideBranches:
 
     def keep_for(self, member: str, commit: str) -> str:
         """Work that belongs to no task, such as what a member did for its mail."""
-        self._git("branch", name := _stamped(f"{self.team_branch}.{member}"), commit)
+        self._git("branch", name := _stamped(f"{self._team_branch}.{member}"), commit)
         return name
 
     def put_on(self, branch: str, commit: str, began_at: str) -> str:
@@ -113,19 +112,22 @@ class SideBranches:
     def visited(self) -> str | None:
         """The branch of unmerged work that the person is on, or whose work a detached HEAD has."""
         if current := self._git.maybe("symbolic-ref", "--quiet", "--short", "HEAD"):
-            is_ours = current.startswith(f"{self.team_branch}.")
+            is_ours = current.startswith(f"{self._team_branch}.")
             return current if is_ours and current not in self._checked() else None
         return self.shared_with_head()
 
     def shared_with_head(self) -> str | None:
         """A branch of unmerged work, some of which HEAD has too."""
-        git, checked = self._git, self._checked()
-        trusted = checked or [f"--exclude={self.team_branch}.*", "--branches"]
-        for branch in self._everywhere(".*"):
-            # What the person has rebased it onto, or merged into it, is not the member's work.
-            bases = _REBASED_ONTO.findall(git.maybe("reflog", "--format=%gs", branch, "--") or "")
-            work = git.maybe("rev-list", "--first-parent", branch, "--not", *bases, *trusted, "--")
-            if work and git.contains("HEAD", work.split()[-1]):
+        trusted = self._checked() or [f"--exclude={self._team_branch}.*", "--branches"]
+
+        def unchecked(*start: str) -> set[str]:
+            return set(self._git("rev-list", *start, "--not", *trusted, "--").split())
+
+        in_head = unchecked("HEAD")
+        for branch in self._everywhere(".*") if in_head else ():
+            # Not all that it holds now: the person may have rebased it onto commits of their own.
+            tips = self._past(branch) or [branch]
+            if in_head & {*tips, *unchecked("--first-parent", tips[-1])}:
                 return branch
         return None
 
@@ -135,7 +137,7 @@ class SideBranches:
 
     def _everywhere(self, *endings: str) -> list[str]:
         places = "refs/heads", "refs/remotes/*"
-        return self._git.names(*(f"{p}/{self.team_branch}{e}" for p in places for e in endings))
+        return self._git.names(*(f"{p}/{self._team_branch}{e}" for p in places for e in endings))
 
     def _merged(self, tasks: Iterable[Task]) -> dict[str, str]:
         """The branches whose work has all been merged, each with the commit that held it."""
@@ -143,18 +145,21 @@ class SideBranches:
         return {
             branch: commit
             for branch in self._all()
-            if (task := _TASK.match(branch, len(self.team_branch)))
+            if (task := _TASK.match(branch, len(self._team_branch)))
             and (commit := merged.get(task[1]))
             and self._git.contains(commit, f"refs/heads/{branch}")
         }
 
     def _was_at(self, branch: str, commit: str) -> bool:
         """Then what it holds now is the later work, as after an amend or a rebase."""
-        past = self._git.maybe("rev-list", "--walk-reflogs", f"refs/heads/{branch}", "--")
-        return commit in (past or "").split()
+        return commit in self._past(branch)
+
+    def _past(self, branch: str) -> list[str]:
+        """The commits that it has been at, latest first."""
+        return (self._git.maybe("rev-list", "--walk-reflogs", branch, "--") or "").split()
 
     def _all(self) -> list[str]:
-        return self._git.names(f"refs/heads/{self.team_branch}.*")
+        return self._git.names(f"refs/heads/{self._team_branch}.*")
 
     def _unused(self, name: str) -> str:
         """With a remote, another host may have taken the plain name."""

@@ -126,15 +126,11 @@ class Worktree:
         if tree != old_tree or merging:
             commit = self.commit(tree, [head, merging] if merging else [head], message)
         branch = None
-        taken_at = self._took_team_branch_at()
-        is_new = commit != (lent_at if lent_for else head)
-        if is_new or taken_at or not self._git.is_on_a_branch(head):
+        if commit != (lent_at if lent_for else head) or not self._git.is_on_a_branch(head):
             if lent_for:
                 branch = self._sides.put_on(lent_for, commit, lent_at)
             else:
                 branch = self._sides.keep_for(os.path.basename(self.root), commit)
-            if taken_at:  # what it committed there has passed no check
-                self._git("update-ref", f"refs/heads/{self._sides.team_branch}", taken_at, head)
             self.move_head(commit)
         note.unlink(missing_ok=True)
         return branch, commit
@@ -173,15 +169,6 @@ class Worktree:
 
     def remove(self) -> None:
         self._repository.maybe("worktree", "remove", "-ff", self.root)
-
-    def _took_team_branch_at(self) -> str | None:
-        """If the member has switched to the team's branch, where that was at the time."""
-        branch = self._sides.team_branch
-        if self._git.maybe("symbolic-ref", "--quiet", "HEAD") != f"refs/heads/{branch}":
-            return None
-        moves = self._git("reflog", "--format=%H %gs", "HEAD", "--")
-        arrival = re.search(rf"^(\w+) checkout: .* to {re.escape(branch)}$", moves, re.MULTILINE)
-        return arrival[1] if arrival else None
 
     def _content(self, name: str) -> bytes:
         path = Path(self.root, name)
