@@ -8,7 +8,7 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -85,14 +85,20 @@ def times_it_met_the_lock(log):
     return log.count("markMessagesAsRead FAILED for ada: Error: Lock file is already being held")
 
 
+def adas_texts():
+    """None in the middle of a write, which 2.1.37 makes in place. Our lock would upset it."""
+    with suppress(json.JSONDecodeError):
+        return [entry["text"] for entry in native.load(native.inbox("ada"))]
+
+
 def marked_without_reading(log):
     """The texts that came between a read and a mark by 2.1.37, which it never shows."""
     steps = re.findall(r"(readUnreadMessages|markMessagesAsRead): \d+ unread of (\d+) total", log)
     return {
-        entry["text"]
+        text
         for (_, at_read), (step, at_mark) in pairwise(steps)
         if step == "markMessagesAsRead"
-        for entry in native.load(native.inbox("ada"))[int(at_read) : int(at_mark)]
+        for text in until(adas_texts)[int(at_read) : int(at_mark)]
     }
 
 
@@ -184,8 +190,7 @@ def test_a_pane_asks_crewpost_and_hears_a_burst_once_but_for_its_own_races(
         most = max(model.times_heard("ada", text) for text in burst)
         assert most <= 1 + times_it_met_the_lock(old_versions_log(version))
         if version == OLD:  # which keeps what it has read
-            texts = [entry["text"] for entry in native.load(native.inbox("ada"))]
-            assert [text for text in texts if "BURST" in text] == burst
+            assert [text for text in until(adas_texts) if "BURST" in text] == burst
         back = [
             m["text"] for m in crewpost_json("read", "--as", "team-lead") if m["kind"] == "text"
         ]
