@@ -12,6 +12,7 @@ from crewpost.protocol.roster import Roster
 from crewpost.store import site_from_environment
 from crewpost.store.contract import Change
 from support import faults
+from support.project import until
 
 EVENT = Event("something", "ada", None, {})
 
@@ -174,4 +175,4 @@ def test_a_seat_has_one_holder_and_is_freed_by_its_death(site, store):
             faults.kill("")
 
     assert faults.in_child(die_seated)() == faults.KILLED
-    assert not store.seats.is_taken("desk")
+    until(lambda: not store.seats.is_taken("desk"), 5)  # a server needs a moment to notice
