@@ -8,6 +8,7 @@ import sqlite3
 import stat
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -106,6 +107,61 @@ def test_p11_a_damaged_task_or_config_hides_nothing_else(home, team, ada):
     team.join("bo")
     assert len(native.load(native.config())["members"]) == 3
     assert len(salvaged(home)) == 2
+
+
+@pytest.fixture
+def two_folders():
+    """The config of `My_Crew` as 2.1.37 lays the team out, with mail waiting for the lead."""
+    config = native.config("my-crew")
+    config.parent.mkdir(parents=True)
+    members = [{"name": name, "agentId": f"{name}@My_Crew"} for name in ("team-lead", "ada")]
+    record = {"name": "My_Crew", "createdAt": 1, "leadSessionId": "s", "members": members}
+    config.write_text(json.dumps(record))
+    native.inbox("team-lead", "My_Crew").parent.mkdir(parents=True)
+    native.append("team-lead", "ada", "waiting", team="My_Crew")
+    return config
+
+
+@contextmanager
+def slowly_rewritten(path):
+    refill = threading.Timer(0.8, path.write_bytes, [path.read_bytes()])
+    path.write_bytes(b"")
+    refill.start()
+    try:
+        yield
+    finally:
+        refill.join()
+
+
+def test_a_team_opened_while_claude_code_rewrites_its_config_is_that_team(two_folders):
+    with slowly_rewritten(two_folders):
+        team = Team.open()
+    assert [message.text for message in team.member("team-lead").peek()] == ["waiting"]
+
+
+def test_a_config_that_is_being_rewritten_is_not_taken_for_damaged(home, team):
+    with slowly_rewritten(native.config()):
+        assert team.store.damaged() == []
+    with slowly_rewritten(native.config()):
+        assert list(team.store.examine()) == []
+    native.edit(native.config(), theirs="unknown to the ledger")
+    with slowly_rewritten(native.config()):
+        team.join("cy")
+    roster = native.load(native.config())
+    assert (roster["theirs"], roster["members"][-1]["name"]) == ("unknown to the ledger", "cy")
+    assert salvaged(home) == []
+
+
+@pytest.mark.parametrize("left", [b"", b"{"])
+def test_mail_finds_its_folder_though_the_config_has_lost_the_teams_name(
+    two_folders, monkeypatch, left
+):
+    monkeypatch.setattr("crewpost.store.files.roster._REFILL_SECONDS", 0.3)
+    Team.open().close()
+    two_folders.write_bytes(left)
+    Team.open().member("ada").send("team-lead", "new")
+    inbox = native.load(native.inbox("team-lead", "My_Crew"))
+    assert [entry["text"] for entry in inbox] == ["waiting", "new"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

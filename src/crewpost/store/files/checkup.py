@@ -12,6 +12,7 @@ from crewpost.errors import CrewpostError
 from crewpost.protocol import names, task
 from crewpost.store.contract import Change, Finding
 from crewpost.store.files import disk
+from crewpost.store.files import roster as roster_file
 from crewpost.store.files.locks import STALE_SECONDS, NativeLock
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def _unlock(path: str) -> None:
 
 def _torn(store: "FileStore") -> Iterator[Finding]:
     salvage = "--fix keeps what is whole, and sets the damaged bytes aside."
-    config = f"{store.team_folder}/config.json"
+    config = f"{store.team_folder}/{roster_file.FILE}"
     files: list[tuple[str, type, Callable[[], object]]] = []
     files.append((config, dict, partial(store.roster.update, lambda roster: (roster, []))))
     for name in store.inboxes.names():
@@ -82,7 +83,7 @@ def _torn(store: "FileStore") -> Iterator[Finding]:
             files.append((path, dict, partial(store.tasks.update, task_id, Change)))
     for path, shape, fix in files:
         try:
-            snapshot = disk.load(path, shape)
+            snapshot = roster_file.load(path) if path == config else disk.load(path, shape)
         except CrewpostError as error:
             yield Finding("unreadable_file", error.cause, error.remedy)
             continue
@@ -104,7 +105,7 @@ def _split(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
         inboxes = f"{folder}/inboxes"
         if names.fold_team(name) != own or inboxes == store.inbox_folder:
             continue
-        if folder != store.team_folder and os.path.exists(f"{folder}/config.json"):
+        if folder != store.team_folder and os.path.exists(f"{folder}/{roster_file.FILE}"):
             text = f"The team has a second roster under another spelling, in {folder}."
             yield Finding("split_team", text, "Delete the one that is not in use.")
         elif disk.list_folder(inboxes):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -16,6 +17,14 @@ from crewpost.store.files.locks import Guard
 from crewpost.store.ledger import Ledger
 
 FILE = "config.json"
+_REFILL_SECONDS = 5
+
+
+def load(path: str, known: Snapshot | None = None) -> Snapshot | None:
+    """Claude Code 2.1.37 empties the file, without a lock, and refills it when it next has time."""
+    while (snapshot := disk.load(path, dict, known)) and _may_be_refilled(snapshot):
+        time.sleep(0.01)
+    return snapshot
 
 
 def read_folder(folder: str, snapshot: Snapshot | None) -> Roster | None:
@@ -27,6 +36,14 @@ def read_folder(folder: str, snapshot: Snapshot | None) -> Roster | None:
         members = [{"name": file.removesuffix(".json")} for file in sorted(inboxes)]
         return Roster({"name": name, "members": members}, name) if members else None
     return Roster(snapshot.value if snapshot.value is not None else _salvage(snapshot.data), name)
+
+
+def mended(salvaged: Roster, ledger: Ledger, created_at: int) -> Roster:
+    """What is left of a damaged config, laid over the last one that the ledger saw."""
+    last = Roster(ledger.fact("roster") or {}, salvaged.team)
+    members = list((last.members | salvaged.members).values())
+    record = last.record | salvaged.record | {"members": members}
+    return Roster({"name": last.team, "createdAt": created_at} | record, last.team)
 
 
 class FileRoster:
@@ -78,13 +95,13 @@ class FileRoster:
 
     def _load(self) -> tuple[Snapshot | None, Roster]:
         cached = self._cached
-        snapshot = disk.load(self._path, dict, cached[1] if cached else None)
+        snapshot = load(self._path, cached[1] if cached else None)
         if snapshot and cached and snapshot.value is cached[2].record:
             roster: Roster | None = cached[2]
         else:
             roster = read_folder(self._folder, snapshot)
         if roster and snapshot and snapshot.value is None:
-            roster = self._mended(roster)
+            roster = mended(roster, self._ledger, self._created_at)
         if roster is None or roster.created_at != self._created_at:
             raise NotFound(
                 f"The team {os.path.basename(self._folder)!r} was deleted or replaced.",
@@ -92,13 +109,6 @@ class FileRoster:
             )
         self._cached = snapshot and disk.settled(snapshot.signature), snapshot, roster
         return snapshot, roster
-
-    def _mended(self, salvaged: Roster) -> Roster:
-        """What is left of a damaged config, laid over the last one that we wrote."""
-        last = Roster(self._ledger.fact("roster") or {}, salvaged.team)
-        members = list((last.members | salvaged.members).values())
-        record = last.record | salvaged.record | {"members": members}
-        return Roster({"name": last.team, "createdAt": self._created_at} | record, last.team)
 
 
 class EmptyRoster:
@@ -115,6 +125,11 @@ class EmptyRoster:
 
     def snapshot(self) -> None:
         pass
+
+
+def _may_be_refilled(snapshot: Snapshot) -> bool:
+    _, size, changed = snapshot.signature
+    return size == 0 and abs(time.time() - changed / 1e9) < _REFILL_SECONDS
 
 
 def _salvage(data: bytes) -> Record:

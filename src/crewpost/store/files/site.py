@@ -135,12 +135,16 @@ class FileSite:
         if folder is None:
             return None
         path = f"{self.claude}/teams/{folder}"
-        snapshot = disk.load(f"{path}/{roster_file.FILE}", dict)
+        snapshot = roster_file.load(f"{path}/{roster_file.FILE}")
         roster = roster_file.read_folder(path, snapshot)
         if roster is None:
             return None
-        damaged = snapshot is not None and snapshot.value is None
-        created_at = roster.created_at or (max(self._last_incarnation(folder), 0) if damaged else 0)
+        created_at = roster.created_at
+        if snapshot and snapshot.value is None:
+            # The name that the config has lost may be what tells where the inboxes are.
+            created_at = created_at or max(self._last_incarnation(folder), 0)
+            with closing(self.ledger_in(f"{self.home_of(folder)}/{created_at}")) as ledger:
+                roster = roster_file.mended(roster, ledger, created_at)
         return FileStore(self, folder, created_at, roster)
 
     def past_ledger(self, name: str) -> Ledger | None:

@@ -84,7 +84,7 @@ class FileStore:
 
     def damaged(self) -> list[str]:
         config = f"{self.team_folder}/{roster_file.FILE}"
-        snapshot = disk.load(config, dict)
+        snapshot = roster_file.load(config)
         return [*[config] * bool(snapshot and snapshot.value is None), *self.inboxes.damaged()]
 
     def absorb(self, folder: str) -> None:
