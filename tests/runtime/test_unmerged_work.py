@@ -221,16 +221,85 @@ subprocess.run("git add . && git commit -m Own; {command}; git merge HEAD@{{1}}"
     repository.git("switch", "--quiet", "crewpost/crew")
 
 
-def test_a_cleanup_frees_the_branch_that_a_killed_run_held(project, repository, team_of, home):
-    team_of('meet("go")', {"a": {}})
+def test_the_teams_branch_never_moves_under_a_forced_checkout(project, repository, team_of, home):
+    team_of('put("made"); meet("go")', {"a": {}})
+    run = project.start()
+    until((home / "a").exists)
+    repository.git("switch", "--quiet", "--ignore-other-worktrees", "crewpost/crew")
+    before = repository.persons_state()
+    (home / "go").touch()
+    assert (run.wait(), repository.persons_state()) == (1, before)
+    repository.git("switch", "--quiet", "main")
+    project.run()
+    assert repository.merged() == ["Do a"]
+
+
+@pytest.fixture
+def holder(project, repository, team_of, home):
+    """The folder in which a killed run still holds the team's branch."""
+    team_of('put("made"); meet("go")', {"a": {}})
     run = project.start()
     until((home / "a").exists)
     run.kill()
     run.wait()
     until(lambda: not Team.open().presence.running(Team.open().roster))
-    assert "[crewpost/crew]" in repository.git("worktree", "list")
+    (home / "go").touch()
+    place = repository.git("branch", "--list", "--format=%(worktreepath)", "crewpost/crew")
+    assert place
+    return Path(place)
+
+
+def test_a_cleanup_frees_the_branch_that_a_killed_run_held(repository, holder):
     crewpost("teams", "cleanup", "crew")
-    assert "[crewpost/crew]" not in repository.git("worktree", "list")
+    repository.git("switch", "--quiet", "crewpost/crew")
+    assert not holder.exists()
+
+
+def test_a_run_without_worktrees_frees_the_branch_and_says_what_it_lacks(
+    project, repository, holder
+):
+    project.file.write_text(project.file.read_text().replace('"worktree"', '"shared"'))
+    assert 'workspace = "worktree"' in project.run(status=1)["a"]["reason"]
+    repository.git("switch", "--quiet", "crewpost/crew")
+
+
+def test_a_fresh_start_in_another_repository_frees_the_branch(project, repository, holder, home):
+    repository.git("clone", "--quiet", ".", other := home / "other")
+    (other / "team.toml").write_text(project.file.read_text())
+    crewpost("run", other / "team.toml", "--fresh")
+    repository.git("switch", "--quiet", "crewpost/crew")
+
+
+@pytest.mark.parametrize("first", ["status", "reset --hard", "switch --detach"])
+def test_what_the_person_puts_in_the_holding_folder_is_kept(project, repository, holder, first):
+    repository.git("-C", holder, *first.split())
+    (holder / "fix").write_text("MINE")
+    assert "visitor" in crewpost("teams", "cleanup", "crew").stdout
+    [kept] = [name for name in project.run().summary["git"]["unmerged"] if "visitor" in name]
+    assert (repository.show("fix", kept), repository.merged()) == ("MINE", ["Do a"])
+
+
+def test_failed_work_stays_unchecked_when_it_is_rebased_and_taken_in_part(
+    project, repository, failed
+):
+    repository.commit(later="MINE")
+    repository.git("rebase", "--quiet", "main", BRANCH)
+    repository.git("switch", "--quiet", "main")
+    repository.git("merge", "--quiet", f"{BRANCH}~1")
+    assert f"unmerged work from {BRANCH}" in crewpost("run", project.file, status=1).stdout
+
+
+@pytest.mark.parametrize(
+    "move", [f"branch --force {BRANCH} main", f"rebase --onto main {BRANCH} {BRANCH}"]
+)
+def test_the_persons_commit_stays_theirs_when_a_tasks_branch_is_put_there(
+    project, repository, failed, move
+):
+    repository.commit(later="MINE")
+    repository.git(*move.split())
+    repository.git("switch", "--quiet", "main")
+    project.run(status=1)
+    assert repository.show("later") == "MINE"
 
 
 def test_failed_work_stays_unchecked_when_its_branch_is_rebased_onto_it(

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from crewpost import BadInput, Conflict, StoreError, Team
 from crewpost.store.contract import Change
-from crewpost.store.files import entries, locks
+from crewpost.store.files import disk, entries, locks
 from support import faults, native
 
 
@@ -150,6 +150,16 @@ def test_a_config_that_is_being_rewritten_is_not_taken_for_damaged(home, team):
     roster = native.load(native.config())
     assert (roster["theirs"], roster["members"][-1]["name"]) == ("unknown to the ledger", "cy")
     assert salvaged(home) == []
+
+
+def test_an_old_file_that_is_emptied_as_we_read_it_is_read_again(tmp_path, monkeypatch):
+    (path := tmp_path / "file.json").write_text("[1]")
+    hence, reads = time.time_ns() + 10**10, [b"", b"[1]"]
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: hence)
+        patch.setattr(os, "read", lambda *_: reads.pop(0))
+        snapshot = disk.load(str(path), list)
+    assert snapshot.value == [1]
 
 
 @pytest.mark.parametrize("left", [b"", b"{"])

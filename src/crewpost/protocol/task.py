@@ -65,6 +65,10 @@ class Task(NamedTuple):
         return Work(**self.work_record) if self.work_record else None
 
     @property
+    def needs_worktree(self) -> bool:
+        return bool(self.reviewer or self.work_record)
+
+    @property
     def leased(self) -> bool:
         """Whether the latest claim still stands. Claude Code may have overruled it."""
         return self.status == IN_PROGRESS and self.owner is not None and self.owner == self.holder

@@ -90,7 +90,7 @@ def _takes_as(worker: Worker, task: Task, roster: Roster, covered: list[Worker])
     """The member in whose right the worker may take the task: itself, or one that it covers."""
     if (worker.spec.leads or roster.made_by_claude_code) and not (task.owner or task.group):
         return None  # a lead does not do the work, and Claude Code's lead shares it out itself
-    if (task.reviewer or task.work_record) and not worker.spec.worktree:
+    if task.needs_worktree and not worker.spec.worktree:
         return None
     if fits(task, worker.name, roster):
         return worker.name

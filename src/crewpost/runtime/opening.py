@@ -19,6 +19,7 @@ from crewpost.store import site_from_environment
 from crewpost.store.contract import Site
 from crewpost.system import processes
 from crewpost.team import hosts, presence, roster
+from crewpost.team.holder import Holder
 from crewpost.team.repository import Repository
 from crewpost.team.team import Team
 
@@ -67,6 +68,8 @@ def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Ite
                 _refuse_stranger(team, file, fresh)
             _refuse_other_hosts(team, file, fresh)
             _end_leftovers(team)
+        if not repository:
+            Holder(site.private_folder(file.name)).remove()  # a killed run may have had worktrees
         notices = list(repository.open(fresh=fresh)) if repository else []
         if team and fresh:
             team.discard()

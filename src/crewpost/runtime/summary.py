@@ -34,7 +34,7 @@ def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summar
     keys = {spec.key for spec in run.file.tasks}
     wiped = [task for task in team.tasks.wiped() if task.key in keys and task.status == COMPLETED]
     listed = sorted((*wiped, *board.values()), key=lambda task: int(task.id))
-    tasks = [_outcome(task, board, stopped) for task in listed if not task.hidden]
+    tasks = [_outcome(run, task, board, stopped) for task in listed if not task.hidden]
     activities = team.presence.activities()
     members = [
         {"name": name, "state": activity.state, "detail": activity.detail, "usage": activity.usage}
@@ -61,7 +61,7 @@ def _repeats_outcome(message: Message) -> bool:
     return bool(notice and notice.fields.get("completed_task_id"))
 
 
-def _outcome(task: Task, board: Tasks, stopped: str | None) -> Record:
+def _outcome(run: Run, task: Task, board: Tasks, stopped: str | None) -> Record:
     outcome, reason = "blocked", None
     if task.status == COMPLETED:
         outcome = "completed"
@@ -69,6 +69,8 @@ def _outcome(task: Task, board: Tasks, stopped: str | None) -> Record:
         outcome, reason = "failed", task.error
     elif blockers := graph.open_blockers(task, board.get):
         reason = f"It waits for {', '.join(board[b].key or f'#{b}' for b in blockers)}."
+    elif task.needs_worktree and not run.repository:
+        reason = 'It was begun in a worktree or has a reviewer, so it needs workspace = "worktree".'
     else:
         reason = "The run stopped first." if stopped else "No running member could take it."
     return {

@@ -1,8 +1,9 @@
 """Calling git, with no hook, prompt or editor, and no regard for the caller's own repository."""
 
 import os
+import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -48,24 +49,29 @@ class Git:
     def common_folder(self) -> Path:
         return Path(self.folder, self("rev-parse", "--git-common-dir")).resolve()
 
-    def branch(self, name: str) -> tuple[str, str]:
-        """Its commit, and where it is checked out. Each is empty if there is none."""
-        ref = f"refs/heads/{name}"
-        found = self("for-each-ref", "--format=%(objectname) %(worktreepath)", ref)
-        commit, _, place = found.partition(" ")
+    def checkouts(self, branch: str) -> dict[str, str]:
+        """Each place that has it, with its commit if any. git can be forced to allow several."""
+        ref = f"refs/heads/{branch}"
+        entry = rf"worktree ([^\0]+)\0HEAD (?:0+|(\w+))\0branch {re.escape(ref)}\0"
+        places = dict(re.findall(entry, self("worktree", "list", "--porcelain", "-z")))
         for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
             with suppress(FileNotFoundError):  # a rebase, or a worktree, that has just ended
                 if any(f.read_text().strip() == ref for f in self.common_folder.glob(pattern)):
-                    return commit, "a rebase that is under way"
-        return commit, place
+                    places["a rebase that is under way"] = ""
+        return places
+
+    def branch(self, name: str) -> tuple[str, list[str]]:
+        """Its commit, empty if there is none, and where it is checked out."""
+        places = self.checkouts(name)
+        return next(iter(places.values()), "") or self.tip(name) or "", list(places)
 
     def tip(self, branch: str) -> str | None:
         return self.maybe("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
 
-    def movable_tip(self, branch: str, held_in: str | None = None) -> str:
-        """Refuses a branch that is checked out, except in `held_in`. Empty if there is none."""
-        commit, place = self.branch(branch)
-        if place and Path(place).name != held_in:
+    def movable_tip(self, branch: str, but: Callable[[str], bool] = lambda _: False) -> str:
+        """Refuses a branch that is checked out, `but` in some places. Empty if there is none."""
+        commit, places = self.branch(branch)
+        if place := next((place for place in places if not but(place)), None):
             raise Conflict(
                 f"The branch {branch} is checked out in {place}, so it cannot move.",
                 "Switch to another there, or use `git switch --detach`.",

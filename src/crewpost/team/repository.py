@@ -1,21 +1,19 @@
 """A team's branch in the person's repository: where it starts, how it moves, and what is left."""
 
 import os
-import shutil
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 
 from crewpost.errors import BadInput, Conflict, StoreError
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import Task
 from crewpost.system.git import Git
+from crewpost.team import holder
 from crewpost.team.remote import Remote
 from crewpost.team.sidebranches import EARLIER, SideBranches
 from crewpost.team.worktree import Worktree
 
-_HOLDER = "held-for-a-crewpost-run"
-"""git shows this folder's name to whoever it keeps off the team's branch."""
 _NOBODY = {
     f"GIT_{who}_{field}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -48,15 +46,15 @@ class Repository:
         self._remote = Remote(self.git, remote) if remote else None
         self.sides = SideBranches(self.git, self.branch, self._remote)
         self._mirroring = threading.Lock()
-        self._home = f"{private_folder}/worktrees"
-        self._holder = f"{private_folder}/{_HOLDER}"
+        self._home = f"{private_folder}/{holder.WORKTREES}"
+        self._holder = holder.Holder(private_folder)
 
     def open(self, *, fresh: bool) -> Iterator[str]:
         """Save what a killed run left, and make the team's branch. Yields notices."""
+        self._holder.free(self.git, self.branch)
         for worktree in self._worktrees():
             if branch := worktree.rescue():
                 yield f"Unfinished work from {worktree.root} is saved on the branch {branch}."
-        self._let_go()
         head = self.git.movable_tip(self.branch)
         if (fresh or not head) and (visited := self.sides.visited()):
             raise Conflict(
@@ -77,21 +75,8 @@ class Repository:
         if self.git("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"):
             yield "Your uncommitted changes are not in the members' worktrees."
 
-    @contextmanager
-    def holding_branch(self) -> Iterator[None]:
-        """It is checked out in an empty worktree, so that git lets no member commit to it."""
-        shutil.rmtree(self._holder, ignore_errors=True)
-        self.git("worktree", "add", "--no-checkout", "-ff", "--quiet", self._holder, self.branch)
-        try:
-            yield
-        finally:
-            self._let_go()
-
-    def _let_go(self) -> None:
-        _, place = self.git.branch(self.branch)
-        if os.path.basename(place) == _HOLDER:
-            shutil.rmtree(place, ignore_errors=True)  # git refuses one that is half there
-            self.git.maybe("worktree", "remove", "-ff", place)
+    def holding_branch(self) -> AbstractContextManager[None]:
+        return self._holder.holding(self.git, self.branch)
 
     def _open_remote(self, remote: Remote, ours: str | None, *, fresh: bool) -> Iterator[str]:
         """Other hosts may be at work, so only a fresh start moves the branch."""
@@ -139,7 +124,7 @@ class Repository:
         """The team's branch, which must be free to move."""
         with self._mirroring:
             theirs = self._remote and self._remote.fetch(self.branch)
-            ours = self.git.movable_tip(self.branch, held_in=_HOLDER)
+            ours = self.git.movable_tip(self.branch, but=holder.is_one)
             if not ours:
                 raise Conflict(f"The branch {self.branch} was deleted.", "Run the team again.")
             if not theirs or theirs == ours:
@@ -177,7 +162,7 @@ class Repository:
 
     def tidy(self, tasks: Iterable[Task]) -> None:
         """Remove the worktrees that hold nothing unsaved, and the branches that were taken."""
-        self._let_go()
+        self._holder.free(self.git, self.branch)
         for worktree in self._worktrees():
             if worktree.is_saved():
                 worktree.remove()

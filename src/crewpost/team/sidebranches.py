@@ -16,6 +16,8 @@ from crewpost.team.remote import Remote
 
 EARLIER = "before"
 _TASK = re.compile(r"\.task-(\d+)")
+# In a branch's log: a move that made no commit, so one that may lead to the person's own.
+_MERE_MOVE = re.compile(r"(\w+) (branch: Reset to |reset: moving to |.* onto \1$)")
 
 
 class SideBranches:
@@ -40,10 +42,10 @@ class SideBranches:
 
     def put_on(self, branch: str, commit: str, began_at: str) -> str:
         """An attempt's work. It gets a new branch if the person is on that one or has moved it."""
-        tip, place = self._git.branch(branch)
+        tip, places = self._git.branch(branch)
         if tip == commit:
             return branch
-        if place or tip not in ("", began_at):
+        if places or tip not in ("", began_at):
             branch, tip = _stamped(branch), ""
         elif tip and not self._git.contains(commit, tip):  # the member has rewritten its history
             self.set_aside(branch, tip, "replaced")
@@ -52,8 +54,8 @@ class SideBranches:
 
     def put_back(self, task: Task, branch: str, commit: str | None) -> str:
         """The task's branch at that commit, or a new one there if someone is on it."""
-        tip, place = self._git.branch(branch)
-        if place:
+        tip, places = self._git.branch(branch)
+        if places:
             branch, tip = self.name_for(task), ""
         elif tip and tip != commit:
             self.set_aside(branch, tip, "cut-short")
@@ -120,14 +122,18 @@ class SideBranches:
         """A branch of unmerged work, some of which HEAD has too."""
         trusted = self._checked() or [f"--exclude={self._team_branch}.*", "--branches"]
 
-        def unchecked(*start: str) -> set[str]:
-            return set(self._git("rev-list", *start, "--not", *trusted, "--").split())
+        def unchecked(*start: str) -> dict[str, str]:
+            """Each commit with what a rebase keeps of it: when it was written, and its subject."""
+            form = "--no-commit-header", "--format=%H %at %s"
+            listed = self._git("rev-list", *form, *start, "--not", *trusted, "--")
+            return dict(re.findall(r"^(\w+) (.*)", listed, re.MULTILINE))
 
-        in_head = unchecked("HEAD")
+        in_head = set(unchecked("HEAD").values())
         for branch in self._everywhere(".*") if in_head else ():
             # Not all that it holds now: the person may have rebased it onto commits of their own.
-            tips = self._past(branch) or [branch]
-            if in_head & {*tips, *unchecked("--first-parent", tips[-1])}:
+            tips = [e.split()[0] for e in self._log(branch) if not _MERE_MOVE.match(e)] or [branch]
+            work = {*tips, *unchecked("--first-parent", tips[-1])}
+            if in_head & {mark for commit, mark in unchecked(*tips).items() if commit in work}:
                 return branch
         return None
 
@@ -152,11 +158,13 @@ class SideBranches:
 
     def _was_at(self, branch: str, commit: str) -> bool:
         """Then what it holds now is the later work, as after an amend or a rebase."""
-        return commit in self._past(branch)
+        return any(entry.startswith(commit) for entry in self._log(branch))
 
-    def _past(self, branch: str) -> list[str]:
-        """The commits that it has been at, latest first."""
-        return (self._git.maybe("rev-list", "--walk-reflogs", branch, "--") or "").split()
+    def _log(self, branch: str) -> list[str]:
+        """Each commit that it has been at, latest first, and how it got there."""
+        form = "--no-show-signature", "--format=%H %gs"
+        listed = self._git.maybe("log", "--walk-reflogs", *form, branch, "--")
+        return listed.split("\n") if listed else []
 
     def _all(self) -> list[str]:
         return self._git.names(f"refs/heads/{self._team_branch}.*")

@@ -55,7 +55,8 @@ def load(path: str, shape: type, known: Snapshot | None = None) -> Snapshot | No
             if isinstance(value := jsontext.decode(data), shape):
                 return Snapshot(data, seen, value)
         # Claude Code writes in place, so a fresh file that does not parse may be half written.
-        if pause is None or time.time_ns() - seen[2] > 1e9:
+        is_fresh = len(data) != seen[1] or time.time_ns() - seen[2] < 1e9
+        if pause is None or not is_fresh:
             break
         time.sleep(pause)
     return Snapshot(data, seen, None)
