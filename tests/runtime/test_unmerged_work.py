@@ -289,6 +289,12 @@ def test_failed_work_stays_unchecked_when_it_is_rebased_and_taken_in_part(
     assert f"unmerged work from {BRANCH}" in crewpost("run", project.file, status=1).stdout
 
 
+def test_failed_work_stays_unchecked_when_it_is_cherry_picked(project, repository, failed):
+    repository.commit(later="MINE")
+    repository.git("cherry-pick", f"{BRANCH}~1")
+    assert f"unmerged work from {BRANCH}" in crewpost("run", project.file, status=1).stdout
+
+
 @pytest.mark.parametrize(
     "move", [f"branch --force {BRANCH} main", f"rebase --onto main {BRANCH} {BRANCH}"]
 )
