@@ -280,3 +280,15 @@ def test_a_goal_uses_worktrees_and_its_lead_sees_what_has_merged(project, reposi
     project.run()
     assert ("MADE-BODY" in acp.heard("team-lead"), (project / "made").exists()) == (True, False)
     assert (repository.merged(), repository.branches()) == (["Make"], ["crewpost/crew", "main"])
+
+
+@pytest.mark.parametrize("key", ["check", "setup"])
+def test_a_failing_line_that_is_not_the_last_fails_a_check_or_a_set_up(project, team_of, key):
+    script = "test -e missing && echo found\ntrue\n"
+    if key == "check":
+        team_of("put('made')", {"a": {"check": script, "attempts": 1}})
+    else:
+        team_of("put('made')", {"a": {}}, f'setup = """\n{script}"""')
+    tasks = project.run(status=1)
+    assert tasks["a"]["outcome"] != "completed"
+    assert "test -e missing" in str(tasks.summary)

@@ -12,7 +12,7 @@ from crewpost.protocol.jsontext import Record
 from crewpost.runtime.desk import Desk
 from crewpost.runtime.notices import tell
 from crewpost.runtime.opening import Run
-from crewpost.system import git, processes
+from crewpost.system import git, processes, scripts
 from crewpost.team import presence
 
 START_SECONDS = 120
@@ -74,7 +74,7 @@ class Agent:
         await asyncio.to_thread(processes.end, [], self._desk.mark)
 
     async def run_shell(self, purpose: str, command: str) -> None:
-        shell = ["/bin/sh", "-c", command]
+        shell = scripts.shell_command(command)
         try:
             await oneshot.run(self._desk, shell, self._desk.folder, self._environment, b"")
         except TurnFailed as failure:
