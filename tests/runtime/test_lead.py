@@ -124,3 +124,30 @@ def test_s18_a_briefing_of_a_large_team_stays_short(team):
     assert len(briefing.encode()) < 2_000
     for words in ("You are team-lead", "member-4", "#1 A long", "plan-", "Unread mail: 10"):
         assert words in briefing
+
+
+def test_a_new_goal_is_new_work_on_the_same_branch_and_an_old_one_is_not(project, repository, acp):
+    project.write(member_text("team-lead", "acp") + '[policy]\nallow = ["run:touch *"]')
+    repository.commit()
+    acp.script("team-lead", shell("touch csv"), *done("CSV is done."))
+    acp.script("team-lead", shell("touch json"), *done("JSON is done."))
+
+    def report(goal):
+        return project.run("--goal", goal).summary["report"]
+
+    assert [report("Add CSV."), report("Add JSON.")] == ["CSV is done.", "JSON is done."]
+    assert "Add JSON." in acp.heard("team-lead")
+    calls = len(acp.requests["team-lead"])
+    assert [report("Add JSON."), report("Add CSV.")] == ["JSON is done.", "CSV is done."]
+    assert len(acp.requests["team-lead"]) == calls
+    assert [task["key"] for task in crewpost_json("tasks", "list")] == ["goal", "goal:2"]
+    assert {"csv", "json"} <= set(repository.git("ls-tree", "--name-only", "crewpost/crew").split())
+
+
+def test_a_new_goal_replaces_one_that_is_not_finished(project, acp):
+    project.write(LED)
+    project.run(status=1)
+    acp.script("team-lead", *done("Smaller, and shipped."))
+    tasks = project.run("--goal", "Ship less.")
+    assert [(key, task["subject"]) for key, task in tasks.items()] == [("goal", "Ship less.")]
+    assert tasks.summary["report"] == "Smaller, and shipped."

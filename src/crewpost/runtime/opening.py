@@ -181,4 +181,4 @@ def _take_over(run: Run, retry: bool) -> None:
             roster.Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members
         ]
         roster.enrol(team.store, joiners)
-        sync_tasks(team, file.tasks)
+        sync_tasks(team, file)

@@ -8,7 +8,7 @@ from crewpost.protocol.graph import Tasks
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.task import COMPLETED, Task
 from crewpost.runtime.opening import Run
-from crewpost.runtime.teamfile import GOAL
+from crewpost.runtime.tasksync import goal_task
 
 
 class Summary(NamedTuple):
@@ -31,7 +31,10 @@ class Summary(NamedTuple):
 def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summary:
     team = run.team
     board = team.tasks.snapshot()
+    goal = goal_task(team, run.file)
     keys = {spec.key for spec in run.file.tasks}
+    if goal:
+        keys.add(goal.key)
     wiped = [task for task in team.tasks.wiped() if task.key in keys and task.status == COMPLETED]
     listed = sorted((*wiped, *board.values()), key=lambda task: int(task.id))
     tasks = [_outcome(run, task, board, stopped) for task in listed if not task.hidden]
@@ -52,7 +55,7 @@ def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summar
     }
     ok = all(task["outcome"] == "completed" for task in tasks)
     git = run.repository.report(board.values()) if run.repository else None
-    report = run.file.goal and next((t["result"] for t in tasks if t["key"] == GOAL), None)
+    report = goal.result if goal else None
     return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3), report, git)
 
 

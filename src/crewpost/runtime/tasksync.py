@@ -3,12 +3,19 @@
 from crewpost.protocol import names
 from crewpost.protocol.task import COMPLETED, DELETED, Task
 from crewpost.runtime.notices import listed, tell
+from crewpost.runtime.teamfile import GOAL, TeamFile, is_goal_key
 from crewpost.team.board import NewTask
 from crewpost.team.team import Team
 
 
-def sync_tasks(team: Team, wanted: list[NewTask]) -> None:
-    existing = _keyed_tasks(team)
+def sync_tasks(team: Team, file: TeamFile) -> None:
+    existing, wanted = _keyed_tasks(team), file.tasks
+    if file.goal:
+        goal, *others = wanted
+        key = _goal_key(goal, existing)
+        wanted = [goal._replace(key=key), *others]
+        # The team's other goals are in no file, and stay as they are.
+        existing = {k: task for k, task in existing.items() if k == key or not is_goal_key(k)}
     board = team.tasks.snapshot(max_age=60)
     ids = {key: task.id for key, task in existing.items() if task.id in board}
     new = [
@@ -38,6 +45,30 @@ def sync_tasks(team: Team, wanted: list[NewTask]) -> None:
         team.tasks.delete(task, by=names.SYSTEM)
     if dropped:
         tell(team, f"Gone from the team file, so deleted: {listed([str(t.key) for t in dropped])}.")
+
+
+def goal_task(team: Team, file: TeamFile) -> Task | None:
+    """The lead's task for this file's goal, among those for the team's earlier goals."""
+    if not file.goal:
+        return None
+    existing = _keyed_tasks(team)
+    return existing.get(_goal_key(file.tasks[0], existing))
+
+
+def _goal_key(goal: NewTask, existing: dict[str, Task]) -> str:
+    """That of the same goal; or of an unfinished goal, which this one replaces; or a new one."""
+    goals = {key: task for key, task in existing.items() if is_goal_key(key)}
+    for key, task in goals.items():
+        if task.definition == goal.definition:
+            return key
+    for key, task in goals.items():
+        if task.status != COMPLETED:
+            return key
+    key, number = GOAL, 1
+    while key in goals:
+        number += 1
+        key = f"{GOAL}:{number}"
+    return key
 
 
 def _keyed_tasks(team: Team) -> dict[str, Task]:

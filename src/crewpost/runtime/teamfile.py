@@ -1,6 +1,7 @@
 """Reading a team file. Any fault in it is found here, before anything starts."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from crewpost.team.board import NewTask, check_words
 from crewpost.team.settings import read_toml
 
 GOAL = "goal"
-"""The key of the lead's own task."""
+"""The key of the lead's own task. A team's later goals have `goal:2`, `goal:3` and so on."""
 
 # A model that may add members and tasks never runs without these.
 _LED_CAPS = {"members": 4, "turns": 200}
@@ -51,6 +52,10 @@ class TeamFile(NamedTuple):
     @property
     def folder(self) -> str:
         return self.house.folder
+
+
+def is_goal_key(key: str | None) -> bool:
+    return re.fullmatch(rf"{GOAL}(:\d+)?", key or "") is not None
 
 
 def load(path: str, overrides: Record | None = None) -> TeamFile:
@@ -143,8 +148,9 @@ def _seat_reviewers(members: list[MemberSpec], tasks: list[NewTask]) -> list[Mem
 def _goal(text: str, led: bool, tasks: list[NewTask]) -> NewTask:
     if not led:
         raise BadInput("A goal needs a lead.", f"Add [members.{names.LEAD}] with a backend.")
-    if any(task.key == GOAL for task in tasks):
-        raise BadInput(f"The key {GOAL!r} is the goal's own.", "Give that task another.")
+    for task in tasks:
+        if is_goal_key(task.key):
+            raise BadInput(f"The key {task.key!r} is the goal's own.", "Give that task another.")
     subject = excerpt(text.strip().splitlines()[0], 200)
     description = "" if subject == text.strip() else text
     return _task(
