@@ -139,3 +139,16 @@ def test_one_bad_file_hides_nothing_else(team, ada, bo):
     status = crewpost_json("status")
     assert (status["unread"], status["ready"]) == ({"bo": 1}, ["1"])
     assert (status["unreadable_inboxes"], status["unreadable"]) == (["ada"], ["2"])
+
+
+@pytest.mark.parametrize("table", ["[atm]\n", "[core]\n", ""])
+def test_the_default_team_is_read_wherever_a_version_of_atm_keeps_it(team, home, table):
+    (home / ".atm.toml").write_text(
+        f'{table}default_team = "shop"\n[atm.aliases]\ntl = "team-lead"'
+    )
+    assert "no team 'shop'" in crewpost("send", "team-lead", "For shop.", status=1).stderr
+    crewpost("teams", "create", "shop")
+    crewpost("send", "tl", "For shop.")
+    assert [entry["text"] for entry in native.load(native.inbox("team-lead", "shop"))] == [
+        "For shop."
+    ]

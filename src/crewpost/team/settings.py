@@ -53,7 +53,7 @@ def get(key: str) -> Setting:
     known = KNOWN[key]
     table, name = key.split(".")
     for path, content in _files(project_too=not known.users_only):
-        if (stated := _table(path, content, table).get(name)) is not None:
+        if (stated := _section(path, content, table).get(name)) is not None:
             if not isinstance(stated, known.kind):
                 raise BadInput(f"{path}: {key} has the wrong type.", "Mend it, or remove it.")
             return Setting(stated.strip() if isinstance(stated, str) else stated, path, True)
@@ -63,8 +63,9 @@ def get(key: str) -> Setting:
 def aliases() -> dict[str, Setting]:
     found: dict[str, Setting] = {}
     for path, content in _files():
-        for alias, address in _table(path, content, "aliases").items():
-            found.setdefault(alias.lower(), Setting(str(address).strip(), path))
+        for alias, address in _section(path, content, "aliases").items():
+            if str(address).strip():
+                found.setdefault(alias.lower(), Setting(str(address).strip(), path))
     return found
 
 
@@ -109,6 +110,19 @@ def _project_file() -> str | None:
             return None
         folder = os.path.dirname(folder)
     return path
+
+
+def _section(path: str, content: Record, name: str) -> Record:
+    """A table as atm 0.14 names it, with what later versions keep elsewhere in its place."""
+    section, atm = _table(path, content, name), _table(path, content, "atm")
+    if name == "aliases":
+        return section | _table(path, atm, "aliases")
+    if name == "core":
+        # Later versions ignore an `identity` that is left in their files, so it is not read here.
+        team = atm.get("default_team", content.get("default_team"))
+        if team is not None:
+            return section | {"default_team": team}
+    return section
 
 
 def _table(path: str, content: Record, name: str) -> Record:
