@@ -33,7 +33,8 @@ class Row(NamedTuple):
 
 
 ROWS = [
-    Row("Send", "mail.send 0", "cc-team", 2),
+    Row("Send, the first 20", "mail.send_first 20", "cc-team", None),
+    Row("Send, the first 1,000", "mail.send 0", "cc-team", 2),
     Row("Send after 1,000 handled", "mail.send 1000", "cc-team", 10),
     Row("Send after 10,000 handled", "mail.send 10000", "cc-team", 50),
     Row("Send onto 10,000 unread", "mail.send_onto_unread 10000", "cc-team", 20),

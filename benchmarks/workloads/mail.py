@@ -25,6 +25,16 @@ def send(side, handled):
 
 
 @with_side
+def send_first(side, count):
+    """Into a new inbox, from a process that has sent nothing yet."""
+    timings = []
+    for text in texts(count):
+        clock(timings, side.send, text)
+    assert len(side.read()) == count
+    return timings
+
+
+@with_side
 def read_five(side, handled):
     return _exchange(side, handled)[1]
 
