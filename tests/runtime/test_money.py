@@ -2,6 +2,7 @@
 
 import pytest
 
+from crewpost.web.teams import TeamViews
 from support.model import TOKENS_IN, TOKENS_OUT, Refuse, Say, done, team_tool
 from support.project import crewpost, crewpost_json, member_text, tasks_text
 
@@ -97,3 +98,18 @@ def test_a_rate_limit_moves_the_task_to_the_fallback(project, acp):
     acp.script("bo", *done("Stood in."))
     task = project.run()["a"]
     assert (task["member"], task["result"]) == ("bo", "Stood in.")
+
+
+def test_what_a_member_used_is_still_counted_after_it_has_left(project, acp):
+    acp.script("ada", *done("Done."))
+    acp.script("bo", *done("Done."))
+    tasks = tasks_text({"a": {"for": "ada"}, "b": {"for": "bo"}})
+    project.write(member_text("ada", "acp") + member_text("bo", "acp") + tasks)
+    project.run()
+    crewpost("stop", "ada")
+    status = crewpost_json("status")
+    assert [member["name"] for member in status["members"]] == ["bo", "team-lead"]
+    assert status["usage"]["input_tokens"] == 4 * TOKENS_IN
+    assert TeamViews("crew").picture("crew")["usage"] == status["usage"]
+    shown = crewpost("status").stdout
+    assert ("In all: 2 turns" in shown, "ada (left): 1 turn" in shown) == (True, True)

@@ -80,7 +80,7 @@ def test_cleanup_removes_only_the_known_dead_and_keeps_their_mail(team, ada, bo)
     before = native.files()
     assert crewpost_json("teams", "cleanup", "crew", "--dry-run")["removed"] == ["ada"]
     assert native.files() == before
-    assert crewpost_json("teams", "cleanup", "crew")["kept"]["bo"] == "idle"
+    assert crewpost_json("teams", "cleanup", "crew")["kept"]["bo"] == "unknown"
     assert (native.inbox("ada").exists(), team.tasks.get(held).owner) == (False, None)
     assert "Never read." in crewpost("read", "ada", "--all").stdout
     assert [message.text for message in team.join("ada").peek()] == ["Never read."]

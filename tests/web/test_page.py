@@ -57,7 +57,7 @@ def test_a_waiting_agent_is_allowed_by_a_click_and_denied_from_the_keyboard(
     page.get_by_role("button", name="Allow", exact=True).click()
     expect(page.locator("#requests")).to_contain_text("touch no")
     expect(page.get_by_role("button", name="Deny")).to_be_enabled()
-    page.get_by_label("Reason for denying").fill("Not that.")
+    page.get_by_label("Reason for denying").press_sequentially("Not that.")
     page.keyboard.press("Enter")
     project.finish(run)
     assert [(project / name).exists() for name in ("yes", "no")] == [True, False]
@@ -67,17 +67,38 @@ def test_a_waiting_agent_is_allowed_by_a_click_and_denied_from_the_keyboard(
     expect(page.locator("#timeline .bar")).to_have_count(3)
 
 
+def test_feedback_on_a_plan_is_typed_corrected_and_sent_with_the_keyboard(team, ada, serve, page):
+    plan = team.requests.submit_plan("ada", "Rewrite everything.", None)
+    page.goto(serve())
+    deny = page.get_by_role("button", name="Deny")
+    expect(deny).to_be_enabled()
+    page.get_by_label("Reason for denying").click()
+    page.keyboard.type("Only src/api!")
+    page.keyboard.press("Backspace")
+    page.keyboard.press("Shift+Tab")
+    expect(deny).to_be_focused()
+    page.keyboard.press("Space")
+    assert until(lambda: team.requests.get(plan.id).ending).reason == "Only src/api"
+
+
+def test_a_member_and_its_mail_have_the_members_colour(team, ada, bo, serve, page):
+    bo.send("ada", "Hello.")
+    page.goto(serve())
+    for name in (page.locator("#members h3", has_text="bo"), page.locator("#mail b")):
+        expect(name).to_have_css("color", "rgb(24, 117, 63)")
+
+
 def test_mail_is_sent_searched_and_given_its_receipt(team, ada, bo, serve, page):
     bo.send("ada", "About the schema.")
     page.goto(serve())
     page.get_by_label("To", exact=True).select_option("ada")
-    page.get_by_label("Message", exact=True).fill("From the page.")
+    page.get_by_label("Message", exact=True).press_sequentially("From the page.")
     page.get_by_role("button", name="Send").click()
     expect(page.locator("#mail li").first).to_contain_text("queuedFrom the page.")
     with ada.receive() as messages:
         assert (messages[1].sender, messages[1].text) == ("human", "From the page.")
     expect(page.locator("#mail li").first).to_contain_text("handled")
-    page.get_by_label("Search the mail").fill("SCHEMA bo")
+    page.get_by_label("Search the mail").press_sequentially("SCHEMA bo")
     expect(page.locator("#mail li > p")).to_have_text(["About the schema."])
 
 

@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from crewpost.cli import status
+from crewpost.cli import output, status
 from crewpost.protocol.plaintext import safe
 from crewpost.team.team import Team
 
@@ -67,7 +67,10 @@ class LiveBoard:
         for member in facts["members"]:
             cells = status.member_row(member, facts, tasks)
             style = _COLOURS.get(member["state"], "dim")
-            rows.add_row(*(Text(safe(cell), no_wrap=True) for cell in cells), style=style)
+            texts = [Text(safe(cell), no_wrap=True) for cell in cells]
+            if member["color"]:
+                texts[0].stylize(f"color({output.TERMINAL_COLORS[member['color']]})")
+            rows.add_row(*texts, style=style)
         counts = facts["tasks"]
         bar = ProgressBar(total=sum(counts.values()) or 1, completed=counts["completed"], width=30)
         head = Table.grid(padding=(0, 2))

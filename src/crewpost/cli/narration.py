@@ -9,6 +9,7 @@ _SENTENCES = {
     "message_unsent": ("{from} -> {to}, not sent because the inbox could not be written: {text}",),
     "mail_taken": ("{actor} was handed {count}",),
     "mail_handled": ("{actor} handled {count}",),
+    "mail_shelved": ("{count} moved unread from the inbox of {actor} to the history",),
     "mail_collected": ("{count} left the inbox of {actor}, taken by another reader",),
     "mail_acknowledged": ("{actor} acknowledged the message",),
     "mail_escalated": ("The message was not acted on in time, so it went to {to}",),

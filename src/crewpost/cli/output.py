@@ -1,14 +1,34 @@
 """Printing. Whatever an agent wrote is shown as text and can do nothing to the terminal."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from crewpost.protocol import jsontext, stamps
 from crewpost.protocol.plaintext import brief as brief
 from crewpost.protocol.plaintext import safe
+
+TERMINAL_COLORS = {
+    "red": 1,
+    "green": 2,
+    "yellow": 3,
+    "purple": 5,
+    "cyan": 6,
+    "blue": 12,
+    "pink": 205,
+    "orange": 208,
+}
+"""Each member colour's number in a terminal's palette of 256."""
+
+
+class Span(NamedTuple):
+    """A piece of text, and the member colour in which a terminal shows it."""
+
+    text: str
+    color: str | None = None
 
 
 def indented(text: str, margin: str = "  ") -> str:
@@ -22,6 +42,20 @@ def write(text: str, stream: TextIO) -> None:
 
 def show(text: str) -> None:
     write(f"{text}\n", sys.stdout)
+
+
+def show_spans(spans: Iterable[Span]) -> None:
+    """Like `show`, but in colour where standard output is a terminal that wants it."""
+    is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    in_color = sys.stdout.isatty() and not is_plain
+    for text, color in spans:
+        if color and in_color:
+            sys.stdout.write(f"\x1b[38;5;{TERMINAL_COLORS[color]}m")
+            write(text, sys.stdout)
+            sys.stdout.write("\x1b[39m")
+        else:
+            write(text, sys.stdout)
+    sys.stdout.write("\n")
 
 
 def show_json(value: object) -> None:

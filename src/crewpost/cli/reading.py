@@ -44,8 +44,13 @@ def show(messages: list[Message], name: str, options: Options) -> None:
     messages = envelope.folded(messages)
     if options.json:
         output.show_json([message.to_json() for message in messages])
+    elif messages:
+        for index, message in enumerate(messages):
+            if index:
+                output.show("")
+            output.show_spans(_render(message))
     else:
-        output.show("\n\n".join(map(_render, messages)) or f"No unread mail for {name}.")
+        output.show(f"No unread mail for {name}.")
 
 
 def inbox(options: Options) -> None:
@@ -70,7 +75,7 @@ def _inboxes(team: Team, options: Options) -> list[Record]:
         if (unread := inboxes.get(name, [])) is None:
             output.warn(f"The inbox of {name} cannot be read. See `crewpost doctor`.")
             continue
-        counts = reading.counts(team, name, len(unread), viewer)
+        counts = reading.counts(team, name, unread, viewer)
         rows.append({"team": team.name, "name": name, **counts})
     team.close()
     return rows
@@ -82,9 +87,10 @@ def _inbox_row(row: Record) -> list[str]:
     return [output.brief(f"{row['name']}@{row['team']}"), *counts, latest]
 
 
-def _render(message: Message) -> str:
+def _render(message: Message) -> list[output.Span]:
     if envelope.is_bare_notice(message):
-        return output.brief(f"{message.sender} is idle, {message.timestamp}", 200)
+        line = output.brief(f"{message.sender} is idle, {message.timestamp}", 200)
+        return [output.Span(line, message.color)]
     notes = [
         message.timestamp,
         message.kind != TEXT and message.kind,
@@ -93,7 +99,8 @@ def _render(message: Message) -> str:
     ]
     head = ", ".join([f"From {message.sender}", *(str(note) for note in notes if note)])
     tag = f"[{envelope.PENDING_ACTION}] " * message.waited
-    return f"{output.brief(head, 200)}\n{output.indented(tag + _body(message))}"
+    body = output.indented(tag + _body(message))
+    return [output.Span(output.brief(head, 200), message.color), output.Span(f"\n{body}")]
 
 
 def _body(message: Message) -> str:

@@ -5,6 +5,7 @@ import time
 
 from crewpost.cli import output, requests
 from crewpost.cli.command import Command, Options, argument, switch
+from crewpost.cli.output import Span
 from crewpost.protocol.graph import Tasks
 from crewpost.protocol.jsontext import Record
 from crewpost.team.team import Team
@@ -23,9 +24,13 @@ def status(options: Options) -> None:
         if team.roster.made_by_claude_code:  # which deletes its team when it exits
             team.snapshot()
         if redraws or facts != shown:
-            text = "" if options.json else _render(facts, team.tasks.snapshot(max_age=60))
-            sys.stdout.write(_CLEAR_SCREEN * redraws)
-            output.result(options.json, shown := facts, text)
+            shown = facts
+            if options.json:
+                output.show_json(facts)
+            else:
+                spans = _render(facts, team.tasks.snapshot(max_age=60))
+                sys.stdout.write(_CLEAR_SCREEN * redraws)
+                output.show_spans(spans)
             sys.stdout.flush()
         if not options.watch:
             return
@@ -36,9 +41,12 @@ def members(options: Options) -> None:
     facts = Team.open(options.name or options.team).status()
     keys = ("name", "state", "role", "model")
     rows = [[output.brief(str(member[key] or "")) for key in keys] for member in facts["members"]]
-    output.result(
-        options.json, {key: facts[key] for key in ("team", "members")}, output.table(rows)
-    )
+    if facts["warning"]:
+        output.warn(facts["warning"])
+    if options.json:
+        output.show_json({key: facts[key] for key in ("team", "members")})
+    else:
+        output.show_spans(_member_table(rows, facts["members"]))
 
 
 def progress(facts: Record) -> str:
@@ -66,16 +74,36 @@ def member_row(member: Record, facts: Record, tasks: Tasks) -> list[str]:
     ]
 
 
-def _render(facts: Record, tasks: Tasks) -> str:
+def _member_table(rows: list[list[str]], members: list[Record], margin: str = "") -> list[Span]:
+    """Each row begins with a member's name, which is shown in that member's colour."""
+    spans: list[Span] = []
+    lines = output.table(rows).split("\n") if rows else []
+    for line, (name, *_), member in zip(lines, rows, members, strict=True):
+        start = f"\n{margin}" if spans else margin
+        spans += [Span(start), Span(name, member["color"]), Span(line.removeprefix(name))]
+    return spans
+
+
+def _usage_lines(facts: Record) -> list[str]:
+    users = {"In all": facts["usage"]}
+    users |= {member["name"]: member["usage"] for member in facts["members"]}
+    users |= {f"{member['name']} (left)": member["usage"] for member in facts["former_members"]}
+    return [f"{who}: {output.usage(used)}" for who, used in users.items() if used]
+
+
+def _render(facts: Record, tasks: Tasks) -> list[Span]:
+    """`tasks` was read after `facts`, and so lacks a task that was deleted meanwhile."""
+
     def holder(task_id: str) -> str:
-        task = tasks[task_id]
-        return f"#{task_id}" + (
-            f" ({'failed' if task.failed else task.owner})" if task.owner else ""
-        )
+        task = tasks.get(task_id)
+        if task is None or not task.owner:
+            return f"#{task_id}"
+        return f"#{task_id} ({'failed' if task.failed else task.owner})"
 
     def label(task_id: str) -> str:
-        return output.brief(tasks[task_id].label, 70)
+        return output.brief(tasks[task_id].label, 70) if task_id in tasks else f"#{task_id}"
 
+    failed = [tasks[task_id] for task_id in facts["failed"] if task_id in tasks]
     members = {member["name"] for member in facts["members"]}
     running = [t for t in tasks.values() if t.status == "in_progress" and not t.hidden]
     sections = {
@@ -85,13 +113,11 @@ def _render(facts: Record, tasks: Tasks) -> str:
             f"{label(task_id)} waits for {output.brief(', '.join(map(holder, blockers)))}"
             for task_id, blockers in facts["blocked"].items()
         ],
-        "Failed": [f"{label(i)}: {output.brief(tasks[i].error or '')}" for i in facts["failed"]],
+        "Failed": [f"{label(task.id)}: {output.brief(task.error or '')}" for task in failed],
         "Unreadable": [label(task_id) for task_id in facts["unreadable"]]
         + [f"The inbox of {name}" for name in facts["unreadable_inboxes"]],
         "Damaged, so shown in part (see `crewpost doctor`)": facts["damaged"],
-        "Used": [
-            f"{m['name']}: {output.usage(m['usage'])}" for m in facts["members"] if m["usage"]
-        ],
+        "Used": _usage_lines(facts),
         "Held by others": [f"{label(t.id)} ({t.owner})" for t in running if t.owner not in members],
         "Unread by others": [
             f"{name}: {count}"
@@ -100,13 +126,16 @@ def _render(facts: Record, tasks: Tasks) -> str:
         ],
     }
     head = f"{facts['team']}{' (running)' if facts['running'] else ''}: {progress(facts)}"
-    rows = output.table(member_row(member, facts, tasks) for member in facts["members"])
-    blocks = [head, output.indented(rows)]
+    if facts["warning"]:
+        head += f"\n{facts['warning']}"
+    rows = [member_row(member, facts, tasks) for member in facts["members"]]
+    spans = [Span(f"{head}\n\n"), *_member_table(rows, facts["members"], margin="  ")]
     for title, lines in sections.items():
         more = [f"and {len(lines) - _MOST_LISTED:,} more"] * (len(lines) > _MOST_LISTED)
         if lines:
-            blocks.append(f"{title}:\n" + output.indented("\n".join(lines[:_MOST_LISTED] + more)))
-    return "\n\n".join(blocks)
+            block = output.indented("\n".join(lines[:_MOST_LISTED] + more))
+            spans.append(Span(f"\n\n{title}:\n{block}"))
+    return spans
 
 
 _TEAM = argument("name", metavar="TEAM", nargs="?")

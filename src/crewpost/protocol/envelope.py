@@ -4,11 +4,12 @@ import json
 from typing import NamedTuple
 
 from crewpost.errors import BadInput
-from crewpost.protocol import jsontext, limits, payloads, stamps
+from crewpost.protocol import colors, jsontext, limits, payloads, stamps
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.payloads import Payload
 
 TEXT = "text"
+IDLE_NOTICE = "idle_notification"
 
 # Marks an entry whose text was given a leading backslash so that no reader takes it for control.
 _ESCAPED = "crewpostEscaped"
@@ -18,6 +19,7 @@ _PREFIX = "crewpostPrefix"
 
 PENDING_ACTION = "PENDING ACTION"
 _HEAD_LENGTH = 300
+_OUTCOME_FIELDS = ("result", "failure_reason", "completed_task_id")
 
 
 class Message(NamedTuple):
@@ -37,6 +39,11 @@ class Message(NamedTuple):
     @property
     def payload(self) -> Payload | None:
         return None if self.kind == TEXT else payloads.parse(self.text)
+
+    @property
+    def color(self) -> str | None:
+        """The sender's."""
+        return colors.known(self.entry.get("color"))
 
     def to_json(self) -> Record:
         return {
@@ -67,6 +74,7 @@ def compose(
     timestamp: str,
     key: str | None = None,
     summary: str | None = None,
+    color: str | None = None,
     automatic: bool = False,
     tag: str = "",
 ) -> Letter:
@@ -88,6 +96,8 @@ def compose(
     }
     if summary:  # Claude Code deletes an entry whose summary is null
         entry["summary"] = check_text(summary, "The summary")
+    if color:
+        entry["color"] = color
     if automatic:
         entry[_AUTOMATIC] = True
     if isinstance(body, str) and tag:
@@ -133,16 +143,16 @@ def is_automatic(message: Message) -> bool:
 
 def is_bare_notice(message: Message) -> bool:
     """An idle notice that says nothing but that its sender is idle."""
-    notice = message.payload if message.kind == "idle_notification" else None
-    news = ("result", "failure_reason", "completed_task_id")
-    return notice is not None and not any(map(notice.fields.get, news))
+    notice = message.payload if message.kind == IDLE_NOTICE else None
+    return notice is not None and not any(map(notice.fields.get, ("summary", *_OUTCOME_FIELDS)))
 
 
 def is_worth_a_turn(message: Message) -> bool:
     """Other mail is news that can wait for the reader's next turn."""
-    if message.kind == "idle_notification" and (notice := message.payload):
+    if message.kind == IDLE_NOTICE and (notice := message.payload):
+        # A summary alone tells of mail between two teammates, which asks nothing of the lead.
         completed = notice.fields.get("completed_status") == "resolved"
-        return not (completed or is_bare_notice(message))
+        return not completed and any(map(notice.fields.get, _OUTCOME_FIELDS))
     return message.kind not in ("task_completed", "shutdown_approved")
 
 

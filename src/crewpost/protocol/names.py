@@ -26,7 +26,8 @@ def check(name: str, noun: str) -> str:
 
 def file_stem(name: str) -> str:
     """The stem of a member's inbox file, as Claude Code derives it."""
-    return _UNSAFE.sub("-", name)
+    # JavaScript sees a character beyond U+FFFF, such as an emoji, as two.
+    return _UNSAFE.sub(lambda match: "--" if ord(match[0]) > 0xFFFF else "-", name)
 
 
 def fold(name: str) -> str:

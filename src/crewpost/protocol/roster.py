@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from crewpost.protocol import names
+from crewpost.protocol import colors, names
 from crewpost.protocol.jsontext import Record
 
 _NATIVE_BACKENDS = ("in-process", "tmux", "iterm2")
@@ -77,6 +77,9 @@ class Roster:
     def role(self, name: str) -> str | None:
         return self.members.get(name, {}).get("agentType")
 
+    def color(self, name: str) -> str | None:
+        return colors.known(self.members.get(name, {}).get("color"))
+
     def is_native(self, name: str) -> bool:
         """Whether Claude Code itself runs this member."""
         if name == self.lead and self.made_by_claude_code:
@@ -88,6 +91,9 @@ class Roster:
     ) -> "Roster":
         """Add a member, or bring the one of that name up to date."""
         details = {"agentType": role, "cwd": cwd} | ({"model": model} if model else {})
+        # As in Claude Code, every member but the lead has a colour.
+        if name != self.lead and "color" not in self.members.get(name, {}):
+            details["color"] = colors.least_used(map(self.color, self.members))
         if name in self.members:
             # Whatever ran under this name before, it is not Claude Code's own teammate now.
             ended = {"backendType": "crewpost"} if self.is_native(name) else {}

@@ -57,6 +57,7 @@ def _of_team(team: Team) -> Iterator[Finding]:
     team.presence.sessions.discover(team.roster)
     yield from _lead(team)
     yield from _inboxes(team)
+    yield from _shared_inboxes(team)
     yield from _owners(team)
     for request in team.requests.open():
         text = f"{request.asker} waits for an answer to {request.id}."
@@ -83,28 +84,38 @@ def _lead(team: Team) -> Iterator[Finding]:
 
 def _inboxes(team: Team) -> Iterator[Finding]:
     roster = team.roster
-    members = {names.file_stem(name): name for name in (*roster.members, names.HUMAN)}
+    members = {*roster.members, names.HUMAN}
     inboxes = team.mail.unread()
+    stems = set(map(names.file_stem, (*inboxes, *members)))
     for name, count in team.store.ledger.backlog().items():
-        if names.file_stem(name) not in (*inboxes, *members):
+        if names.file_stem(name) not in stems:
             text = f"{count} unread for {name}, who has left, are kept in the ledger."
             remedy = f"Read them with `crewpost read {name} --team {team.name}`."
             yield Finding("stranded_mail", text, remedy, problem=False)
-    for stem, mail in inboxes.items():
+    for name, mail in inboxes.items():
         count = sum(not envelope.is_bare_notice(message) for message in mail or ())
-        read = f"Read it with `crewpost read {stem} --team {team.name}`."
-        if stem not in members and count:
-            text = f"{count} unread in the inbox of {stem}, who is no member."
+        read = f"Read it with `crewpost read {name} --team {team.name}`."
+        if name not in members and count:
+            text = f"{count} unread in the inbox of {name}, who is no member."
             yield Finding(
-                "phantom_inbox", text, f"{read} {choices(stem, roster.members, 'members')}"
+                "phantom_inbox", text, f"{read} {choices(name, roster.members, 'members')}"
             )
-        elif stem not in members and mail is not None and not team.store.host:
-            remove = partial(team.store.inboxes.remove, stem)
-            text = f"{stem} is no member, but has an inbox."
+        elif name not in members and mail is not None and not team.store.host:
+            remove = partial(team.store.inboxes.remove, name)
+            text = f"{name} is no member, but has an inbox."
             yield Finding("phantom_inbox", text, "--fix moves it to the ledger.", False, remove)
-        elif count and team.presence.is_gone(members[stem], roster):
-            text = f"{count} unread for {stem}, who is not running."
+        elif count and team.presence.is_gone(name, roster):
+            text = f"{count} unread for {name}, who is not running."
             yield Finding("stranded_mail", text, f"Start that member again. Or: {read}")
+
+
+def _shared_inboxes(team: Team) -> Iterator[Finding]:
+    owners: dict[str, str] = {}
+    for name in team.roster.members:
+        stem = names.file_stem(name)
+        if owners.setdefault(stem, name) != name and not team.store.host:
+            text = f"{owners[stem]} and {name} share the inbox {stem}.json, and each other's mail."
+            yield Finding("shared_inbox", text, "Start one of them again under an ASCII name.")
 
 
 def _owners(team: Team) -> Iterator[Finding]:

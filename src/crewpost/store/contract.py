@@ -165,6 +165,9 @@ class Store(Protocol):
     def damaged(self) -> list[str]:
         """The roster and inboxes of which only a part can be read."""
 
+    def missing_roster(self) -> Finding | None:
+        """Why the team's members are not known, if its stored roster is gone."""
+
     def examine(self) -> Iterable[Finding]:
         """Damage to what is stored. Changes nothing."""
 
@@ -191,6 +194,9 @@ class Site(Protocol):
         """This machine's name among those that share the site. "" if no other can."""
 
     def names(self) -> Iterable[str]: ...
+
+    def is_stray(self, name: str) -> bool:
+        """Whether this one of `names` is only mail that was sent outside any team."""
 
     def outlast_outages(
         self, patience: Callable[[], bool], on_return: Callable[[float], None]

@@ -120,7 +120,8 @@ class Ledger:
         if self._db.execute(sql, (message.target, message.seq)) == [(0,)]:
             return
         sql = (
-            f"{_EVENT} WHERE seq > ? AND type IN ('mail_taken', 'mail_handled', 'mail_collected')"
+            f"{_EVENT} WHERE seq > ?"
+            " AND type IN ('mail_taken', 'mail_handled', 'mail_collected', 'mail_shelved')"
             " AND data LIKE ? ORDER BY seq LIMIT 1"
         )
         event = message

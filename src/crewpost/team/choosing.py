@@ -19,6 +19,7 @@ def team_name(stated: str | None, site: Site) -> str:
             "There are no teams.",
             "Start one with `crewpost run FILE` or `crewpost teams create NAME`.",
         )
+    teams = [name for name in teams if not site.is_stray(name)] or teams
     nearby = teams if len(teams) == 1 else _nearby(teams, site)
     if len(nearby) != 1:
         raise BadInput(

@@ -70,6 +70,7 @@ class Mail:
                 timestamp=now,
                 key=draft.key,
                 summary=draft.summary,
+                color=roster.color(sender),
                 automatic=draft.automatic,
                 tag=draft.offline_tag if offline[spelled[draft.to]] else "",
             )
@@ -97,7 +98,8 @@ class Mail:
     def letter(self, sender: str, recipient: str, body: str | Payload) -> Letter:
         """Mail to commit along with another change. Call `deliver_owed` afterwards."""
         now = stamps.iso(self._store.ledger.now())
-        return envelope.compose(sender, recipient, body, timestamp=now)
+        color = self._store.roster.read().color(sender)
+        return envelope.compose(sender, recipient, body, timestamp=now, color=color)
 
     def post(self, letter: Letter) -> None:
         """Commit a letter. Call `deliver_owed` afterwards."""

@@ -92,11 +92,13 @@ class Presence:
                 return activity.state
             return activity.state if self._is_kept(activity) or self._runs(activity) else DEAD
         row = roster.members.get(name, {})
-        if session and not session.alive:
+        if session is None:
+            return UNKNOWN  # `isActive` stays in the file long after its process has gone.
+        if not session.alive:
             return STOPPED if session.ended else DEAD
         if isinstance(row.get("isActive"), bool):  # false means between turns, not gone
             return BUSY if row["isActive"] else IDLE
-        return RUNNING if session else UNKNOWN
+        return RUNNING
 
     def stall(self, activity: Activity) -> str | None:
         """Why a member that is alive is getting nowhere, if it is."""

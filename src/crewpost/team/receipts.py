@@ -21,8 +21,10 @@ _EVIDENCE = {"mail_taken": DELIVERED, "mail_handled": HANDLED, "mail_acknowledge
 
 
 def stage_of(event_types: Iterable[str], unread: bool) -> str:
-    shown = [_EVIDENCE.get(kind, QUEUED) for kind in event_types]
-    return max([*shown, QUEUED if unread else DELIVERED], key=STAGES.index)
+    kinds = set(event_types)
+    shown = [_EVIDENCE.get(kind, QUEUED) for kind in kinds]
+    least = QUEUED if unread or "mail_shelved" in kinds else DELIVERED
+    return max([*shown, least], key=STAGES.index)
 
 
 class Progress(NamedTuple):
@@ -54,8 +56,12 @@ class Receipts:
             unread = any(message.id == message_id for message in team.mail.peek(to))
         except (StoreError, BadInput):
             unread = True  # nobody else can read that inbox either
-        stage = stage_of((event["type"] for event in team.history.about(message_id)), unread)
+        event_types = [event["type"] for event in team.history.about(message_id)]
+        stage = stage_of(event_types, unread)
         message = envelope.read(sent.data, message_id)
+        if "mail_shelved" in event_types and stage == QUEUED:
+            story = f"It was moved unread from the inbox of {to} to the team's history."
+            return Progress(message, to, stage, unread, story)
         return Progress(message, to, stage, unread, self._story(to, stage, unread))
 
     def wait(self, message_id: str, stage: str, timeout: float) -> Progress:

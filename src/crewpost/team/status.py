@@ -27,12 +27,20 @@ def of(team: "Team") -> Record:
         if task.status == IN_PROGRESS:
             working.setdefault(task.owner, []).append(task.id)
     unread = team.mail.unread()
+    missing_roster = team.store.missing_roster()
     return {
         "team": roster.team,
         "members": [
             _member(team, name, roster, working.get(name, []), requests)
             for name in sorted(roster.members)
         ],
+        "former_members": [
+            {"name": name, "usage": activity.usage}
+            for name, activity in sorted(team.presence.activities().items())
+            if name not in roster.members
+        ],
+        # The total that the caps are held against, so it includes members who have left.
+        "usage": team.store.ledger.fact("spent"),
         "unread": {name: len(mail) for name, mail in unread.items() if mail is not None},
         "unreadable_inboxes": [name for name, mail in unread.items() if mail is None],
         "tasks": {status: counts[status] for status in _STATUSES},
@@ -45,6 +53,7 @@ def of(team: "Team") -> Record:
         "failed": [task.id for task in shown if task.failed],
         "unreadable": [task.id for task in shown if task.status not in _STATUSES],
         "damaged": team.store.damaged(),
+        "warning": f"{missing_roster.text} {missing_roster.remedy}" if missing_roster else None,
         "requests": [request.to_json() for request in requests],
         "running": bool(team.hosts.running()),
     }
@@ -70,6 +79,7 @@ def _member(
         "state": state,
         "since": since and stamps.iso(since),
         "role": roster.role(name),
+        "color": roster.color(name),
         "model": roster.members[name].get("model"),
         "host": (activity and activity.host) or None,
         "tasks": tasks,

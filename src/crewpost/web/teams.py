@@ -6,11 +6,11 @@ from collections import deque
 from msgspec import Struct
 
 from crewpost.errors import BadInput, CrewpostError, NotFound
-from crewpost.protocol import envelope, names, stamps
+from crewpost.protocol import colors, envelope, names, stamps
 from crewpost.protocol.events import MESSAGE, Event
 from crewpost.protocol.jsontext import Record
 from crewpost.protocol.plaintext import excerpt, safe
-from crewpost.team import receipts, spans, usage
+from crewpost.team import receipts, spans
 from crewpost.team.spans import Span, Spans
 from crewpost.team.team import Team
 from crewpost.web import board, requests
@@ -115,7 +115,8 @@ class TeamView:
             "running": status["running"],
             "requests": [requests.picture(request) for request in team.requests.open()],
             "members": members,
-            "usage": usage.total(member["usage"] for member in members),
+            "usage": status["usage"],
+            "warning": status["warning"],
             "board": board.picture(tasks),
             "timeline": self._timeline(),
             "mail": self._letters(list(reversed(self._mail))),
@@ -173,7 +174,8 @@ class TeamView:
             if len(text) > _LONGEST_SHOWN:
                 text = f"{text[:_LONGEST_SHOWN]}\n[For all of it, run `crewpost why {event.ref}`.]"
             text = safe(text)
-            letters.append(head | {"text": text, "receipt": stage})
+            color = colors.known(event.data.get("color"))
+            letters.append(head | {"text": text, "receipt": stage, "color": color})
         return sorted(letters, key=lambda letter: letter["time"], reverse=True)
 
 
@@ -182,5 +184,6 @@ def _words(event: Event) -> str | None:
     message = envelope.read(event.data, str(event.ref))
     if (payload := message.payload) is None:
         return message.text
-    told = payload.fields.get("failure_reason") or payload.fields.get("result")
+    fields = payload.fields
+    told = fields.get("failure_reason") or fields.get("result") or fields.get("summary")
     return str(told) if told else None

@@ -26,6 +26,8 @@ def of_team(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
         for name in sorted(disk.list_folder(folder)):
             if finding := _lock(f"{folder}/{name}"):
                 yield finding
+    if finding := store.missing_roster():
+        yield finding
     yield from _torn(store)
     yield from _split(site, store)
 
@@ -75,7 +77,7 @@ def _torn(store: "FileStore") -> Iterator[Finding]:
     files: list[tuple[str, type, Callable[[], object]]] = []
     files.append((config, dict, partial(store.roster.update, lambda roster: (roster, []))))
     for name in store.inboxes.names():
-        path = f"{store.inbox_folder}/{name}.json"
+        path = f"{store.inbox_folder}/{names.file_stem(name)}.json"
         files.append((path, list, partial(store.inboxes.prune, name, set())))
     for path in glob.glob(f"{glob.escape(store.task_folder)}/[0-9]*.json"):
         task_id = os.path.basename(path).removesuffix(".json")
@@ -92,10 +94,6 @@ def _torn(store: "FileStore") -> Iterator[Finding]:
         elif snapshot and not disk.is_plain_utf8(snapshot.data):
             text = f"{path} has a byte-order mark or is not UTF-8, so Claude Code may discard it."
             yield Finding("torn_file", text, "--fix saves it as plain UTF-8.", fix=fix)
-        elif snapshot is None and path == config:
-            text = f"{store.team_folder} has inboxes but no config, so it is no live team."
-            remedy = "Read its mail with `crewpost read NAME`, then `crewpost teams delete` it."
-            yield Finding("orphan_team", text, remedy)
 
 
 def _split(site: "FileSite", store: "FileStore") -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from crewpost.protocol import envelope
+from crewpost.protocol import envelope, jsontext
 from crewpost.protocol.envelope import Message
 from crewpost.protocol.jsontext import Record
 from crewpost.store.ledger import TAKEN, Queue
@@ -82,6 +82,23 @@ def after_handling(
     marked = {id(entry): entry | {"read": True} for entry in history[max(cut, len(older)) :]}
     kept = [marked.get(id(entry), entry) for entry in entries if id(entry) not in dropped]
     return kept, older[:cut]
+
+
+def without_old_notices(entries: list[object], most: int) -> tuple[list[object], list[object]]:
+    """The entries that stay, and the idle notices that go if all of them exceed `most` bytes.
+
+    The newest notices stay, up to half of `most`, so that the file is seldom rewritten for this.
+    """
+    size, old = 0, set()
+    for index, entry in reversed(list(enumerate(entries))):
+        if isinstance(entry, dict) and envelope.read(entry, "").kind == envelope.IDLE_NOTICE:
+            size += len(jsontext.encode(entry))
+            if size > most // 2:
+                old.add(index)
+    if size <= most:
+        return entries, []
+    kept = [entry for index, entry in enumerate(entries) if index not in old]
+    return kept, [entries[index] for index in sorted(old)]
 
 
 def _match(taken: list[Record], unread: list[Record]) -> list[Record]:

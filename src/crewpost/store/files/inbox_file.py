@@ -76,6 +76,12 @@ class InboxFile:
             last and len(last.data) < _ROOMY_FROM and len(last.value or ()) <= _LEAN_ENTRIES
         )
 
+    def size(self) -> int:
+        try:
+            return os.stat(self.path).st_size
+        except FileNotFoundError:
+            return 0
+
     def unchanged_since(self, tail: Tail) -> bool:
         try:
             return disk.signature(os.stat(self.path)) == tail[:3]

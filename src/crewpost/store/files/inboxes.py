@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import cast
 
-from crewpost.errors import CrewpostError
-from crewpost.protocol import envelope, jsontext, names
+from crewpost.errors import BadInput, CrewpostError, NotFound
+from crewpost.protocol import envelope, jsontext, limits, names, stamps
 from crewpost.protocol.envelope import Letter, Message
 from crewpost.protocol.events import Event
 from crewpost.protocol.jsontext import Record
@@ -49,7 +49,12 @@ class FileInboxes:
 
     def names(self) -> list[str]:
         files = {name[:-5] for name in disk.list_folder(self._folder) if name.endswith(".json")}
-        return sorted(files | set(map(names.file_stem, self._ledger.recipients_owed())))
+        stems = files | set(map(names.file_stem, self._ledger.recipients_owed()))
+        owners: dict[str, str] = {}
+        with suppress(NotFound):  # The inboxes of a deleted team go by the names of their files.
+            for member in self._roster.read().members:
+                owners.setdefault(names.file_stem(member), member)
+        return sorted(owners.get(stem, stem) for stem in stems)
 
     def with_mail(self) -> Collection[str]:
         return self.names()
@@ -64,7 +69,7 @@ class FileInboxes:
         try:
             with self._guard(name) as guard:
                 try:
-                    self._place(name, guard)
+                    self._place(name, guard, make_room=True)
                 except (CrewpostError, OSError):
                     # Under the guard, so that no other process is placing them meanwhile.
                     self._withdraw(name, withdraw)
@@ -74,12 +79,18 @@ class FileInboxes:
             raise
 
     def peek(self, name: str, *, handled_too: bool = False) -> list[Message]:
-        contents = self._file(name).read()
         if handled_too:
-            return entries.every_message(contents.entries)
-        owed = [json.loads(entry) for entry in self._owed(name, contents)[1]]
-        unread = envelope.unread(contents.entries) + owed
+            return entries.every_message(self._file(name).read().entries)
+        # Mail moves from the ledger to the file, so they are read in that order. In the other, a
+        # message that is placed meanwhile would be in neither, and later mail would overtake it.
+        unplaced = self._ledger.unplaced(name)
+        contents = self._file(name).read()
+        if not contents.intact:
+            unplaced = self._ledger.unplaced(name, placed_too=True)
         queue = self._ledger.queued(name)
+        still_open = [(row, key, entry) for row, key, entry in unplaced if key in queue]
+        owed = [json.loads(entry) for entry in entries.lacking(contents.entries, still_open)]
+        unread = envelope.unread(contents.entries) + owed
         return entries.messages(unread, self._ids(name, unread, queue), queue)
 
     def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
@@ -89,8 +100,14 @@ class FileInboxes:
                 self._taken_from.add(name)
             contents = self._file(name).read()
             unread, ids, queue = self._reconcile(name, contents)
-            if self._place(name, guard, repair=not contents.intact):
-                unread, ids, queue = self._reconcile(name, self._file(name).read())
+            try:
+                if self._place(name, guard, repair=not contents.intact):
+                    unread, ids, queue = self._reconcile(name, self._file(name).read())
+            except BadInput:
+                # The file is full, and reading is what empties it. What does not fit comes next.
+                if not unread:
+                    unread = [json.loads(entry) for entry in self._owed(name, contents)[1]]
+                    ids = self._ids(name, unread, queue)
             messages = entries.messages(unread, ids, queue)
             if wanted:
                 chosen = [pair for pair in zip(ids, messages, strict=True) if wanted(pair[1])]
@@ -141,7 +158,9 @@ class FileInboxes:
 
         file = self._file(name)
         with self._guard(name) as guard:
-            self._place(name, guard, repair=not file.read().intact)
+            is_damaged = not file.read().intact
+            with suppress(BadInput):  # The file is full, and pruning makes room.
+                self._place(name, guard, repair=is_damaged)
             with guard.native(file.path) as lock:
                 contents = file.read()
                 if contents.intact:
@@ -177,10 +196,17 @@ class FileInboxes:
         with self._ledger.transaction():
             self._archive(name, self._file(name).read().entries)
 
-    def _place(self, name: str, guard: Guard, *, repair: bool = False) -> bool:
-        """Returns whether the file was written."""
+    def _place(
+        self, name: str, guard: Guard, *, repair: bool = False, make_room: bool = False
+    ) -> bool:
+        """Returns whether the file was written. Raises BadInput if the file is full."""
         file = self._file(name)
         unplaced = self._ledger.unplaced(name)
+        # The tests are cheap ones, so that an ordinary send does not parse the file.
+        brings_notice = any(envelope.IDLE_NOTICE in entry for _, _, entry in unplaced)
+        if make_room and brings_notice and file.size() > limits.NOTICE_BYTES:
+            self._shelve_old_notices(name, guard)
+            unplaced = self._ledger.unplaced(name)
         if not unplaced and not (repair and (file.read().snapshot or self._ledger.queued(name))):
             return False
         tail, seen = Tail.decode(guard.note), None
@@ -206,12 +232,46 @@ class FileInboxes:
             guard.leave_note(tail.encode())
         return True
 
+    def _shelve_old_notices(self, name: str, guard: Guard) -> None:
+        """Move the oldest idle notices to the ledger, and tell the inbox's reader where they are.
+
+        Every attempt at a task ends with such a notice, whether or not anyone reads the inbox.
+        """
+        file = self._file(name)
+        file.read()  # It is parsed before the lock is taken.
+        with guard.native(file.path) as lock:
+            contents = file.read()
+            kept, shelved = entries.without_old_notices(contents.entries, limits.NOTICE_BYTES)
+            if not (contents.intact and shelved):
+                return
+            ids = [envelope.identity(entry) for entry in envelope.unread(shelved)]
+            with self._ledger.transaction():
+                self._archive(name, shelved)
+                if ids:
+                    self._ledger.post([self._shelving_letter(name, len(ids))])
+            file.rewrite(map(jsontext.encode, kept), lock)
+        file.sync()
+        queue = self._ledger.queued(name)
+        with self._ledger.transaction(durable=False):
+            self._ledger.settle(name, sorted(queue[key][ROW] for key in ids if key in queue))
+            self._ledger.record(Event("mail_shelved", name, None, {"ids": ids}))
+
+    def _shelving_letter(self, name: str, count: int) -> Letter:
+        text = (
+            f"This inbox was filling up, so its {count:,} oldest unread reports were moved to the "
+            f"team's history. `crewpost read {name} --all` shows them in full."
+        )
+        return envelope.compose(names.SYSTEM, name, text, timestamp=stamps.iso(self._ledger.now()))
+
     def _rewrite_handled(
         self, name: str, contents: Contents, delivery: Delivery, prune: bool, lock: NativeLock
     ) -> Tail:
         file = self._file(name)
         if not contents.intact:
-            self._ledger.mark_placed(name, self._place_after_others(name, lock)[0])
+            try:
+                self._ledger.mark_placed(name, self._place_after_others(name, lock)[0])
+            except BadInput:  # What the file has lost does not fit yet, and so stays owed.
+                self._ledger.mark_owed(name, self._owed(name, contents)[0])
             contents = file.read()
         kept, dropped = entries.after_handling(contents.entries, delivery.messages, prune)
         self._archive(name, dropped)

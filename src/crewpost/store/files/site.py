@@ -40,6 +40,17 @@ class FileSite:
         configured = {names.fold_team(folder) for folder in folders if self._has_config(folder)}
         return [f for f in folders if self._has_config(f) or names.fold_team(f) not in configured]
 
+    def is_stray(self, name: str) -> bool:
+        return not (self._has_config(name) or self.remembers_roster(name))
+
+    def remembers_roster(self, name: str) -> bool:
+        """Whether a ledger holds a roster from which `restore` can bring the team back."""
+        ledger = self.past_ledger(name)
+        if ledger is None:
+            return False
+        with closing(ledger):
+            return Roster(ledger.fact("roster") or {}, name).created_at > 0
+
     def team_folders(self) -> list[str]:
         return sorted(filter(self._is_team, disk.list_folder(f"{self.claude}/teams")))
 

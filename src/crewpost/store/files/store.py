@@ -87,6 +87,22 @@ class FileStore:
         snapshot = roster_file.load(config)
         return [*[config] * bool(snapshot and snapshot.value is None), *self.inboxes.damaged()]
 
+    def missing_roster(self) -> Finding | None:
+        config, name = f"{self.team_folder}/{roster_file.FILE}", os.path.basename(self.team_folder)
+        if os.path.exists(config):
+            return None
+        if self._site.remembers_roster(name):
+            text = f"{config} was removed, so the team's members are not known."
+            return Finding("orphan_team", text, f"`crewpost teams resume {name}` restores it.")
+        if disk.list_folder(self.inbox_folder):
+            text = f"{self.team_folder} has inboxes but no config, so it is no live team."
+            remedy = (
+                f"Read its mail with `crewpost read NAME --team {name}`, "
+                f"then run `crewpost teams delete {name}`."
+            )
+            return Finding("orphan_team", text, remedy)
+        return None  # It is a task list that never had a team.
+
     def absorb(self, folder: str) -> None:
         """Take over a folder of this team's inboxes under another spelling."""
         import shutil

@@ -20,6 +20,16 @@ from crewpost.store.postgres.listener import Listener
 _HANDLED_SHOWN = 40
 _FRESH_SECONDS = 0.02
 
+# One statement sees one state. Mail that arrived between two statements would pass for handled.
+_UNREAD_AND_LATEST = (
+    "SELECT ref, data, (SELECT taken FROM queue WHERE recipient = ? AND seq = mail.seq)"
+    " FROM events AS mail WHERE seq = ANY(ARRAY("
+    "SELECT seq FROM queue WHERE recipient = ? UNION"
+    " (SELECT seq FROM events WHERE target = ? ORDER BY seq DESC"
+    f" LIMIT {_HANDLED_SHOWN} + (SELECT count(*) FROM queue WHERE recipient = ?))"
+    ")) ORDER BY seq"
+)
+
 
 class PostgresRoster:
     def __init__(self, team_id: int, name: str, database: PostgresDatabase, ledger: Ledger) -> None:
@@ -75,15 +85,16 @@ class PostgresInboxes:
         return self._ledger.backlog()
 
     def peek(self, name: str, *, handled_too: bool = False) -> list[Message]:
-        unread = self._unread(name)
         if not handled_too:
-            return list(unread.values())
-        sql = "SELECT seq, ref, data FROM events WHERE target = ? ORDER BY seq DESC LIMIT ?"
-        latest = {
-            seq: envelope.read(json.loads(data) | {"read": True}, ref)
-            for seq, ref, data in self._db.execute(sql, [name, len(unread) + _HANDLED_SHOWN])
-        }
-        return [message for _, message in sorted((latest | unread).items())]
+            return list(self._unread(name).values())
+        messages = []
+        for ref, data, taken in self._db.execute(_UNREAD_AND_LATEST, [name] * 4):
+            entry = json.loads(data)
+            is_handled = taken is None
+            if is_handled:
+                entry["read"] = True
+            messages.append(envelope.read(entry, ref, redelivered=bool(taken)))
+        return messages
 
     def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
         # Only the holder of the inbox's seat takes, so the read needs no lock.

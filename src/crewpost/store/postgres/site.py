@@ -50,6 +50,9 @@ class PostgresSite:
         )
         return sorted(name for (name,) in listed or ())
 
+    def is_stray(self, name: str) -> bool:
+        return False
+
     def create(self, roster: Roster, event: Event) -> "PostgresStore":
         catalog.create(self.link)
         team_id = None
@@ -186,6 +189,9 @@ class PostgresStore:
 
     def watched_paths(self, member: str) -> list[str]:
         return []
+
+    def missing_roster(self) -> None:
+        return None
 
     def damaged(self) -> list[str]:
         return []

@@ -17,11 +17,11 @@ function options(id, names, chosen) {
   if (names.includes(chosen)) byId(id).value = chosen;
 }
 
-function totals({ board, members, usage, observed, running }) {
+function totals({ board, members, usage, observed, running, warning }) {
   const tasks = Object.values(board.counts).reduce((sum, count) => sum + count, 0);
   const done = `${(board.counts.completed ?? 0).toLocaleString()} of ${counted(tasks, "task")} completed`;
   const kind = observed ? "overheard" : running && "running";
-  return [kind, done, counted(members.length, "member"), cost(usage)].filter(Boolean).join(" · ");
+  return [kind, done, counted(members.length, "member"), cost(usage), warning].filter(Boolean).join(" · ");
 }
 
 function show() {

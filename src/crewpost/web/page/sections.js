@@ -15,15 +15,19 @@ function requestCard(request, answer) {
   const error = html("p", { class: "error", role: "alert" });
   function button(label, verdict, kind) {
     const node = html("button", { class: kind, type: "button" }, label);
-    node.onclick = () =>
-      Date.now() > settledAt &&
+    node.addEventListener("click", () => {
+      if (Date.now() <= settledAt) return;
       answer({ id: request.id, reason: reason.value, ...verdict }).catch((failure) => {
         error.textContent = failure.message;
       });
+    });
     return node;
   }
   const deny = button("Deny", { allow: false });
-  reason.onkeydown = (event) => event.key === "Enter" && deny.click();
+  reason.addEventListener("keydown", (event) => {
+    // While an input method composes a word, Enter only confirms that word.
+    if (event.key === "Enter" && !event.isComposing) deny.click();
+  });
   const always = request.always && button("Always allow", { allow: true, always: true });
   return html(
     "article",
@@ -70,7 +74,7 @@ function memberCards(members) {
     return html(
       "li",
       { class: "card" },
-      html("div", { class: "row" }, html("h3", { class: "cut" }, member.name), badge(member.state)),
+      html("div", { class: "row" }, html("h3", { class: "cut", "data-color": member.color }, member.name), badge(member.state)),
       line(member.detail ?? member.task) || line("No task", "soft"),
       line(member.said, "said"),
       html("div", { class: "row" }, html("small", { class: "cut" }, facts.join(" · ")), clock(member.since)),
@@ -101,7 +105,7 @@ function boardColumns({ counts, tasks }) {
 function letters({ mail, searching }) {
   if (!mail.length) return empty(searching ? "No message has all those words." : "No mail yet.", "li");
   return mail.map((letter) => {
-    const head = html("span", { class: "cut" }, html("b", {}, letter.from), ` → ${letter.to} `, clock(letter.time, "", " ago"));
+    const head = html("span", { class: "cut" }, html("b", { "data-color": letter.color }, letter.from), ` → ${letter.to} `, clock(letter.time, "", " ago"));
     return html("li", {}, html("div", { class: "row" }, head, letter.receipt && badge(letter.receipt)), html("p", {}, letter.text));
   });
 }
