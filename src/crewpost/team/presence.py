@@ -92,13 +92,13 @@ class Presence:
                 return activity.state
             return activity.state if self._is_kept(activity) or self._runs(activity) else DEAD
         row = roster.members.get(name, {})
-        if session is None:
-            return UNKNOWN  # `isActive` stays in the file long after its process has gone.
-        if not session.alive:
+        if session and not session.alive:
             return STOPPED if session.ended else DEAD
-        if isinstance(row.get("isActive"), bool):  # false means between turns, not gone
+        # `isActive` stays in the file long after the team has ended, so it needs a live process to
+        # vouch for it. The lead's will do: a teammate of Claude Code 2.1.37 cannot be discovered.
+        if isinstance(row.get("isActive"), bool) and (session or self._lead_is_alive(roster)):
             return BUSY if row["isActive"] else IDLE
-        return RUNNING
+        return RUNNING if session else UNKNOWN
 
     def stall(self, activity: Activity) -> str | None:
         """Why a member that is alive is getting nowhere, if it is."""
@@ -184,6 +184,10 @@ class Presence:
             raise NotAllowed(f"This process belongs to the member {teammate}.", remedy)
         if not roster.leads(name):
             raise NotAllowed(f"{name} may not {deed}.", remedy)
+
+    def _lead_is_alive(self, roster: Roster) -> bool:
+        lead = self.sessions.of(roster.lead, roster)
+        return lead is not None and lead.alive
 
     def _is_kept(self, activity: Activity) -> bool:
         return self.hosts.has(activity.host, activity.supervisor)
