@@ -23,7 +23,7 @@ def test_every_answer_comes_back_whole_and_every_failure_is_listed(project, acp)
     acp.script("greedy", *[team_tool("roster")] * 5, held(gate, Say("Too dear.")))
     acp.script("locked", Refuse(401))
     limits = ["--timeout", 8, "--max-tokens", 2_000]
-    verdict = crewpost_json("ask", "Why?", "--file", project.file, *limits, status=1)
+    verdict = crewpost_json("ask", "Why?", "--trust", "--file", project.file, *limits, status=1)
     gate.set()
     assert [(each["member"], each["answer"]) for each in verdict["answers"]] == [("good", long)]
     reasons = [failure["reason"] for failure in verdict["failures"]]
@@ -37,7 +37,7 @@ def voters(project, *votes):
     project.write(
         "".join(member_text(f"m{n}", "command", command=command(v)) for n, v in enumerate(votes))
     )
-    return ["ask", "Ship?", "--file", str(project.file), "--choices", "yes,no"]
+    return ["ask", "Ship?", "--trust", "--file", str(project.file), "--choices", "yes,no"]
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = defaultdict(list)
+        self.keys = set()
         self._all = []
         self._scripts = defaultdict(deque)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -122,6 +123,9 @@ class _Handler(BaseHTTPRequestHandler):
         if api is None or "count" in self.path:
             self._respond(404, "application/json", "{}")
             return
+        for header in ("Authorization", "X-Api-Key", "X-Goog-Api-Key"):
+            if key := self.headers[header]:
+                self.server.keys.add(key.removeprefix("Bearer "))
         step = self.server.next_step(request)
         if isinstance(step, Portable):
             step = getattr(step, api.__name__.lstrip("_"))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from crewpost import Conflict, NotAllowed, NotFound
+from crewpost import BadInput, Conflict, NotAllowed, NotFound
 from support import faults, native
 
 
@@ -114,3 +114,25 @@ def test_plans_and_hosts_are_answered_in_their_own_payloads(team, ada):
     assert (allowed["requestId"], allowed["host"], allowed["allow"]) == ("h", "a.b", True)
     with pytest.raises(NotFound):
         team.requests.approve("other")
+
+
+def test_a_note_is_kept_with_the_approval_and_a_long_one_leaves_the_request_open(team, ada):
+    request = ask(team)
+    with pytest.raises(BadInput, match="limit is 1,000"):
+        team.requests.approve(request.id, note="x" * 1_001)
+    team.requests.approve(request.id, note="Use staging.")
+    assert team.requests.get(request.id).ending.note == "Use staging."
+    assert len(answers("ada")) == 1
+
+
+def test_a_teammate_of_claude_codes_gets_the_note_as_mail_before_the_answer(team, ada):
+    config = native.load(native.config())
+    config["members"][-1]["backendType"] = "in-process"
+    native.config().write_text(json.dumps(config))
+    native.append(
+        "team-lead", "ada", {"type": "permission_request", "requestId": "r", "toolName": "Bash"}
+    )
+    team.requests.approve("r", note="Use staging.")
+    note, answer = native.load(native.inbox("ada"))
+    assert (note["from"], note["text"]) == ("human", "A note with the approval of r: Use staging.")
+    assert json.loads(answer["text"])["subtype"] == "success"

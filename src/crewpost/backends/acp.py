@@ -1,12 +1,11 @@
 """Any agent that speaks the Agent Client Protocol, version 1."""
 
 import asyncio
-import os
 import re
 import sys
 from collections.abc import Mapping
 
-from crewpost.backends import prompts
+from crewpost.backends import acp_bridge, prompts, vendor_settings
 from crewpost.backends.base import (
     TOKEN_VARIABLE,
     TOOL_SERVER,
@@ -30,7 +29,6 @@ from crewpost.protocol import jsontext
 from crewpost.protocol.jsontext import Record
 from crewpost.team.policy import UNKNOWN_HOST, Action, Kind
 
-_BRIDGE = os.path.join(os.path.dirname(__file__), "acp_bridge.py")
 _AUTH_REQUIRED = -32000
 _KINDS: dict[str, Kind] = {
     "execute": "run",
@@ -49,6 +47,8 @@ class AcpBackend(Backend):
     is_model = True
     accepts = frozenset({"command", "prompt", "always_asks"})
     login = "The agent is not logged in. Start it by hand and log in."
+    reports_each_reply = False
+    """Whether a `usage_update` marks each reply of its model."""
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -63,6 +63,9 @@ class AcpBackend(Backend):
         self._cost: float | None = None
         self._cost_reported = 0.0
         self._tokens_seen = 0
+        self._noted_call: str | None = None
+        """The call that was approved with a note which the model has yet to hear."""
+        self._note_is_due = self._held_for_note = self._interrupted = False
         self._unknown: set[str] = set()
 
     @classmethod
@@ -80,7 +83,8 @@ class AcpBackend(Backend):
         return "If the agent is set to ask before every call, say so with always_asks = true."
 
     def command(self, launch: Launch) -> tuple[list[str], Mapping[str, str]]:
-        return self.program(launch.settings), launch.environment
+        exceptions = vendor_settings.proxy_exceptions(launch.environment)
+        return self.program(launch.settings), {**launch.environment, **exceptions}
 
     async def start(self, launch: Launch) -> None:
         assert launch.tools
@@ -104,9 +108,26 @@ class AcpBackend(Backend):
             raise Crashed(f"The agent refused to start: {error}") from error
 
     async def turn(self, turn: Turn) -> str:
+        """The protocol takes no words in the middle of a turn, so a note needs a new prompt.
+
+        Cancelling while the model thinks would make Gemini forget the whole turn. So the prompt
+        ends at the agent's next request, which is held back, or else when the agent ends it.
+        """
+        self._interrupted = False
+        text = prompts.render(turn)
+        while True:
+            self._noted_call, self._note_is_due, self._held_for_note = None, False, False
+            await self._exchange(text)
+            has_note = self._noted_call is not None and self.host.has_notes
+            if self._interrupted or not (has_note or self._held_for_note):
+                return self._last_words
+            advice = prompts.HELD_FOR_NOTE if self._held_for_note else prompts.AFTER_NOTE
+            text = "\n\n".join([*self.host.take_notes(), advice])
+
+    async def _exchange(self, words: str) -> None:
         assert self._rpc
         # The protocol has no standing instructions, so they open each process's first prompt.
-        text = "\n\n".join(filter(None, [self._role, prompts.render(turn)]))
+        text = "\n\n".join(filter(None, [self._role, words]))
         self._words, self._last_words = [], ""
         prompt = [{"type": "text", "text": text}]
         self._prompt = self._rpc.send("session/prompt", sessionId=self._session, prompt=prompt)
@@ -121,18 +142,23 @@ class AcpBackend(Backend):
             raise
         finally:
             self._end_turn(reply["usage"] if isinstance(reply.get("usage"), dict) else {})
+        if self._held_for_note and not self._interrupted:
+            return
         if reply.get("stopReason") == "cancelled":
             raise Interrupted  # the role is sent again, since Gemini forgets a cancelled prompt
         self._role = None
         if reply.get("stopReason") != "end_turn":
             raise TurnFailed(f"The agent stopped: {reply.get('stopReason')}. {self._last_words}")
-        return self._last_words
 
     @property
     def turn_tokens(self) -> int:
         return self._tokens_seen
 
     def interrupt(self) -> None:
+        self._interrupted = True
+        self._cancel_prompt()
+
+    def _cancel_prompt(self) -> None:
         if self._rpc and self._prompt:
             self._rpc.notify("session/cancel", sessionId=self._session)
             self._rpc.cancel_served()
@@ -177,6 +203,12 @@ class AcpBackend(Backend):
         call = self._merged(asked["toolCall"])
         action = self.action_of(call)
         self._asked.add(action.call_id)
+        if not self.host.has_notes:  # The result of a team tool may have carried the note.
+            self._noted_call, self._note_is_due = None, False
+        if self._note_is_due and not self._is_team_tool(action):
+            self._held_for_note = True
+            self._cancel_prompt()
+            return {"outcome": {"outcome": "cancelled"}}
         try:
             allow = self._is_team_tool(action) or await self._allows(action)
         except asyncio.CancelledError:
@@ -195,6 +227,8 @@ class AcpBackend(Backend):
         if self.host.gate.is_harmless(action):
             return True
         ending = await self.host.gate.ask(action)
+        if ending.note:
+            self.host.note(prompts.approval_note(ending))
         if not ending.allow:
             self.host.note(f"Your call to {action.tool} was denied. {ending.reason}")
         elif ending.input not in (None, action.input):
@@ -206,6 +240,8 @@ class AcpBackend(Backend):
             instead = jsontext.encode_text(ending.input)
             self.host.note(f"Your call to {action.tool} was allowed only as {instead}. Make that.")
             return False
+        elif ending.note:
+            self._noted_call = action.call_id
         return ending.allow
 
     def _notified(self, method: str, news: Record) -> None:
@@ -224,7 +260,13 @@ class AcpBackend(Backend):
                 self._audit(update)
             case "tool_call_update":
                 self._audit(self._merged(update))
+                has_ended = update.get("status") in ("completed", "failed")
+                if has_ended and update["toolCallId"] == self._noted_call:
+                    self._note_is_due = not self.reports_each_reply
             case "usage_update":
+                # Holding back a call from the same reply would lose the approved call's result.
+                if self._noted_call and self.reports_each_reply:
+                    self._note_is_due = True
                 self._tokens_seen += _count(update.get("used"))
                 if (cost := update.get("cost") or {}).get("currency") == "USD":
                     self._cost = float(cost["amount"])
@@ -280,6 +322,6 @@ def _tool_server(launch: Launch, able: Record) -> Record:
     return {
         "name": TOOL_SERVER,
         "command": sys.executable,
-        "args": ["-P", _BRIDGE, launch.tools.url],
+        "args": ["-P", acp_bridge.__file__, launch.tools.url],
         "env": [{"name": TOKEN_VARIABLE, "value": launch.tools.token}],
     }

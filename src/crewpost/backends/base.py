@@ -32,6 +32,8 @@ class Settings(NamedTuple):
     model: str | None = None
     isolated: bool | None = None
     always_asks: bool | None = None
+    trusted: bool = True
+    """Whether code and settings from the folder may run. No team file can set this."""
 
 
 class ToolAccess(NamedTuple):
@@ -119,6 +121,9 @@ class Host(Protocol):
     def note(self, text: str) -> None:
         """Tell the model this at the next chance, for a program whose answers hold no reason."""
 
+    @property
+    def has_notes(self) -> bool: ...
+    def take_notes(self) -> list[str]: ...
     def report(self, event: str, **details: object) -> None: ...
     def used(self, usage: Usage) -> None: ...
     def spoke_unprompted(self, text: str) -> None: ...
@@ -168,7 +173,12 @@ class Backend(ABC):
     @classmethod
     @abstractmethod
     def check(cls, settings: Settings) -> None:
-        """Raise BadInput if the program could not start."""
+        """Raise BadInput if the program could not start. Run no code that is not `trusted`."""
+
+    @classmethod
+    def trusts(cls, folder: str) -> bool:
+        """Whether the user has told this agent CLI to trust the folder."""
+        return False
 
     @classmethod
     def deny_gap(cls, settings: Settings) -> str | None:

@@ -5,11 +5,12 @@ tests pin them against the real program.
 """
 
 import asyncio
+import os
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
 
-from crewpost.backends import prompts
+from crewpost.backends import claude_settings, prompts, vendor_settings
 from crewpost.backends.base import (
     TOKEN_VARIABLE,
     TOOL_SERVER,
@@ -53,6 +54,8 @@ _ACTIONS: dict[str, tuple[Kind, str]] = {
     "WebFetch": ("net", "url"),
     "SandboxNetworkAccess": ("net", "host"),
 }
+_AFTER_A_CALL = ("PostToolUse", "PostToolUseFailure")
+_ANY_COMMAND = ""
 _ROUTINE = ("user", "system", "control_response", "command_lifecycle", "keep_alive")
 _INPUT_COUNTS = (
     *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
@@ -82,10 +85,17 @@ class ClaudeBackend(Backend):
         self._last_words = ""
         self._unbilled: dict[str, Record] = {}
         self._unknown: set[str] = set()
+        self._settings_file: str | None = None
+        self._approval_notes: dict[str, str] = {}
+        """By the id of the call whose result is to carry the note."""
 
     @classmethod
     def check(cls, settings: Settings) -> None:
         _program(settings)
+
+    @classmethod
+    def trusts(cls, folder: str) -> bool:
+        return claude_settings.trusts(folder)
 
     @classmethod
     def deny_gap(cls, settings: Settings) -> str | None:
@@ -104,11 +114,19 @@ class ClaudeBackend(Backend):
         environment.pop("CLAUDE_CODE_SIMPLE", None)  # it turns hooks off, ours too
         # Work in the background would outlast its turn, and report to whatever task came next.
         environment.setdefault("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")
+        environment |= vendor_settings.proxy_exceptions(environment)
+        command = _command(launch)
+        if added := claude_settings.additions(launch):
+            # In a file, since `ps` would show a key.
+            self._settings_file = f"{launch.private_folder}/settings.json"
+            vendor_settings.write_private(self._settings_file, jsontext.encode(added))
+            command.append(f"--settings={self._settings_file}")
         self._crash = None
         self._wire = JsonLines(self.host, self._receive, self._ended)
-        await self._wire.start(_command(launch), launch.folder, environment)
+        await self._wire.start(command, launch.folder, environment)
         # Claude Code asks only about what its own settings leave open. The hook sees every call.
         hooks = {"PreToolUse": [{"hookCallbackIds": ["policy"]}]}
+        hooks |= {event: [{"hookCallbackIds": ["note"]}] for event in _AFTER_A_CALL}
         request = {"subtype": "initialize", "hooks": hooks}
         reply = await self._exchange(
             "start", {"type": "control_request", "request_id": "start", "request": request}
@@ -124,7 +142,12 @@ class ClaudeBackend(Backend):
             "message": {"role": "user", "content": prompts.render(turn)},
             "client_composed": True,  # or `@file` in a teammate's words would inline that file
         }
-        result = await self._exchange(prompt_id, prompt)
+        try:
+            result = await self._exchange(prompt_id, prompt)
+        finally:
+            for note in self._approval_notes.values():
+                self.host.note(note)
+            self._approval_notes.clear()
         text = str(result.get("result") or "")
         if str(result.get("terminal_reason")).startswith("aborted"):
             raise Interrupted
@@ -157,6 +180,9 @@ class ClaudeBackend(Backend):
         if self._wire:
             await self._wire.stop()
             self._wire = None
+        if self._settings_file:
+            with suppress(FileNotFoundError):
+                os.remove(self._settings_file)
         await asyncio.gather(*asks, return_exceptions=True)
         if self._unbilled:  # a turn that was cut short has no result to say what it cost
             self._bill(self._unbilled.values(), None)
@@ -255,6 +281,8 @@ class ClaudeBackend(Backend):
                 call_id=str(request.get("tool_use_id") or ""),
             )
             self._asks[request_id] = asyncio.create_task(self._relay(request_id, action))
+        elif request["subtype"] == "hook_callback" and request["callback_id"] == "note":
+            self._answer(request_id, response=self._notes_after(request["input"]))
         elif request["subtype"] == "hook_callback":
             action = _action(request["input"]["tool_name"], request["input"]["tool_input"])
             if action.kind == "tool" and not action.tool.startswith("mcp__"):
@@ -277,11 +305,28 @@ class ClaudeBackend(Backend):
             ending = await self.host.gate.ask(action)
         finally:
             del self._asks[request_id]
+        if ending.note:
+            self._keep_note(action, prompts.approval_note(ending))
         if ending.allow:
             given = action.input if ending.input is None else ending.input
             self._answer(request_id, response={"behavior": "allow", "updatedInput": given})
         else:
             self._answer(request_id, response={"behavior": "deny", "message": ending.reason})
+
+    def _keep_note(self, action: Action, note: str) -> None:
+        # The sandbox asks in the middle of a command, and does not say which command.
+        key = _ANY_COMMAND if action.tool == "SandboxNetworkAccess" else action.call_id
+        self._approval_notes[key] = f"{self._approval_notes.get(key, '')}\n{note}".strip()
+
+    def _notes_after(self, call: Record) -> Record:
+        keys = [call["tool_use_id"]]
+        if call["tool_name"] == "Bash":
+            keys.append(_ANY_COMMAND)
+        notes = [self._approval_notes.pop(key) for key in keys if key in self._approval_notes]
+        if not notes:
+            return {}
+        output = {"hookEventName": call["hook_event_name"], "additionalContext": "\n".join(notes)}
+        return {"hookSpecificOutput": output}
 
     def _answer(self, request_id: str, **fields: object) -> None:
         response = {"subtype": "success", "request_id": request_id, **fields}

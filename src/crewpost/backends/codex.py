@@ -6,11 +6,10 @@ hook puts every call to us first. The sandbox stays, and an allowed call may ask
 
 import asyncio
 import os
-import tomllib
 from contextlib import suppress
 
 import crewpost
-from crewpost.backends import codex_calls, prompts
+from crewpost.backends import codex_calls, codex_settings, prompts
 from crewpost.backends.base import (
     HOOK_TOOL,
     TOOL_SERVER,
@@ -32,6 +31,7 @@ from crewpost.backends.rpc import Rpc, RpcError
 from crewpost.protocol import jsontext
 from crewpost.protocol.jsontext import Record
 from crewpost.team import harmless
+from crewpost.team.answers import Ending
 from crewpost.team.policy import Action
 
 # A hook that times out lets its call through, so it must outlast any wait for a person.
@@ -43,7 +43,6 @@ _HOOK = {
     "timeout": _HOOK_SECONDS,
     "input": {"tool": "${tool_name}", "input": "${tool_input}", "id": "${tool_use_id}"},
 }
-_PROVIDER_KEYS = ("model", "model_provider", "model_providers", "openai_base_url")
 _ROUTINE = (
     *("item/", "thread/", "turn/", "hook/", "account/", "mcpServer/", "remoteControl/"),
     *("skills/", "model/", "app/", "warning", "configWarning", "deprecationNotice"),
@@ -78,9 +77,13 @@ class CodexBackend(Backend):
         _program(settings)
 
     @classmethod
+    def trusts(cls, folder: str) -> bool:
+        return bool(codex_settings.recorded_trust(folder))
+
+    @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
-        command = [*_program(launch.settings), "--no-daemon", "resume", str(launch.session)]
-        return command, _isolation(launch)[0]
+        command = [*_command(launch), "--no-daemon", "resume", str(launch.session)]
+        return command, codex_settings.variables(launch)
 
     async def start(self, launch: Launch) -> None:
         self._folder = launch.folder
@@ -92,15 +95,14 @@ class CodexBackend(Backend):
             "mcpServer/elicitation/request": self._elicited,
         }
         self._rpc = rpc = Rpc(self.host, self._notified, handlers)
-        variables, provider = _isolation(launch)
-        command = [*_program(launch.settings), "app-server"]
-        await rpc.start(command, self._folder, {**launch.environment, **variables})
+        environment = {**launch.environment, **codex_settings.variables(launch)}
+        await rpc.start([*_command(launch), "app-server"], self._folder, environment)
         try:
             await rpc.call(
                 "initialize", clientInfo={"name": "crewpost", "version": crewpost.__version__}
             )
             rpc.notify("initialized")
-            await self._open_thread(rpc, launch, provider)
+            await self._open_thread(rpc, launch)
         except (RpcError, LookupError) as error:
             raise Crashed(f"Codex refused to start: {error}") from error
 
@@ -176,7 +178,7 @@ class CodexBackend(Backend):
                 return {}
             confined = codex_calls.confined(action.target, self._folder)
             return {"permissionDecision": "allow", "updatedInput": {"command": confined}}
-        ending = await self.host.gate.ask(action)
+        ending = await self._ask(action)
         if not ending.allow:
             return _denial(ending.reason)
         if ending.input in (None, given):
@@ -186,9 +188,28 @@ class CodexBackend(Backend):
         self._allowed[action.call_id] = changed
         return {"permissionDecision": "allow", "updatedInput": ending.input}
 
-    async def _open_thread(self, rpc: Rpc, launch: Launch, provider: Record) -> None:
+    async def _ask(self, action: Action) -> Ending:
+        ending = await self.host.gate.ask(action)
+        if ending.note:
+            await self._steer(prompts.approval_note(ending))
+        return ending
+
+    async def _steer(self, text: str) -> None:
+        """Add words to the running turn. The model reads them with the call's result."""
+        assert self._rpc
+        try:
+            await self._rpc.call(
+                "turn/steer",
+                threadId=self._thread,
+                expectedTurnId=self._turn,
+                input=[{"type": "text", "text": text}],
+            )
+        except (RpcError, Crashed):
+            self.host.note(text)  # The turn has ended.
+
+    async def _open_thread(self, rpc: Rpc, launch: Launch) -> None:
         assert launch.tools
-        hooks = provider | {"features.hooks": True, "hooks.PreToolUse": [{"hooks": [_HOOK]}]}
+        hooks = {"features.hooks": True, "hooks.PreToolUse": [{"hooks": [_HOOK]}]}
         # Codex runs only hooks whose hash is trusted, and tells the hash only within a thread.
         trial = await rpc.call(
             "thread/start", cwd=self._folder, ephemeral=True, sandbox="read-only", config=hooks
@@ -201,8 +222,7 @@ class CodexBackend(Backend):
             "features.unified_exec_tty": False,  # no hook sees what is typed into a terminal
             "features.goals": False,  # a goal starts turns that no one asked for
             f"mcp_servers.{TOOL_SERVER}": {
-                "url": launch.tools.url,
-                "http_headers": {"Authorization": f"Bearer {launch.tools.token}"},
+                **codex_settings.tool_server(launch.tools),
                 "required": True,
                 "default_tools_approval_mode": "approve",
                 "tool_timeout_sec": _HOOK_SECONDS,
@@ -225,7 +245,7 @@ class CodexBackend(Backend):
         self._sandboxes = {False: opened["sandbox"], True: {"type": "readOnly"}}
         if (await self._our_hook(rpc, self._thread))["trustStatus"] != "trusted":
             raise Crashed("Codex does not run crewpost's hook, so no rule would hold.")
-        if not provider and (await rpc.call("account/read")).items() >= _LOGGED_OUT.items():
+        if (await rpc.call("account/read")).items() >= _LOGGED_OUT.items():
             raise LoginMissing(_LOGIN)
 
     async def _our_hook(self, rpc: Rpc, thread: str) -> Record:
@@ -303,7 +323,7 @@ class CodexBackend(Backend):
         """An allowed call is not put to anyone a second time because it needs the sandbox open."""
         if settled:
             return {"decision": "accept"}
-        ending = await self.host.gate.ask(action)
+        ending = await self._ask(action)
         if ending.allow and ending.input in (None, action.input):
             return {"decision": "accept"}
         self.host.note(ending.reason or f"Use this instead: {jsontext.encode_text(ending.input)}")
@@ -334,18 +354,8 @@ def _program(settings: Settings) -> list[str]:
     return locate(settings.command or ["codex"], settings.folder, remedy)
 
 
-def _isolation(launch: Launch) -> tuple[dict[str, str], Record]:
-    """A home of its own that shares only the login, and the settings that name the model."""
-    if not launch.settings.isolated:
-        return {}, {}
-    theirs = launch.environment.get("CODEX_HOME") or os.path.expanduser("~/.codex")
-    with suppress(FileExistsError):
-        os.symlink(f"{theirs}/auth.json", f"{launch.private_folder}/auth.json")
-    settings = {}
-    with suppress(OSError, ValueError), open(f"{theirs}/config.toml", "rb") as file:
-        settings = tomllib.load(file)
-    provider = {key: settings[key] for key in _PROVIDER_KEYS if key in settings}
-    return {"CODEX_HOME": launch.private_folder}, provider
+def _command(launch: Launch) -> list[str]:
+    return [*_program(launch.settings), "-c", codex_settings.trust_setting(launch)]
 
 
 def _denial(reason: str) -> Record:

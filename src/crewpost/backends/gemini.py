@@ -2,12 +2,11 @@
 
 import glob
 import json
-import os
 import re
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 
+from crewpost.backends import gemini_settings
 from crewpost.backends.acp import AcpBackend
 from crewpost.backends.base import TOOL_SERVER, Launch, Settings, locate
 from crewpost.protocol.jsontext import Record
@@ -48,17 +47,26 @@ _WITHHELD = ["ask_user", "enter_plan_mode", "exit_plan_mode", "invoke_agent"]
 _OWN = ("update_topic", "write_todos", "list_background_processes", "read_background_output")
 # Gemini itself confines these to the workspace.
 _SEARCHES = ("list_directory", "grep_search", "glob")
+_NO_TEAM_TOOLS = (
+    "The team tools are not available in this folder. Do not call finish_task: just end your turn "
+    "with your answer."
+)
 
 
 class GeminiBackend(AcpBackend):
     accepts = frozenset({"command", "prompt", "model", "isolated"})
     login = "Gemini CLI is not logged in. Set GEMINI_API_KEY, or run `gemini` and log in."
+    reports_each_reply = True
 
     @classmethod
     def program(cls, settings: Settings) -> list[str]:
         remedy = "Install Gemini CLI: `npm install -g @google/gemini-cli`."
         model = [f"--model={settings.model}"] if settings.model else []
         return [*locate(settings.command or ["gemini"], settings.folder, remedy), *model]
+
+    @classmethod
+    def trusts(cls, folder: str) -> bool:
+        return gemini_settings.trusts(folder)
 
     @classmethod
     def deny_gap(cls, settings: Settings) -> str | None:
@@ -68,7 +76,14 @@ class GeminiBackend(AcpBackend):
 
     @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
-        return [*cls.program(launch.settings), f"--resume={launch.session}"], _isolation(launch)
+        command = [*cls.program(launch.settings), f"--resume={launch.session}"]
+        return command, gemini_settings.variables(launch)
+
+    async def start(self, launch: Launch) -> None:
+        if not launch.settings.trusted:
+            # In a folder that it does not trust, Gemini connects to no MCP server, ours included.
+            launch = launch._replace(role=f"{launch.role}\n\n{_NO_TEAM_TOOLS}")
+        await super().start(launch)
 
     def command(self, launch: Launch) -> tuple[list[str], Mapping[str, str]]:
         assert launch.tools
@@ -77,11 +92,11 @@ class GeminiBackend(AcpBackend):
             file.write(
                 _POLICY.format(withheld=json.dumps(_WITHHELD), team_tools=json.dumps(team_tools))
             )
-        # In a folder that it does not trust, Gemini drops the team tools without a word.
-        flags = ["--acp", "--skip-trust", "--approval-mode=default", f"--admin-policy={policy}"]
+        flags = ["--acp", "--approval-mode=default", f"--admin-policy={policy}"]
         if launch.settings.isolated:
             flags += [f"--allowed-mcp-server-names={TOOL_SERVER}", "--extensions=none"]
-        environment = {"GEMINI_CLI_NO_RELAUNCH": "true", **launch.environment, **_isolation(launch)}
+        environment = {"GEMINI_CLI_NO_RELAUNCH": "true", **launch.environment}
+        environment |= gemini_settings.variables(launch)
         return [*self.program(launch.settings), *flags], environment
 
     def tool_of(self, call: Record) -> str:
@@ -101,19 +116,3 @@ class GeminiBackend(AcpBackend):
         if action.tool.startswith("mcp_"):  # whatever kind its server claims for it
             return action._replace(kind="tool", target=action.tool, others=())
         return action
-
-
-def _isolation(launch: Launch) -> dict[str, str]:
-    """A home of its own that shares only the login."""
-    if not launch.settings.isolated:
-        return {}
-    theirs = f"{launch.environment.get('GEMINI_CLI_HOME') or os.path.expanduser('~')}/.gemini"
-    os.makedirs(ours := f"{launch.private_folder}/.gemini", exist_ok=True)
-    with suppress(FileExistsError):
-        os.symlink(f"{theirs}/oauth_creds.json", f"{ours}/oauth_creds.json")
-    auth = {}
-    with suppress(OSError, ValueError, LookupError), open(f"{theirs}/settings.json", "rb") as file:
-        auth = json.load(file)["security"]["auth"]
-    with open(f"{ours}/settings.json", "w") as settings:
-        json.dump({"security": {"auth": auth}}, settings)
-    return {"GEMINI_CLI_HOME": launch.private_folder}

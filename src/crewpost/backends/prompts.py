@@ -8,6 +8,7 @@ from crewpost.backends.base import TOOL_SERVER, Review, Turn
 from crewpost.protocol.envelope import PENDING_ACTION, TEXT, Message
 from crewpost.protocol.plaintext import excerpt
 from crewpost.protocol.task import Task
+from crewpost.team.answers import Ending
 
 _WRAPPER = re.compile(r"<(?=\s*/?\s*(?:teammate-message|task\b|system-reminder))", re.IGNORECASE)
 
@@ -24,6 +25,11 @@ PLAN_FIRST = (
 READ_ONLY = "You may only read in this task, and nobody can be asked for more."
 PLAN_APPROVED = "Your plan is approved. Carry it out."
 INTERRUPTED = "You were interrupted. Go on as the latest message says, or else where you left off."
+HELD_FOR_NOTE = (
+    "The approved call has run. Your latest call was held back so that you see the note first; "
+    "make that call again if it still fits."
+)
+AFTER_NOTE = "Act on the note if it asks for anything. Then end your turn, with your whole result."
 SETTLED = (
     "No task is running, and no member can start one. Add what is missing, or call finish_task "
     "and end your turn with your report."
@@ -51,6 +57,14 @@ def role(member: str, team: str, prompt: str | None, tools: Sequence[str], *, le
 
 def plan_rejected(feedback: str) -> str:
     return f"Your plan was rejected. Revise and submit it.\n{_wrap('task-feedback', feedback)}"
+
+
+def approval_note(ending: Ending) -> str:
+    return f"Your request was approved with this note:\n{_wrap('task-feedback', ending.note)}"
+
+
+def plan_approved(ending: Ending) -> list[str]:
+    return [PLAN_APPROVED, approval_note(ending)] if ending.note else [PLAN_APPROVED]
 
 
 def in_worktree(conflicts: Sequence[str]) -> str:

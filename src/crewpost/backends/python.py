@@ -1,9 +1,11 @@
 """A Python function as a member. Each turn calls it in a process of its own."""
 
+import importlib.util
 import os
 import re
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 
 from crewpost.backends.base import Settings
 from crewpost.backends.command import CommandBackend
@@ -18,29 +20,47 @@ class PythonBackend(CommandBackend):
 
     @classmethod
     def check(cls, settings: Settings) -> None:
-        try:
-            trial = subprocess.run(
-                [*cls.command_of(settings), "--check"],
-                cwd=settings.folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_IMPORT_SECONDS,
-                text=True,
-                errors="replace",
+        command = cls.command_of(settings)
+        fault = _import_fault(command, settings.folder) if settings.trusted else _absence(settings)
+        if fault:
+            raise BadInput(
+                f"The function {settings.function!r} cannot be loaded: {fault}.",
+                "Its module must be in the team file's folder, or installed beside crewpost.",
             )
-        except subprocess.TimeoutExpired:
-            cause = f"importing it took over {_IMPORT_SECONDS} s"
-        else:
-            if trial.returncode == 0:
-                return
-            cause = trial.stderr.strip().rpartition("\n")[2]
-        raise BadInput(
-            f"The function {settings.function!r} cannot be loaded: {cause}.",
-            "Its module must be in the team file's folder, or installed beside crewpost.",
-        )
 
     @classmethod
     def command_of(cls, settings: Settings) -> list[str]:
         if not re.fullmatch(r"[\w.]+:[\w.]+", settings.function or ""):
             raise BadInput("It names no function.", 'Write it like function = "module:name".')
         return [sys.executable, "-P", _CALLER, settings.folder, str(settings.function)]
+
+
+def _import_fault(command: list[str], folder: str) -> str | None:
+    try:
+        trial = subprocess.run(
+            [*command, "--check"],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_IMPORT_SECONDS,
+            text=True,
+            errors="replace",
+        )
+    except subprocess.TimeoutExpired:
+        return f"importing it took over {_IMPORT_SECONDS} s"
+    if trial.returncode == 0:
+        return None
+    return trial.stderr.strip().rpartition("\n")[2] or f"status {trial.returncode}"
+
+
+def _absence(settings: Settings) -> str | None:
+    """Looks for the module's file, and imports neither the module nor its packages."""
+    module = str(settings.function).partition(":")[0]
+    top, *inner = module.split(".")
+    spec = PathFinder.find_spec(top, [settings.folder])
+    if spec is None and top:
+        spec = importlib.util.find_spec(top)
+    for name in inner:
+        if spec and spec.submodule_search_locations:
+            spec = PathFinder.find_spec(name, list(spec.submodule_search_locations))
+    return None if spec else f"No module named {module!r}"

@@ -22,7 +22,7 @@ from crewpost.system import posix
 
 def ask(options: Options) -> int:
     material = sys.stdin.read(limits.MESSAGE_BYTES + 1) if options.stdin else ""
-    material += asking.diff_of(options.diff) if options.diff else ""
+    material += asking.diff_of(options.diff, trusted=options.trust) if options.diff else ""
     if options.unanimous and not options.choices:
         options.usage_error("--unanimous needs --choices")
     question = asking.Question(options.question, material, options.choices, options.unanimous)
@@ -33,6 +33,7 @@ def ask(options: Options) -> int:
         seconds=options.timeout,
         tokens=options.max_tokens,
         policy={"allow": options.allow, "deny": options.deny},
+        trusted=options.trust,
     )
     with open_run(panel) as opened:
         try:
@@ -97,6 +98,7 @@ COMMANDS = {
         ),
         argument("--file", metavar="FILE", help="ask the members of this team file"),
         argument("--diff", nargs="?", const="HEAD", metavar="REVISION", help="add `git diff`"),
+        switch("--trust", "let the folder's programs and agent settings run"),
         switch("--stdin", "add standard input"),
         argument("--choices", type=two_or_more, default=[], metavar="A,B", help="put it to a vote"),
         switch("--unanimous", "a majority is not enough"),

@@ -20,6 +20,7 @@ def approve(options: Options) -> None:
         input=options.input,
         always=options.always,
         mode=options.mode,
+        note=options.note,
     )
     _report(request, "Allowed", options)
 
@@ -56,6 +57,7 @@ COMMANDS = {
         argument("--input", type=json_object, metavar="JSON", help="give the tool this instead"),
         switch("--always", "allow this member the same from now on"),
         argument("--mode", help="for a plan: the mode to work in, such as acceptEdits"),
+        argument("--note", default="", metavar="TEXT", help="what the agent is told with it"),
         example="approve perm-1798788703938-3fa91c0",
     ),
     "deny": Command(

@@ -75,7 +75,7 @@ def _describe_team(options: Options) -> teamfile.TeamFile:
         overrides["goal"] = options.goal
     if options.lead:
         overrides["members"] = {names.LEAD: {"backend": options.lead}}
-    return teamfile.load(options.file, overrides)
+    return teamfile.load(options.file, overrides, trusted=not options.dry_run)
 
 
 async def _supervise(opened: Run, progress: Progress, stay: bool) -> Summary:
@@ -114,7 +114,7 @@ COMMANDS = {
         ),
         argument("--setup", metavar="COMMAND", help="prepares each worktree"),
         argument("--check", metavar="COMMAND", help="must pass for every task that has no check"),
-        switch("--dry-run", "check the team file, and start nothing"),
+        switch("--dry-run", "check the team file, and run nothing that it names"),
         argument(
             "--only",
             action="append",

@@ -38,7 +38,6 @@ class Agent:
             "PWD": desk.folder,
             # So that a member finds `crewpost`, though the run was started by its full path.
             "PATH": os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")]),
-            **(_past_proxy() if self.backend.is_model else {}),
         }
 
     async def start(self) -> None:
@@ -115,10 +114,3 @@ class Agent:
         return Launch(
             self._settings, desk.folder, self._environment, role, tools, session, private, spec.deny
         )
-
-
-def _past_proxy() -> dict[str, str]:
-    """The CLIs would send even their calls to the team tools, token and all, to a proxy."""
-    stated = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    hosts = stated if stated == "*" else ",".join(filter(None, [stated, "127.0.0.1"]))
-    return {"no_proxy": hosts, "NO_PROXY": hosts}

@@ -12,7 +12,7 @@ from crewpost import backends
 from crewpost.errors import BadInput
 from crewpost.protocol import envelope
 from crewpost.protocol.jsontext import Record
-from crewpost.runtime import goal, teamfile
+from crewpost.runtime import goal, teamfile, trust
 from crewpost.runtime.summary import Summary
 from crewpost.runtime.teamfile import TeamFile
 from crewpost.system.git import Git
@@ -41,7 +41,9 @@ class Question(NamedTuple):
         return next((choice for choice in self.choices if choice.casefold() == stated), None)
 
 
-def diff_of(revision: str) -> str:
+def diff_of(revision: str, *, trusted: bool = False) -> str:
+    if not trusted:
+        trust.refuse_git_programs(os.getcwd())
     options = "--no-ext-diff", "--no-textconv", "--no-color", "--end-of-options"
     git, with_new_files = Git(os.getcwd()), ".." not in revision
     with tempfile.TemporaryDirectory() as scratch:
@@ -65,6 +67,7 @@ def panel(
     seconds: float,
     tokens: int | None,
     policy: Record,
+    trusted: bool = False,
 ) -> TeamFile:
     """A team for one question. An agent is `BACKEND` or `BACKEND:ANGLE`."""
     if not question.text.strip() or (tokens is not None and tokens < 1) or seconds <= 0:
@@ -82,10 +85,16 @@ def panel(
         seen[kind] += 1
         name = f"{kind}-{seen[kind]}" if counts[kind] > 1 else kind
         raw = teamfile.overlay(raw, {"members": {name: {"backend": kind, "prompt": angle or None}}})
-    team = teamfile.load(file, raw) if file else teamfile.read(raw, folder)
+    if file:
+        team = teamfile.load(file, raw, trusted=trusted)
+    else:
+        team = teamfile.read(raw, folder, trusted=trusted)
     asked = [member for member in team.members if not member.leads]
     if not asked:
         raise BadInput(f"{file} has no member but its lead.", "Add one, or use --agent.")
+    if not trusted:
+        trust.refuse_git_programs(team.folder)
+        asked = [trust.confined(member, policy["allow"]) for member in asked]
     share = tokens and max(tokens // len(asked), 1)
     members = [member.for_one_question(seconds, share, _TURNS_EACH) for member in asked]
     tasks = [

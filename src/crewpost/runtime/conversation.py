@@ -189,7 +189,9 @@ class Conversation:
             return [prompts.mode_is(self._desk.gate.mode)]
         if ending.outcome not in (flows.ALLOWED, flows.DENIED):
             raise TurnFailed(f"Its plan was not approved. {ending.reason}")
-        return [prompts.PLAN_APPROVED if ending.allow else prompts.plan_rejected(ending.reason)]
+        if ending.allow:
+            return prompts.plan_approved(ending)
+        return [prompts.plan_rejected(ending.reason)]
 
     async def _team_news(self) -> list[str] | None:
         self._desk.enter(presence.IDLE)

@@ -188,6 +188,7 @@ class Gate:
 
     async def _ask_hosts(self, action: Action) -> Ending:
         """A host that was allowed stays allowed."""
+        notes: list[str] = []
         for part in action.parts:
             if self._policy.decide(part, self.mode):
                 continue
@@ -200,10 +201,12 @@ class Gate:
                 created_at=int(self._team.store.ledger.now() * 1000),
             )
             if not ending.allow:
-                return ending
+                return ending._replace(note="\n".join(notes))
+            if ending.note:
+                notes.append(ending.note)
             rule = {"toolName": "WebFetch", "ruleContent": f"domain:{part.target}", "exact": True}
             self.update({"type": "addRules", "behavior": "allow", "rules": [rule]})
-        return Ending(ALLOWED, names.SYSTEM)
+        return Ending(ALLOWED, names.SYSTEM, note="\n".join(notes))
 
     async def _put(self, kind: str, **fields: object) -> Ending:
         asker, timeout = self._spec.name, self._spec.answer_timeout

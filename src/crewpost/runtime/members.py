@@ -24,6 +24,8 @@ class HouseRules(NamedTuple):
     setup: str | None
     check: str | None
     """For the tasks that have none of their own."""
+    trusted: bool = True
+    """False for a command that only looks, which must run no code from the folder."""
 
 
 class MemberSpec(NamedTuple):
@@ -85,7 +87,8 @@ def read_group(group: str, raw: object, house: HouseRules) -> list[MemberSpec]:
     roster.check_new_name(group)
     table = tables.convert(raw, MemberTable)
     backend = backends.find(table.backend)
-    given = {name: getattr(table, name) for name in Settings._fields if name != "folder"}
+    keys = (name for name in Settings._fields if name not in ("folder", "trusted"))
+    given = {name: getattr(table, name) for name in keys}
     for name, value in given.items():
         if value is not None and name not in backend.accepts:
             raise BadInput(f"A {table.backend} member takes no {name!r}.", "Remove it.")
@@ -94,7 +97,7 @@ def read_group(group: str, raw: object, house: HouseRules) -> list[MemberSpec]:
     with tables.place("limits"):
         caps = tables.convert(table.limits or {}, Caps)
     _check_lead(group, table, backend)
-    settings = Settings(house.folder, **given)
+    settings = Settings(house.folder, trusted=house.trusted, **given)
     backend.check(settings)
     spec = MemberSpec(
         group,

@@ -58,18 +58,18 @@ def is_goal_key(key: str | None) -> bool:
     return re.fullmatch(rf"{GOAL}(:\d+)?", key or "") is not None
 
 
-def load(path: str, overrides: Record | None = None) -> TeamFile:
+def load(path: str, overrides: Record | None = None, *, trusted: bool = True) -> TeamFile:
     """`overrides` has the form of a team file. Its tables are laid over the file's."""
     absolute = os.path.abspath(path)
     folder = os.path.realpath(os.path.dirname(absolute))
     with place(path):
-        file = read(overlay(read_toml(path), overrides or {}), folder)
+        file = read(overlay(read_toml(path), overrides or {}), folder, trusted=trusted)
         if not file.members:
             raise BadInput("It has no members.", 'Add [members.NAME] with backend = "claude".')
     return file._replace(path=os.path.join(folder, os.path.basename(absolute)))
 
 
-def read(raw: Record, folder: str) -> TeamFile:
+def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
     table = convert(raw, FileTable)
     names.check(table.name, "team")
     led = names.LEAD in table.members
@@ -79,7 +79,9 @@ def read(raw: Record, folder: str) -> TeamFile:
         caps = convert((_LED_CAPS if led else {}) | table.limits, TeamCaps)
     usual = "worktree" if table.goal and repository.is_usable(folder) else "shared"
     workspace = table.workspace or usual
-    house = HouseRules(folder, policy, caps, table.remote, workspace, table.setup, table.check)
+    house = HouseRules(
+        folder, policy, caps, table.remote, workspace, table.setup, table.check, trusted
+    )
     members: dict[str, MemberSpec] = {}
     for group, member_table in table.members.items():
         with place(f"[members.{group}]"):

@@ -18,7 +18,7 @@ LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "rerere.enabled=false", "gc.auto=0"),
     *("maintenance.auto=false", "submodule.recurse=false", "core.fsync=committed,reference"),
-    "diff.autoRefreshIndex=false",
+    *("diff.autoRefreshIndex=false", "log.showSignature=false"),
     # A person's own choice of these would lose, hide or publish work.
     *("core.ignoreStat=false", "diff.relative=false", "pull.twohead=ort"),
     *("push.followTags=false", "push.gpgSign=false", "push.recurseSubmodules=no"),

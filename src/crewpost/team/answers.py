@@ -22,6 +22,8 @@ class Ending(NamedTuple):
     """Claude Code's permission updates: what is allowed from now on."""
     mode: str | None = None
     """The mode that an approved plan grants."""
+    note: str = ""
+    """What the agent is told along with an approval."""
 
     @property
     def allow(self) -> bool:

@@ -54,6 +54,8 @@ def _looks(words: shell.Words, start: str, workspace: str) -> bool:
         unsafe, arguments = "-.*", arguments[2:]
     if unsafe is None or (program == "git" and (arguments or [""])[0] not in _GIT_VERBS):
         return False
+    if program == "git" and os.path.realpath(start) != workspace:
+        return False  # A subfolder can hold a repository whose settings name programs.
     for argument in arguments:
         if not is_path(argument) or (argument.startswith("-") and re.search(r"/|\.\.|~", argument)):
             return False

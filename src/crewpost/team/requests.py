@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError
-from crewpost.protocol import envelope, names, payloads, stamps
+from crewpost.protocol import envelope, limits, names, payloads, stamps
 from crewpost.protocol.envelope import Message
 from crewpost.protocol.events import Event
 from crewpost.protocol.flows import ALLOWED, DENIED, TIMED_OUT, WITHDRAWN
@@ -114,8 +114,18 @@ class Requests:
         input: Record | None = None,
         always: bool = False,
         mode: str | None = None,
+        note: str = "",
     ) -> Request:
-        """A tool may be given another `input`, or allowed `always`. A plan may grant a `mode`."""
+        """A tool may be given another `input`, or allowed `always`. A plan may grant a `mode`.
+
+        The agent hears the `note` before its next step.
+        """
+        note = envelope.check_text(note, "The note").strip()
+        if len(note) > limits.NOTE_LENGTH:
+            raise BadInput(
+                f"The note has {len(note):,} characters, and the limit is {limits.NOTE_LENGTH:,}.",
+                "Shorten the note, or mail the rest with `crewpost send`.",
+            )
         request = self._answerable(request_id, by)
         if (input is not None and request.kind != TOOL) or (mode and request.kind != PLAN):
             raise BadInput("Only a tool takes an input, and only a plan a mode.", "Leave it out.")
@@ -123,7 +133,7 @@ class Requests:
         # A changed input was approved in place of the one that the suggestions describe.
         updates = offered if isinstance(offered, list) and input is None else None
         granted = mode and check_mode(mode)
-        return self._answer(request, Ending(ALLOWED, by, "", input, updates, granted))
+        return self._answer(request, Ending(ALLOWED, by, "", input, updates, granted, note))
 
     def deny(self, request_id: str, reason: str = "", *, by: str = names.HUMAN) -> Request:
         """The agent is told the reason. Raises Conflict if the request has ended."""
@@ -198,13 +208,19 @@ class Requests:
             if not ledger.end_request(request.id, ending._asdict()):
                 return False
             details = {"asker": request.asker, "outcome": ending.outcome, "reason": ending.reason}
+            if ending.note:
+                details["note"] = ending.note
             ledger.record(Event("request_ended", ending.by, request.id, details))
             if mail:
                 fields = form.write(request.payload.fields, ending)
                 answer = payloads.build(form.answer_type, request_id=request.id, **fields)
                 # Claude Code honours an answer only under the lead's name.
-                lead = self._store.roster.read().lead
-                sender = names.HUMAN if request.asker == lead else lead
+                roster = self._store.roster.read()
+                sender = names.HUMAN if request.asker == roster.lead else roster.lead
+                # A run reads the note from the ledger. Claude Code's answers have no room for one.
+                if ending.note and self._presence.is_claude_code(request.asker, roster):
+                    text = f"A note with the approval of {request.id}: {ending.note}"
+                    ledger.post([self._mail.letter(ending.by, request.asker, text)])
                 ledger.post([self._mail.letter(sender, request.asker, answer)])
         self._mail.deliver_owed()
         return True
