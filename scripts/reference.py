@@ -9,8 +9,12 @@ from pathlib import Path
 
 import crewpost
 from crewpost.cli import main
-from crewpost.runtime import starter
-from crewpost.team import board, history, notes, receipts, requests, shutdowns
+from crewpost.config import starter
+from crewpost.team import notes, shutdowns
+from crewpost.team.history import log
+from crewpost.team.mail import receipts
+from crewpost.team.permissions import requests
+from crewpost.team.tasks import board
 
 COMMON = ("-h", "--team", "--as", "--json")
 PUBLIC = {
@@ -27,7 +31,7 @@ PUBLIC = {
     "team.requests": (requests.Requests, "open approve deny"),
     "team.receipts": (receipts.Receipts, "of wait"),
     "team.notes": (notes.Notes, "all add remove"),
-    "team.history": (history.History, "events about"),
+    "team.history": (log.History, "events about"),
     "team.shutdowns": (shutdowns.Shutdowns, "stop"),
 }
 RECORDS = {
@@ -105,7 +109,7 @@ def pages():
     return {
         "reference.md": "\n".join(commands_page()),
         "api.md": "\n".join(library_page()) + "\n",
-        "team.schema.json": json.dumps(starter.schema(), indent=2) + "\n",
+        "team.schema.json": json.dumps(starter.json_schema(), indent=2) + "\n",
     }
 
 

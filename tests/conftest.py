@@ -32,7 +32,7 @@ hypothesis.settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-_QUICK = ("tests/protocol/", "tests/system/", "tests/team/", "tests/cli/", "tests/observe/")
+_QUICK = ("tests/model/", "tests/system/", "tests/team/", "tests/cli/", "tests/observe/")
 _QUICK += ("tests/store/test_contract", "tests/store/test_files", "tests/docs/test_pages")
 
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from crewpost import CrewpostError, Team
 from crewpost.backends import prompts
 from crewpost.cli import main
+from crewpost.config import team_file
+from crewpost.model import envelope, jsontext, payloads
 from crewpost.observe import BrokenLine, Observer
-from crewpost.protocol import envelope, jsontext, payloads
-from crewpost.runtime import teamfile
 from crewpost.team import addresses
-from crewpost.team.policy import Action, Policy, Rule
+from crewpost.team.permissions.policy import Action, Policy, Rule
 from crewpost.web.teams import TeamView
 from support import native
 
@@ -183,9 +183,9 @@ def test_a_rule_never_allows_what_it_denies(home, rule, target, kind):
     with suppress(CrewpostError):
         policy = Policy([f"{kind}:{rule}"], [f"{kind}:{rule}"], workspace=str(home))
         policy.suggest(action)
-        ruling = policy.decide(action)
+        verdict = policy.decide(action)
         # With only a deny, `run:*` is the one rule whose allow reaches further: to no command.
-        assert ruling is None or not ruling.allow or rule.strip(" \n;&|'\"\\") == "*"
+        assert verdict is None or not verdict.allow or rule.strip(" \n;&|'\"\\") == "*"
 
 
 @given(PIECES)
@@ -206,4 +206,4 @@ def test_a_team_file(home, member, task, top):
     raw = json.dumps(top | {"members": {"ada": member}, "tasks": [task]})
     if "\\ud83d" not in raw:  # TOML has no way to write that
         with suppress(CrewpostError):
-            assert teamfile.read(json.loads(raw), str(home)).members
+            assert team_file.read(json.loads(raw), str(home)).members

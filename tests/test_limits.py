@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from crewpost import Team
-from crewpost.protocol import limits
+from crewpost.model import limits
 from support import native
 from support.project import crewpost
 

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from crewpost import Team
-from crewpost.protocol import payloads
-from crewpost.team.mail import Draft
+from crewpost.model import payloads
+from crewpost.team.mail.mailbox import Draft
 from support import acp_agent
 from support.model import ScriptedModel
 from workloads import PROGRAM

@@ -41,7 +41,7 @@ def sends(side, clients):
 
 def _pgbench(server, team, clients, alike):
     """Transactions a second: of one insert, or of the very statements that a send makes."""
-    url, link = os.environ["CREWPOST_STORE"], team.store._site.link
+    url, link = os.environ["CREWPOST_STORE"], team.store._backend.link
     link.send("CREATE SCHEMA bench; CREATE TABLE bench.mail (id BIGSERIAL PRIMARY KEY, text TEXT)")
     script = f"INSERT INTO bench.mail (text) VALUES ('{'x' * 200}');"
     if alike:

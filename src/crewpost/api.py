@@ -9,9 +9,9 @@ from crewpost.errors import (
     NotFound,
     StoreError,
 )
-from crewpost.protocol.envelope import Message
-from crewpost.protocol.task import Task
-from crewpost.team.mail import Draft, Receipt
+from crewpost.model.envelope import Message
+from crewpost.model.task import Task
+from crewpost.team.mail.mailbox import Draft, Receipt
 from crewpost.team.member import Member
 from crewpost.team.team import Team
 

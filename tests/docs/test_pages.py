@@ -9,8 +9,8 @@ import tomllib
 import pytest
 
 from crewpost import Team
-from crewpost.protocol import payloads
-from crewpost.runtime import teamfile
+from crewpost.config import team_file
+from crewpost.model import payloads
 from support import native
 from support.model import Call, done
 from support.pages import PAGES, ROOT, blocks
@@ -59,7 +59,7 @@ def test_the_library_page_runs(capsys):
 @pytest.mark.parametrize("page", ["README.md", "docs/team-file.md"])
 def test_the_team_files_in_the_docs_are_accepted(project, claude, page):
     project.file.write_text(blocks(page, "toml")[0])
-    assert teamfile.load(str(project.file)).tasks
+    assert team_file.load(str(project.file)).tasks
 
 
 def test_the_reference_is_what_the_code_says():

@@ -9,20 +9,20 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from crewpost.config import team_file
 from crewpost.mcp import http, tools
 from crewpost.mcp.stdio import VisitorToolbox
-from crewpost.runtime import teamfile
 from crewpost.runtime.budget import Budget
-from crewpost.runtime.opening import open_run
-from crewpost.runtime.toolbox import LeadToolbox, MemberToolbox
-from crewpost.runtime.worker import Worker
+from crewpost.runtime.startup import open_run
+from crewpost.runtime.tools import LeadToolbox, MemberToolbox
+from crewpost.runtime.worker.worker import Worker
 
 
 @pytest.fixture
 def workers(project):
     project.program("", {"a": {}}, count=2)
-    with open_run(teamfile.load(str(project.file))) as run:
-        budget = Budget(run.team, run.file.house.caps)
+    with open_run(team_file.load(str(project.file))) as run:
+        budget = Budget(run.team, run.file.defaults.caps)
         hired = [Worker(run, spec, None, budget, None, None, None) for spec in run.file.members]
         yield {f"token-{worker.name}": worker for worker in hired}
 

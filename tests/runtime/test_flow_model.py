@@ -11,11 +11,11 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from crewpost import Conflict
-from crewpost.runtime import teamfile
+from crewpost.config import team_file
 from crewpost.runtime.budget import Budget
-from crewpost.runtime.opening import open_run
-from crewpost.runtime.worker import Worker
-from crewpost.team.policy import Action
+from crewpost.runtime.startup import open_run
+from crewpost.runtime.worker.worker import Worker
+from crewpost.team.permissions.policy import Action
 from support import native
 from support.project import member_text
 
@@ -47,7 +47,7 @@ class Flows(RuleBasedStateMachine):
         self.start()
 
     def start(self):
-        budget = Budget(self.team, self.file.house.caps)
+        budget = Budget(self.team, self.file.defaults.caps)
         self.worker = Worker(self.run, self.file.members[0], None, budget, None, lambda: None, None)
         self.worker.agent.running = True
         self.worker.inbox.open()
@@ -187,5 +187,5 @@ class Flows(RuleBasedStateMachine):
 def test_p7_p9_the_flows_agree_with_their_model(project, acp, monkeypatch):
     monkeypatch.setenv("CREWPOST_DURABILITY", "process")
     project.write(member_text("ada", "acp", plan=True))
-    monkeypatch.setattr(Flows, "file", teamfile.load(str(project.file)))
+    monkeypatch.setattr(Flows, "file", team_file.load(str(project.file)))
     run_machine(Flows, settings=settings(max_examples=40, stateful_step_count=40))

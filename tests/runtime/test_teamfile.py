@@ -1,7 +1,7 @@
 import pytest
 
 from crewpost import BadInput
-from crewpost.runtime import teamfile
+from crewpost.config import team_file
 from support import native
 from support.project import crewpost
 
@@ -44,7 +44,7 @@ FAULTS = {
 def test_a_fault_is_refused_with_its_place_and_remedy(project, text, expected):
     project.write(text)
     with pytest.raises(BadInput) as refusal:
-        teamfile.load(str(project.file))
+        team_file.load(str(project.file))
     for words in [str(project.file), *expected]:
         assert words in str(refusal.value)
     assert refusal.value.remedy
@@ -58,6 +58,6 @@ def test_s16_nothing_starts_and_nothing_is_written(project):
 
 def test_a_file_saved_on_windows_reads_the_same(project):
     project.write(MEMBER + TASK + 'description = """two\nlines"""\n')
-    clean = teamfile.load(str(project.file))
+    clean = team_file.load(str(project.file))
     project.file.write_text(project.file.read_text(), encoding="utf-8-sig", newline="\r\n")
-    assert teamfile.load(str(project.file)) == clean
+    assert team_file.load(str(project.file)) == clean

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from crewpost import Conflict, Team
-from crewpost.protocol import paths
+from crewpost.model import paths
 from support.model import Say, done, shell, team_tool, write
 from support.project import crewpost, crewpost_json, events, member_text, tasks_text
 from support.repository import Repository

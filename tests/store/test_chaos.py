@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from crewpost.store.files import locks
+from crewpost.store import locks
 from support import history
 from support.chaos import Chaos
 

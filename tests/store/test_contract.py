@@ -6,10 +6,10 @@ import time
 import pytest
 
 from crewpost.errors import Conflict, NotFound
-from crewpost.protocol import envelope, task
-from crewpost.protocol.events import Event
-from crewpost.protocol.roster import Roster
-from crewpost.store import site_from_environment
+from crewpost.model import envelope, task
+from crewpost.model.events import Event
+from crewpost.model.roster import Roster
+from crewpost.store import backend_from_environment
 from crewpost.store.contract import Change
 from support import faults
 from support.project import until
@@ -18,17 +18,17 @@ EVENT = Event("something", "ada", None, {})
 
 
 @pytest.fixture
-def site(each_store):
-    return site_from_environment()
+def backend(each_store):
+    return backend_from_environment()
 
 
-def create(site, name="crew"):
-    return site.create(Roster.new(name, description="", cwd="/", now=time.time()), EVENT)
+def create(backend, name="crew"):
+    return backend.create(Roster.new(name, description="", cwd="/", now=time.time()), EVENT)
 
 
 @pytest.fixture
-def store(site):
-    store = create(site)
+def store(backend):
+    store = create(backend)
     yield store
     store.close()
 
@@ -37,7 +37,7 @@ def post(store, *texts, place=True):
     letters = [envelope.compose("ada", "bo", text, timestamp="now") for text in texts]
     store.ledger.post(letters)
     if place:
-        store.inboxes.place("bo")
+        store.inboxes.deliver("bo")
 
 
 def texts(messages):
@@ -51,20 +51,20 @@ def add_task(store, subject="Go"):
     return added
 
 
-def test_a_name_is_one_team_however_it_is_spelt(site, store):
+def test_a_name_is_one_team_however_it_is_spelt(backend, store):
     with pytest.raises(Conflict):
-        create(site, "CREW")
-    assert list(site.names()) == ["crew"]
-    assert site.open("Crew").roster.read().team == "crew"
-    assert site.open("other") is None
+        create(backend, "CREW")
+    assert list(backend.names()) == ["crew"]
+    assert backend.open("Crew").roster.read().team == "crew"
+    assert backend.open("other") is None
 
 
-def test_a_reused_name_inherits_nothing_and_the_old_history_stays(site, store):
+def test_a_reused_name_inherits_nothing_and_the_old_history_stays(backend, store):
     post(store, "never read")
     add_task(store)
     store.delete()
-    assert "never read" in [e.data.get("text") for e in site.past_ledger("crew").events()]
-    again = create(site)
+    assert "never read" in [e.data.get("text") for e in backend.past_ledger("crew").events()]
+    again = create(backend)
     assert (again.inboxes.peek("bo"), again.tasks.all()) == ([], {})
     with pytest.raises(NotFound):
         store.roster.read()
@@ -77,14 +77,14 @@ def test_taken_mail_stays_unread_until_acknowledged_and_is_then_a_repeat(store):
     delivery = store.inboxes.take("bo")
     assert [m.redelivered for m in delivery.messages] == [True, True, False]
     post(store, "four")
-    store.inboxes.acknowledge("bo", delivery, prune=True)
+    store.inboxes.mark_handled("bo", delivery, prune=True)
     assert texts(store.inboxes.peek("bo")) == ["four"]
 
 
 def test_some_mail_can_be_handled_ahead_of_the_rest(store):
     post(store, "chat", "control", "more chat")
     delivery = store.inboxes.take("bo", lambda message: message.text == "control")
-    store.inboxes.acknowledge("bo", delivery, prune=True)
+    store.inboxes.mark_handled("bo", delivery, prune=True)
     rest = store.inboxes.take("bo").messages
     assert [(m.text, m.redelivered) for m in rest] == [("chat", False), ("more chat", False)]
 
@@ -141,18 +141,18 @@ def test_ids_are_in_numeric_order_and_never_reused(store):
     assert store.tasks.count() == 11
 
 
-def test_another_process_s_change_is_seen_at_once(site, store):
+def test_another_process_s_change_is_seen_at_once(backend, store):
     added = add_task(store)
     for owner in ("aa", "bb", "cc"):
-        site.open("crew").tasks.update(added.id, lambda t, o=owner: Change(t._replace(owner=o)))
+        backend.open("crew").tasks.update(added.id, lambda t, o=owner: Change(t._replace(owner=o)))
         assert store.tasks.all()[added.id].owner == owner
 
 
-def test_no_update_is_lost_among_processes(site, store):
+def test_no_update_is_lost_among_processes(backend, store):
     counter = add_task(store)
 
     def work(number):
-        own = site.open("crew")
+        own = backend.open("crew")
         for step in range(10):
             own.tasks.update(counter.id, lambda t: Change(t._replace(attempts=t.attempts + 1)))
             add_task(own)
@@ -165,14 +165,14 @@ def test_no_update_is_lost_among_processes(site, store):
     assert len(store.tasks.all()) == len(store.roster.read().members) == 41
 
 
-def test_a_seat_has_one_holder_and_is_freed_by_its_death(site, store):
-    with store.seats.take("desk"):
-        assert site.seats("crew").is_taken("desk")
-        assert site.seats("crew").take("desk") is None
+def test_a_seat_has_one_holder_and_is_freed_by_its_death(backend, store):
+    with store.locks.take("desk"):
+        assert backend.locks("crew").is_taken("desk")
+        assert backend.locks("crew").take("desk") is None
 
     def die_seated():
-        with store.seats.take("desk"):
+        with store.locks.take("desk"):
             faults.kill("")
 
     assert faults.in_child(die_seated)() == faults.KILLED
-    until(lambda: not store.seats.is_taken("desk"), 5)  # a server needs a moment to notice
+    until(lambda: not store.locks.is_taken("desk"), 5)  # a server needs a moment to notice

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from crewpost import CrewpostError, Team
-from crewpost.team import retention, upkeep
+from crewpost.team.admin import repair, retention
 from support import faults, native
 
 ENTRY = {"from": "cy", "text": "theirs", "timestamp": "2027-01-01T00:00:00.000Z", "read": False}
@@ -171,7 +171,7 @@ def test_p11_removing_a_member_stopped_at_any_step_keeps_its_mail_and_frees_its_
         team.member("bo").claim(team.tasks.add("Go"))
 
     def remove(team):
-        upkeep.clean_up(team, "bo", force=True)
+        repair.clean_up(team, "bo", force=True)
 
     for team, _ in sweep(prepare, remove, fault):
         if "bo" in team.roster.members:

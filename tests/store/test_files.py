@@ -16,8 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crewpost import BadInput, Conflict, StoreError, Team
+from crewpost.store import disk, locks
 from crewpost.store.contract import Change
-from crewpost.store.files import disk, entries, locks
+from crewpost.store.files import entries
 from support import faults, native
 
 
@@ -278,11 +279,11 @@ def test_a_write_cut_short_by_a_size_limit_leaves_the_old_inbox(team, ada, bo):
     before = native.inbox("bo").read_bytes()
 
     def limited():
-        team.mail.post(team.mail.letter("ada", "bo", "two"))
+        team.mail.post(team.mail.compose("ada", "bo", "two"))
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 20,) * 2)
         with pytest.raises(StoreError):
-            team.mail.deliver_owed()
+            team.mail.flush_outbox()
 
     assert faults.in_child(limited)() == 0
     assert native.inbox("bo").read_bytes() == before

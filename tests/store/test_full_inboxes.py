@@ -3,9 +3,9 @@
 import pytest
 
 from crewpost.errors import StoreError
-from crewpost.protocol import limits, payloads
-from crewpost.team import reading
-from crewpost.team.mail import Draft
+from crewpost.model import limits, payloads
+from crewpost.team.mail import reading
+from crewpost.team.mail.mailbox import Draft
 from support import native
 
 FILE_BYTES = 400_000
@@ -20,8 +20,8 @@ def small_limits(monkeypatch):
 def report(team, number):
     """As a run does it when an attempt ends."""
     notice = payloads.build("idle_notification", completed_task_id=number, result="x" * 10_000)
-    team.mail.post(letter := team.mail.letter("ada", "team-lead", notice))
-    team.mail.deliver_owed()
+    team.mail.post(letter := team.mail.compose("ada", "team-lead", notice))
+    team.mail.flush_outbox()
     return letter.id
 
 
@@ -63,7 +63,7 @@ def test_old_reports_move_to_the_history_and_other_mail_stays(team, ada):
 
 def test_a_wedged_inbox_takes_mail_again_at_the_next_delivery(team, ada, monkeypatch):
     count = wedge(team, monkeypatch)
-    team.mail.deliver_owed()
+    team.mail.flush_outbox()
     ada.send("team-lead", "x" * 50_000)
     assert sorted(reported(read(team, everything=True))) == list(range(count))
 

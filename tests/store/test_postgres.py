@@ -149,7 +149,7 @@ def test_a_forked_child_does_not_keep_its_dead_parents_seat(team, home):
 
 
 def test_a_waiting_reader_is_woken_and_does_not_poll(team, ada, monkeypatch):
-    monkeypatch.setattr("crewpost.team.mail.POLL_SECONDS", 600)
+    monkeypatch.setattr("crewpost.team.mail.mailbox.POLL_SECONDS", 600)
     threading.Timer(0.5, crewpost, ["send", "ada", "Wake up."]).start()
     with ada.receive(timeout=600) as messages:
         assert len(messages) == 1

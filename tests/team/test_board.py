@@ -1,8 +1,8 @@
 import pytest
 
 from crewpost import BadInput, ClaimLost, Conflict, NotFound, Team
-from crewpost.protocol import limits
-from crewpost.team.board import NewTask
+from crewpost.model import limits
+from crewpost.team.tasks.board import NewTask
 from support import faults, native
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from crewpost import BadInput, Conflict, Draft, NotFound, Team
 from crewpost.system import processes
-from crewpost.team import mail
+from crewpost.team.mail import mailbox
 from support import faults, native
 
 
@@ -114,7 +114,7 @@ def test_the_person_can_always_be_mailed_and_case_does_not_matter(team, ada):
 
 
 def test_a_waiting_reader_is_woken_and_not_by_its_poll(ada, bo, monkeypatch):
-    monkeypatch.setattr(mail, "POLL_SECONDS", 600)
+    monkeypatch.setattr(mailbox, "POLL_SECONDS", 600)
     for send in (lambda: ada.send("bo", "wake"), lambda: native.append("bo", "cy", "wake")):
         threading.Timer(0.3, send).start()
         began = time.monotonic()
@@ -123,7 +123,7 @@ def test_a_waiting_reader_is_woken_and_not_by_its_poll(ada, bo, monkeypatch):
 
 
 def test_waiting_asynchronously_leaves_the_loop_free(ada, bo, monkeypatch):
-    monkeypatch.setattr(mail, "POLL_SECONDS", 600)
+    monkeypatch.setattr(mailbox, "POLL_SECONDS", 600)
 
     async def wait(timeout):
         async with bo.receive_async(timeout) as messages:

@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crewpost import BadInput
-from crewpost.protocol import shell
-from crewpost.team.policy import Action, Policy, Rule
+from crewpost.model import shell
+from crewpost.team.permissions.policy import Action, Policy, Rule
 
 
 def verdict(policy, kind, target, tool="Tool"):
-    ruling = policy.decide(Action(kind, target, tool, {}))
-    return "ask" if ruling is None else "allow" if ruling.allow else "deny"
+    verdict = policy.decide(Action(kind, target, tool, {}))
+    return "ask" if verdict is None else "allow" if verdict.allow else "deny"
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crewpost.team import reading
+from crewpost.team.mail import reading
 from support import history, native
 from support.project import crewpost, crewpost_json
 

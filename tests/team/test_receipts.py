@@ -6,8 +6,8 @@ import pytest
 
 from crewpost import NotAllowed, Team
 from crewpost.system import processes
-from crewpost.team import escalation
-from crewpost.team.sessions import Session
+from crewpost.team.liveness.sessions import Session
+from crewpost.team.mail import escalation
 from support import native
 from support.model import Say
 from support.project import crewpost, crewpost_json, member_text, until
@@ -74,7 +74,7 @@ def test_ignored_mail_is_offered_again_then_goes_to_the_lead_then_the_person(
     assert told[0][0].text.startswith("[PENDING ACTION]")
     assert told[0][0].timestamp < told[1][0].timestamp < told[2][0].timestamp
     assert not (home / "injected").exists()
-    until(lambda: not team.store.seats.is_taken(escalation.SEAT))
+    until(lambda: not team.store.locks.is_taken(escalation.LOCK))
 
 
 @pytest.mark.parametrize("act", ["ack", "answer"])

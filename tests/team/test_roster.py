@@ -1,7 +1,7 @@
 import pytest
 
 from crewpost import BadInput, Conflict, NotFound, Team
-from crewpost.team import roster
+from crewpost.team import membership
 from support import native
 
 UNFIT = ["", "a/b", "../up", ".", "a.b", "a b", "-x", "é", "a\0", "a\n", "x" * 65, "a@b"]
@@ -40,7 +40,7 @@ def test_a_name_that_another_tool_put_on_the_roster_cannot_leave_the_folder(team
 
 
 def test_a_team_has_at_most_a_thousand_members(team):
-    roster.enrol(team.store, [roster.Joiner(f"m{n}", "role", "/") for n in range(999)])
+    membership.enrol(team.store, [membership.Joiner(f"m{n}", "role", "/") for n in range(999)])
     with pytest.raises(BadInput, match="1,000"):
         team.join("one-more")
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crewpost import Team
-from crewpost.team import transfer
+from crewpost.team.admin import transfer
 from support import faults
 from support.project import crewpost
 

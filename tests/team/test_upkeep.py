@@ -10,9 +10,9 @@ import time
 import pytest
 
 from crewpost import StoreError, Team
-from crewpost.store.files import locks
+from crewpost.store import locks
 from crewpost.system import processes
-from crewpost.team.sessions import Session
+from crewpost.team.liveness.sessions import Session
 from support import native
 from support.project import crewpost, crewpost_json, state_of
 

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 
-from crewpost.backends import acp_bridge, prompts, vendor_settings
+from crewpost.backends import prompts, vendor_settings
 from crewpost.backends.base import (
     TOKEN_VARIABLE,
     TOOL_SERVER,
@@ -23,11 +23,12 @@ from crewpost.backends.base import (
     host_of,
     locate,
 )
-from crewpost.backends.lines import note_unknown
-from crewpost.backends.rpc import Rpc, RpcError
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
-from crewpost.team.policy import UNKNOWN_HOST, Action, Kind
+from crewpost.backends.transport import mcp_bridge
+from crewpost.backends.transport.lines import note_unknown
+from crewpost.backends.transport.rpc import Rpc, RpcError
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
+from crewpost.team.permissions.policy import UNKNOWN_HOST, Action, Kind
 
 _AUTH_REQUIRED = -32000
 _KINDS: dict[str, Kind] = {
@@ -322,6 +323,6 @@ def _tool_server(launch: Launch, able: Record) -> Record:
     return {
         "name": TOOL_SERVER,
         "command": sys.executable,
-        "args": ["-P", acp_bridge.__file__, launch.tools.url],
+        "args": ["-P", mcp_bridge.__file__, launch.tools.url],
         "env": [{"name": TOKEN_VARIABLE, "value": launch.tools.token}],
     }

@@ -9,12 +9,12 @@ from typing import ClassVar, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from crewpost.errors import BadInput
-from crewpost.protocol.envelope import Message
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.task import Task
+from crewpost.model.envelope import Message
+from crewpost.model.jsontext import Record
+from crewpost.model.task import Task
 from crewpost.system.processes import Process
-from crewpost.team.answers import Ending
-from crewpost.team.policy import Action
+from crewpost.team.permissions.answers import Decision
+from crewpost.team.permissions.policy import Action
 
 TOOL_SERVER = "crewpost"
 HOOK_TOOL = "hook"
@@ -89,7 +89,7 @@ class Gate(Protocol):
     def forbids(self, action: Action) -> str | None:
         """Why the policy denies this, if it does. For actions that the program would not ask."""
 
-    async def ask(self, action: Action) -> Ending:
+    async def ask(self, action: Action) -> Decision:
         """Put what the program asks to the policy, or a person. Cancel it to withdraw."""
 
     def is_harmless(self, action: Action) -> bool:

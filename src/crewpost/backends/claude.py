@@ -28,10 +28,10 @@ from crewpost.backends.base import (
     host_of,
     locate,
 )
-from crewpost.backends.lines import JsonLines, note_unknown
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
-from crewpost.team.policy import Action, Kind
+from crewpost.backends.transport.lines import JsonLines, note_unknown
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
+from crewpost.team.permissions.policy import Action, Kind
 
 # Set for whatever a Claude Code session starts. A member is a session of its own.
 _SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT")

@@ -9,7 +9,7 @@ from itertools import pairwise
 from crewpost.backends import vendor_settings
 from crewpost.backends.base import Launch
 from crewpost.backends.vendor_settings import read, read_or_empty, table
-from crewpost.protocol.jsontext import Record
+from crewpost.model.jsontext import Record
 from crewpost.system.folders import claude_folder
 
 _MANAGED = (

@@ -26,13 +26,13 @@ from crewpost.backends.base import (
     Usage,
     locate,
 )
-from crewpost.backends.lines import note_unknown
-from crewpost.backends.rpc import Rpc, RpcError
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
-from crewpost.team import harmless
-from crewpost.team.answers import Ending
-from crewpost.team.policy import Action
+from crewpost.backends.transport.lines import note_unknown
+from crewpost.backends.transport.rpc import Rpc, RpcError
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
+from crewpost.team.permissions import read_only
+from crewpost.team.permissions.answers import Decision
+from crewpost.team.permissions.policy import Action
 
 # A hook that times out lets its call through, so it must outlast any wait for a person.
 _HOOK_SECONDS = 10**9 + 60
@@ -188,7 +188,7 @@ class CodexBackend(Backend):
         self._allowed[action.call_id] = changed
         return {"permissionDecision": "allow", "updatedInput": ending.input}
 
-    async def _ask(self, action: Action) -> Ending:
+    async def _ask(self, action: Action) -> Decision:
         ending = await self.host.gate.ask(action)
         if ending.note:
             await self._steer(prompts.approval_note(ending))
@@ -301,7 +301,7 @@ class CodexBackend(Backend):
 
     async def _command_asked(self, asked: Record) -> Record:
         action = codex_calls.from_command_request(asked)
-        elsewhere = not harmless.inside(asked.get("cwd") or ".", self._folder)
+        elsewhere = not read_only.inside(asked.get("cwd") or ".", self._folder)
         if action.kind == "run" and elsewhere:
             moved = f"cd {asked['cwd']} && {action.target}"
             action = action._replace(target=moved, input={"command": moved})

@@ -4,9 +4,9 @@ import os
 import re
 import shlex
 
-from crewpost.protocol import shell
-from crewpost.protocol.jsontext import Record
-from crewpost.team.policy import Action
+from crewpost.model import shell
+from crewpost.model.jsontext import Record
+from crewpost.team.permissions.policy import Action
 
 _PATCHED_PATH = re.compile(
     r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE

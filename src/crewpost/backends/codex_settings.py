@@ -6,11 +6,12 @@ import tomllib
 
 import tomli_w
 
-from crewpost.backends import acp_bridge, vendor_settings
+from crewpost.backends import vendor_settings
 from crewpost.backends.base import TOKEN_VARIABLE, Launch, ToolAccess
+from crewpost.backends.transport import mcp_bridge
 from crewpost.backends.vendor_settings import table
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
 
 _PROVIDER_KEYS = (
     *("model", "model_provider", "model_providers", "model_catalog_json", "oss_provider"),
@@ -65,7 +66,7 @@ def tool_server(tools: ToolAccess) -> Record:
     # Codex's `.env` replaces the variable that we set. The bridge uses no proxy.
     return {
         "command": sys.executable,
-        "args": ["-P", acp_bridge.__file__, tools.url],
+        "args": ["-P", mcp_bridge.__file__, tools.url],
         "env": {TOKEN_VARIABLE: tools.token},
     }
 

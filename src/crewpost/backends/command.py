@@ -2,7 +2,6 @@
 
 import asyncio
 
-from crewpost.backends import oneshot
 from crewpost.backends.base import (
     Backend,
     Crashed,
@@ -13,8 +12,9 @@ from crewpost.backends.base import (
     TurnFailed,
     locate,
 )
+from crewpost.backends.transport import oneshot
 from crewpost.errors import BadInput
-from crewpost.protocol import jsontext
+from crewpost.model import jsontext
 
 
 class CommandBackend(Backend):

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from crewpost.backends import gemini_settings
 from crewpost.backends.acp import AcpBackend
 from crewpost.backends.base import TOOL_SERVER, Launch, Settings, locate
-from crewpost.protocol.jsontext import Record
-from crewpost.team.policy import Action
+from crewpost.model.jsontext import Record
+from crewpost.team.permissions.policy import Action
 
 SYSTEM_POLICIES = (
     "/Library/Application Support/GeminiCli/policies"

@@ -6,7 +6,7 @@ from pathlib import Path
 from crewpost.backends import vendor_settings
 from crewpost.backends.base import Launch
 from crewpost.backends.vendor_settings import table
-from crewpost.protocol import jsontext
+from crewpost.model import jsontext
 
 _LOGIN_FILES = ("oauth_creds.json", "gemini-credentials.json", "google_accounts.json", ".env")
 # Gemini takes these from a folder's `.env` even if it does not trust the folder.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from html import escape
 
 from crewpost.backends.base import TOOL_SERVER, Review, Turn
-from crewpost.protocol.envelope import PENDING_ACTION, TEXT, Message
-from crewpost.protocol.plaintext import excerpt
-from crewpost.protocol.task import Task
-from crewpost.team.answers import Ending
+from crewpost.model.envelope import PENDING_ACTION, TEXT, Message
+from crewpost.model.plaintext import excerpt
+from crewpost.model.task import Task
+from crewpost.team.permissions.answers import Decision
 
 _WRAPPER = re.compile(r"<(?=\s*/?\s*(?:teammate-message|task\b|system-reminder))", re.IGNORECASE)
 
@@ -59,11 +59,11 @@ def plan_rejected(feedback: str) -> str:
     return f"Your plan was rejected. Revise and submit it.\n{_wrap('task-feedback', feedback)}"
 
 
-def approval_note(ending: Ending) -> str:
+def approval_note(ending: Decision) -> str:
     return f"Your request was approved with this note:\n{_wrap('task-feedback', ending.note)}"
 
 
-def plan_approved(ending: Ending) -> list[str]:
+def plan_approved(ending: Decision) -> list[str]:
     return [PLAN_APPROVED, approval_note(ending)] if ending.note else [PLAN_APPROVED]
 
 

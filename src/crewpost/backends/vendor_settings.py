@@ -10,8 +10,8 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from crewpost.errors import BadInput
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
 
 Decode = Callable[[str], object]
 

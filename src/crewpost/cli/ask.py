@@ -13,10 +13,10 @@ from crewpost.cli.command import (
     seconds,
     switch,
 )
-from crewpost.protocol import limits
-from crewpost.protocol.jsontext import Record
+from crewpost.model import limits
+from crewpost.model.jsontext import Record
 from crewpost.runtime import asking
-from crewpost.runtime.opening import open_run
+from crewpost.runtime.startup import open_run
 from crewpost.system import posix
 
 

@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 from crewpost.cli import narration, output
 from crewpost.cli.command import Command, Options, argument, switch
 from crewpost.errors import BadInput, NotFound
-from crewpost.protocol.jsontext import Record
-from crewpost.team import roster
-from crewpost.team.history import holds
+from crewpost.model.jsontext import Record
+from crewpost.team import membership
+from crewpost.team.history.log import holds
 from crewpost.team.team import Team
 
 _RECENT_EVENTS = 20
@@ -43,7 +43,7 @@ def log(options: Options) -> None:
 def follow(options: Options) -> None:
     """Until the member is gone."""
     team = Team.open(options.team)
-    name = roster.resolve(options.name, team.roster)
+    name = membership.resolve(options.name, team.roster)
 
     def its(events: Iterable[Record]) -> Iterable[Record]:
         concerning = (event for event in events if name in (event["actor"], event.get("to")))
@@ -90,7 +90,7 @@ def _explain(options: Options) -> None:
     receipt: Record = {}
     with suppress(NotFound):  # the team is gone, or this is no message
         team = Team.open(options.team)
-        team.snapshot()
+        team.back_up()
         receipt = team.receipts.of(options.id).to_json()
     events = Team.history_of(options.team).about(options.id)
     verdict = [f"{receipt['receipt'].capitalize()}. {receipt['story']}"] if receipt else []

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from crewpost.cli import output, status
-from crewpost.protocol.plaintext import safe
+from crewpost.model.plaintext import safe
 from crewpost.team.team import Team
 
 _REDRAW_SECONDS = 0.5
@@ -60,7 +60,7 @@ class LiveBoard:
 
     def _picture(self) -> Group:
         facts = self._team.status()
-        tasks = self._team.tasks.snapshot(max_age=60)
+        tasks = self._team.tasks.by_id(max_age=60)
         rows = Table.grid(padding=(0, 2))
         names = (len(member["name"]) for member in facts["members"])
         rows.add_column(min_width=min(max(names, default=0), 20), no_wrap=True)

@@ -51,9 +51,9 @@ COMMANDS = {
         "init": ("starting", "write a team file, and install hooks for your own agents"),
         "schema": ("starting", "print the team file's JSON Schema, for editors"),
         "completion": ("starting", "print a script that completes commands in a shell"),
-        "doctor": ("upkeep", "find what is wrong, and mend it"),
-        "config": ("upkeep", "show each setting and where it comes from"),
-        "cleanup": ("upkeep", "trim the inboxes, and delete old history"),
+        "doctor": ("maintenance", "find what is wrong, and mend it"),
+        "config": ("maintenance", "show each setting and where it comes from"),
+        "cleanup": ("maintenance", "trim the inboxes, and delete old history"),
     },
     "For agents": {
         "hook": ("starting", "what the installed hooks call"),

@@ -15,13 +15,14 @@ from crewpost.cli.command import (
     switch,
     team_of,
 )
-from crewpost.team.policy import MODES
+from crewpost.team.permissions.policy import MODES
 from crewpost.team.shutdowns import GRACE_SECONDS
 from crewpost.team.team import Team
 
 
 def spawn(options: Options) -> None:
-    from crewpost.runtime import doctor, goal, standing
+    from crewpost.config import goal
+    from crewpost.runtime import detached, doctor
 
     team = team_of(options)
     if options.pane:
@@ -34,7 +35,7 @@ def spawn(options: Options) -> None:
     if options.allow or options.deny:
         table["policy"] = {"allow": options.allow, "deny": options.deny}
     with output.working("Waiting until it is ready"):
-        standing.spawn(team, options.name, table, by=identity_of(options))
+        detached.spawn(team, options.name, table, by=identity_of(options))
     if deaf := doctor.deaf_lead(team):
         output.warn(f"The lead will not hear {options.name} yet. {deaf.text} {deaf.remedy}")
     spawned = {"name": options.name, "team": team.name, "backend": table["backend"]}
@@ -70,22 +71,22 @@ def stop(options: Options) -> None:
             )
         text = f"{options.name} has left {team.name}."
     else:
-        from crewpost.runtime import standing
+        from crewpost.runtime import detached
 
         with output.working("Waiting for the running turns"):
-            was_running = standing.stop(team, 0 if options.force else options.grace, by=by)
+            was_running = detached.stop(team, 0 if options.force else options.grace, by=by)
         text = f"Stopped {team.name}." if was_running else f"{team.name} is not running."
     output.result(options.json, {"team": team.name, "stopped": options.name or team.name}, text)
 
 
 def attach(options: Options) -> int:
-    from crewpost.runtime import standing
+    from crewpost.runtime import detached
 
     def on_wait() -> None:
         output.warn(f"Taking over from {options.name}. Leave its UI to hand it back.")
 
     by = identity_of(options)
-    return min(abs(standing.attach(team_of(options), options.name, by=by, on_wait=on_wait)), 1)
+    return min(abs(detached.attach(team_of(options), options.name, by=by, on_wait=on_wait)), 1)
 
 
 def mode(options: Options) -> None:

@@ -1,7 +1,7 @@
 """Events as sentences."""
 
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
 
 # The parts after the first are left out when their field is empty.
 _SENTENCES = {

@@ -9,10 +9,10 @@ from typing import cast
 
 from crewpost.cli import output
 from crewpost.cli.command import Command, Options, argument, switch
+from crewpost.model import limits
+from crewpost.model.jsontext import Record
 from crewpost.observe import BrokenLine, Observer
-from crewpost.protocol import limits
-from crewpost.protocol.jsontext import Record
-from crewpost.store.files.disk import Disk
+from crewpost.store.disk import Disk
 from crewpost.system import tailing
 
 

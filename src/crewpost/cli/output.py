@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TextIO
 
-from crewpost.protocol import jsontext, stamps
-from crewpost.protocol.plaintext import brief as brief
-from crewpost.protocol.plaintext import safe
+from crewpost.model import jsontext, stamps
+from crewpost.model.plaintext import brief as brief
+from crewpost.model.plaintext import safe
 
 TERMINAL_COLORS = {
     "red": 1,

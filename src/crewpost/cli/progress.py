@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, TextIO
 
 from crewpost.cli import narration, output
 from crewpost.errors import CrewpostError
-from crewpost.protocol.jsontext import Record
-from crewpost.runtime.opening import Run
+from crewpost.model.jsontext import Record
+from crewpost.runtime.startup import Run
 from crewpost.system import posix
-from crewpost.team import escalation, settings
+from crewpost.team import settings
+from crewpost.team.mail import escalation
 
 if TYPE_CHECKING:
     from crewpost.cli.live import LiveBoard

@@ -6,10 +6,11 @@ import time
 
 from crewpost.cli import output
 from crewpost.cli.command import NOTHING_CAME, Command, Options, argument, seconds, switch, team_of
-from crewpost.protocol import envelope, stamps
-from crewpost.protocol.envelope import TEXT, Message
-from crewpost.protocol.jsontext import Record
-from crewpost.team import addresses, reading
+from crewpost.model import envelope, stamps
+from crewpost.model.envelope import TEXT, Message
+from crewpost.model.jsontext import Record
+from crewpost.team import addresses
+from crewpost.team.mail import reading
 from crewpost.team.team import Team
 
 

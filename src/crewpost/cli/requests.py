@@ -2,9 +2,9 @@
 
 from crewpost.cli import output
 from crewpost.cli.command import Command, Options, argument, identity_of, switch, team_of
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
-from crewpost.team.requests import Request
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
+from crewpost.team.permissions.requests import Request
 
 
 def list_requests(options: Options) -> None:

@@ -11,11 +11,12 @@ from typing import TextIO
 from crewpost.cli import output, summary
 from crewpost.cli.command import FAILED, RULES, Command, Options, argument, seconds, switch
 from crewpost.cli.progress import Progress
+from crewpost.config import goal, team_file
 from crewpost.errors import BadInput
-from crewpost.protocol import names
-from crewpost.protocol.jsontext import Record
-from crewpost.runtime import goal, standing, teamfile
-from crewpost.runtime.opening import Run, open_run
+from crewpost.model import names
+from crewpost.model.jsontext import Record
+from crewpost.runtime import detached
+from crewpost.runtime.startup import Run, open_run
 from crewpost.runtime.summary import Summary
 from crewpost.runtime.supervisor import Supervisor
 from crewpost.team.team import Team
@@ -40,7 +41,7 @@ def run(options: Options) -> int:
         return 0
     if options.detach:
         arguments = [word for word in options.words if word not in ("--detach", "--json")]
-        pid, log = standing.detach(file.name, arguments)
+        pid, log = detached.detach(file.name, arguments)
         text = f"{file.name} is running. End it with `crewpost stop --team {file.name}`."
         output.result(options.json, {"team": file.name, "pid": pid, "log": log}, text)
         return 0
@@ -55,7 +56,7 @@ def supervise(opened: Run, stream: TextIO, *, verbose: bool = False, stay: bool 
     return asyncio.run(_supervise(opened, Progress(opened, stream, verbose), stay))
 
 
-def _describe_team(options: Options) -> teamfile.TeamFile:
+def _describe_team(options: Options) -> team_file.TeamFile:
     caps = {cap: value for cap in _CAPS if (value := getattr(options, f"max_{cap}")) is not None}
     overrides: Record = {"policy": {"allow": options.allow, "deny": options.deny}, "limits": caps}
     keys = "workspace", "setup", "check"
@@ -66,7 +67,7 @@ def _describe_team(options: Options) -> teamfile.TeamFile:
         team = Team.open(options.team)
         if not (options.stay or options.detach or team.hosts.spawned()):
             raise BadInput(f"{team.name} has no spawned members.", "Give its team file.")
-        return standing.hosting(team, overrides)
+        return detached.hosting(team, overrides)
     if options.team:
         overrides["name"] = names.check(options.team, "team")
     if options.file is None:
@@ -75,7 +76,7 @@ def _describe_team(options: Options) -> teamfile.TeamFile:
         overrides["goal"] = options.goal
     if options.lead:
         overrides["members"] = {names.LEAD: {"backend": options.lead}}
-    return teamfile.load(options.file, overrides, trusted=not options.dry_run)
+    return team_file.load(options.file, overrides, trusted=not options.dry_run)
 
 
 async def _supervise(opened: Run, progress: Progress, stay: bool) -> Summary:

@@ -17,10 +17,10 @@ from crewpost.cli.command import (
     team_of,
 )
 from crewpost.errors import BadInput
-from crewpost.protocol import envelope, limits
-from crewpost.protocol.envelope import TEXT, Message
-from crewpost.team import addresses, roster, settings
-from crewpost.team.mail import Receipt
+from crewpost.model import envelope, limits
+from crewpost.model.envelope import TEXT, Message
+from crewpost.team import addresses, membership, settings
+from crewpost.team.mail.mailbox import Receipt
 from crewpost.team.member import Member
 from crewpost.team.team import Team
 
@@ -32,7 +32,7 @@ def send(options: Options) -> int:
     team, to = addresses.locate(options.to, options.team)
     sender = _sender(team, options.identity, options.team)
     if options.dry_run:
-        return _pretend(sender, [roster.resolve(to, team.roster)], text, options)
+        return _pretend(sender, [membership.resolve(to, team.roster)], text, options)
     tag = options.offline_action
     tag = settings.get("messaging.offline_action").value if tag is None else tag
     within = settings.get("escalation.within").value if options.within is None else options.within
@@ -89,7 +89,7 @@ def request(options: Options) -> int:
         came = home.mail.peek(name, options.timeout, answers)
         reading.show((reply := home.mail.take(name, answers)).messages, name, options)
         sys.stdout.flush()
-        home.mail.acknowledge(name, reply)
+        home.mail.mark_handled(name, reply)
     return 0 if came else NOTHING_CAME
 
 

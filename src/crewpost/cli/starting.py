@@ -9,10 +9,10 @@ from crewpost.cli import output, status
 from crewpost.cli.command import FAILED, Command, Options, argument, switch
 from crewpost.errors import CrewpostError
 from crewpost.hooks import quick
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.names import HUMAN
-from crewpost.team import presence
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
+from crewpost.model.names import HUMAN
+from crewpost.team.liveness import presence
 from crewpost.team.team import Team
 
 _VENDORS = ("claude", "codex", "gemini")
@@ -54,7 +54,7 @@ def welcome(_: Options) -> None:
 
 
 def init(options: Options) -> int:
-    from crewpost.runtime import starter
+    from crewpost.config import starter
 
     agents = options.only or [name for name in _VENDORS if options.remove or shutil.which(name)]
     if options.example and (options.remove or options.no_file or options.only or options.team):
@@ -104,9 +104,9 @@ def _install_hooks(agents: list[str], options: Options) -> tuple[list[Record], l
 
 
 def schema(_: Options) -> None:
-    from crewpost.runtime import starter
+    from crewpost.config import starter
 
-    output.show(jsontext.encode_indented(starter.schema()).decode())
+    output.show(jsontext.encode_indented(starter.json_schema()).decode())
 
 
 def completion(options: Options) -> None:
@@ -114,8 +114,8 @@ def completion(options: Options) -> None:
 
     from crewpost import backends
     from crewpost.cli import main
-    from crewpost.runtime import starter
-    from crewpost.team.policy import MODES
+    from crewpost.config import starter
+    from crewpost.team.permissions.policy import MODES
 
     # Not the parsers' own choices: the library refuses these values, and says more.
     kinds = list(backends.BUILT_IN)

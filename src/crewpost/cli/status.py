@@ -6,8 +6,8 @@ import time
 from crewpost.cli import output, requests
 from crewpost.cli.command import Command, Options, argument, switch
 from crewpost.cli.output import Span
-from crewpost.protocol.graph import Tasks
-from crewpost.protocol.jsontext import Record
+from crewpost.model.graph import Tasks
+from crewpost.model.jsontext import Record
 from crewpost.team.team import Team
 
 _MOST_LISTED = 10
@@ -22,13 +22,13 @@ def status(options: Options) -> None:
     while True:
         began, facts = time.monotonic(), team.status()
         if team.roster.made_by_claude_code:  # which deletes its team when it exits
-            team.snapshot()
+            team.back_up()
         if redraws or facts != shown:
             shown = facts
             if options.json:
                 output.show_json(facts)
             else:
-                spans = _render(facts, team.tasks.snapshot(max_age=60))
+                spans = _render(facts, team.tasks.by_id(max_age=60))
                 sys.stdout.write(_CLEAR_SCREEN * redraws)
                 output.show_spans(spans)
             sys.stdout.flush()

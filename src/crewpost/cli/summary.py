@@ -1,7 +1,7 @@
 """A run's closing summary."""
 
 from crewpost.cli import output
-from crewpost.protocol.jsontext import Record
+from crewpost.model.jsontext import Record
 from crewpost.runtime.summary import Summary
 
 _MOST_LISTED = 40

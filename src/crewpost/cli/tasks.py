@@ -10,8 +10,8 @@ from crewpost.cli.command import (
     seconds,
     switch,
 )
-from crewpost.protocol import graph
-from crewpost.protocol.task import Task
+from crewpost.model import graph
+from crewpost.model.task import Task
 from crewpost.team.member import Member
 from crewpost.team.team import Team
 
@@ -145,7 +145,7 @@ def _list(team: Team, tasks: list[Task], options: Options) -> None:
     if options.json:
         output.show_json([task.to_json() for task in tasks])
         return
-    lookup = team.tasks.snapshot(max_age=60).get
+    lookup = team.tasks.by_id(max_age=60).get
     rows = [
         (
             f"#{task.id}",

@@ -7,9 +7,9 @@ from typing import BinaryIO, cast
 from crewpost.cli import output
 from crewpost.cli.command import FAILED, Command, Options, argument, switch
 from crewpost.errors import CrewpostError
-from crewpost.protocol.jsontext import Record
-from crewpost.team import upkeep
-from crewpost.team.roster import DEFAULT_ROLE
+from crewpost.model.jsontext import Record
+from crewpost.team.admin import repair
+from crewpost.team.membership import DEFAULT_ROLE
 from crewpost.team.team import Team
 
 
@@ -35,10 +35,10 @@ def delete(options: Options) -> None:
         options.usage_error("name the team to delete")
     team = Team.open(options.name or options.team)
     if options.force:
-        from crewpost.runtime import standing
+        from crewpost.runtime import detached
 
-        standing.stop(team, 0, by=team.identity(options.identity).value)
-    left = upkeep.tidy_work(team)
+        detached.stop(team, 0, by=team.identity(options.identity).value)
+    left = repair.tidy_work(team)
     team.delete()
     kept = f"Its history stays in `crewpost log --team {team.name}`."
     lines = [f"Deleted the team {team.name}. {kept}", *output.git_report(left)]
@@ -46,7 +46,7 @@ def delete(options: Options) -> None:
 
 
 def resume(options: Options) -> None:
-    resumed = upkeep.resume(
+    resumed = repair.resume(
         options.name or options.team,
         session=options.session,
         text=options.text,
@@ -73,7 +73,7 @@ def resume(options: Options) -> None:
 
 def clean_up(options: Options) -> int:
     team = Team.open(options.name or options.team)
-    removed, kept = upkeep.clean_up(
+    removed, kept = repair.clean_up(
         team, options.member, force=options.force, dry_run=options.dry_run
     )
     lines = [f"{'Would remove' if options.dry_run else 'Removed'} {name}." for name in removed]
@@ -82,13 +82,13 @@ def clean_up(options: Options) -> int:
         lines.append(f"Their mail stays in `crewpost log --team {team.name}`.")
     if "unknown" in kept.values() or (options.member and kept):
         lines.append("To remove one that is not known to be dead, name it and add --force.")
-    lines += output.git_report(left := upkeep.tidy_work(team, dry_run=options.dry_run))
+    lines += output.git_report(left := repair.tidy_work(team, dry_run=options.dry_run))
     output.result(options.json, {"removed": removed, "kept": kept, "git": left}, "\n".join(lines))
     return FAILED if options.member and kept else 0
 
 
 def export(options: Options) -> None:
-    from crewpost.team import transfer
+    from crewpost.team.admin import transfer
 
     team = Team.open(options.name or options.team)
     # Under another name until it is whole, so that a failure spares the last backup.
@@ -104,7 +104,7 @@ def export(options: Options) -> None:
 
 
 def import_team(options: Options) -> None:
-    from crewpost.team import transfer
+    from crewpost.team.admin import transfer
 
     with output.working("Importing"), open(options.file, "rb") as file:
         team = transfer.load(file, options.team)

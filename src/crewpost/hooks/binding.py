@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from crewpost.errors import CrewpostError
-from crewpost.protocol.roster import Roster
+from crewpost.model.roster import Roster
 from crewpost.system import processes
 from crewpost.system.processes import Seen
-from crewpost.team import sessions, settings
-from crewpost.team.sessions import Session
+from crewpost.team import settings
+from crewpost.team.liveness import sessions
+from crewpost.team.liveness.sessions import Session
 from crewpost.team.team import Team
 
 _SHELLS = ("sh", "bash", "dash", "zsh", "fish")

@@ -7,9 +7,9 @@ import sys
 from crewpost.errors import BadInput
 from crewpost.hooks.quick import WAIT
 from crewpost.hooks.vendors import Vendor
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
-from crewpost.store.files.disk import Disk
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
+from crewpost.store.disk import Disk
 
 _OURS = "-m crewpost hook "
 _WEEK = 7 * 86_400

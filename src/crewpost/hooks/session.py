@@ -13,10 +13,10 @@ from crewpost.errors import Conflict, CrewpostError
 from crewpost.hooks import binding as bindings
 from crewpost.hooks import quick, vendors
 from crewpost.hooks.binding import Binding
-from crewpost.protocol import envelope, jsontext
-from crewpost.protocol.envelope import Message
-from crewpost.store import site_from_environment
-from crewpost.store.files.locks import FileSeats
+from crewpost.model import envelope, jsontext
+from crewpost.model.envelope import Message
+from crewpost.store import backend_from_environment
+from crewpost.store.locks import FileLocks
 from crewpost.system.processes import Seen
 
 # Claude Code replaces a hook's text of over 10,000 characters with a preview.
@@ -91,7 +91,7 @@ def _wait(vendor: str, session_id: str, agent: Seen, bookmark: str) -> int:
     """Stay with an idle session until it has mail. Each has at most one such process."""
     folder, name = os.path.split(bookmark)
     os.makedirs(folder, 0o700, exist_ok=True)
-    seat = FileSeats(folder).take(name)
+    seat = FileLocks(folder).take(name)
     if seat is None:
         return 0
     seen, nudged = b"", set[str]()
@@ -123,8 +123,8 @@ def _news(
     session_id: str, agent: Seen, ended: bool = False
 ) -> Iterator[tuple[Binding | None, bytes]]:
     """The session's member, if it is one, and the bookmark as of before anything was read."""
-    site = site_from_environment()
-    seen = quick.look(site.watched_paths())
+    store_backend = backend_from_environment()
+    seen = quick.look(store_backend.watched_paths())
     binding = bindings.find(session_id, agent)
     if binding is None:
         yield None, seen
@@ -132,7 +132,7 @@ def _news(
     with closing(binding.team) as team:
         seen = quick.look(team.mail.watched_paths(binding.name))
         team.presence.sessions.record(binding.name, binding.session._replace(ended=ended))
-        team.snapshot()
+        team.back_up()
         yield binding, seen
 
 

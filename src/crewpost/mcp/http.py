@@ -11,7 +11,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from crewpost.mcp import tools
-from crewpost.protocol import limits
+from crewpost.model import limits
 from crewpost.team.toolbox import Toolbox
 
 # A message of the largest size, each character of it written as a JSON escape.

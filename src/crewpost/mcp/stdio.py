@@ -11,10 +11,10 @@ from mcp.server.stdio import stdio_server
 
 from crewpost.errors import Conflict
 from crewpost.mcp import tools
-from crewpost.protocol import envelope
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.task import IN_PROGRESS, Task
-from crewpost.store.contract import Delivery
+from crewpost.model import envelope
+from crewpost.model.jsontext import Record
+from crewpost.model.task import IN_PROGRESS, Task
+from crewpost.store.contract import TakenMail
 from crewpost.team.member import Member
 from crewpost.team.toolbox import Toolbox
 
@@ -32,7 +32,7 @@ class VisitorToolbox(Toolbox):
 
     def __init__(self, member: Member) -> None:
         super().__init__(member)
-        self._shown: Delivery | None = None
+        self._shown: TakenMail | None = None
         self._task: Task | None = None
         self._has_more = False
 
@@ -82,7 +82,7 @@ class VisitorToolbox(Toolbox):
         # Only now is the mail known to have reached the client.
         if shown := self._shown:
             with suppress(Conflict), self._team.mail.consume(self._member.name):
-                self._team.mail.acknowledge(self._member.name, shown)
+                self._team.mail.mark_handled(self._member.name, shown)
             self._shown = None
 
     def postscript(self) -> list[str]:

@@ -11,8 +11,8 @@ from mcp.server import Server, ServerRequestContext
 
 from crewpost.backends.base import HOOK_TOOL, TOOL_SERVER
 from crewpost.errors import BadInput, CrewpostError, choices
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
 from crewpost.team.toolbox import Toolbox
 
 Context = ServerRequestContext[Any, Any]

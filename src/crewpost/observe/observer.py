@@ -7,12 +7,12 @@ from contextlib import suppress
 import msgspec
 
 from crewpost.errors import BadInput
+from crewpost.model import stamps
+from crewpost.model.jsontext import Record
 from crewpost.observe import lines, recognizer, reducer
 from crewpost.observe.correlation import Buffer
 from crewpost.observe.recognizer import Call
 from crewpost.observe.state import State
-from crewpost.protocol import stamps
-from crewpost.protocol.jsontext import Record
 
 _REMEMBERED = 20_000
 """Calls and mail whose repeat is passed over. An older one would be applied again."""

@@ -4,8 +4,8 @@ import logging
 
 from msgspec import Struct
 
+from crewpost.model.jsontext import Record
 from crewpost.observe import lines
-from crewpost.protocol.jsontext import Record
 
 MESSAGE, TASK_UPDATE, STATE_CHANGE = "team_message", "team_task_update", "team_state_change"
 

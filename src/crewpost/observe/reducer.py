@@ -6,10 +6,10 @@ from html import unescape
 
 import msgspec
 
+from crewpost.model import names, payloads
+from crewpost.model.jsontext import Record
 from crewpost.observe.recognizer import SPAWNS, Call
 from crewpost.observe.state import Member, State, Task
-from crewpost.protocol import names, payloads
-from crewpost.protocol.jsontext import Record
 
 Events = Iterator[Record]
 

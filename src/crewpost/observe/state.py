@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from crewpost.protocol import names
+from crewpost.model import names
 
 
 class Member(Struct, rename="camel"):

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crewpost import backends
+from crewpost.config import goal, team_file, trust
+from crewpost.config.team_file import TeamFile
 from crewpost.errors import BadInput
-from crewpost.protocol import envelope
-from crewpost.protocol.jsontext import Record
-from crewpost.runtime import goal, teamfile, trust
+from crewpost.model import envelope
+from crewpost.model.jsontext import Record
 from crewpost.runtime.summary import Summary
-from crewpost.runtime.teamfile import TeamFile
 from crewpost.system.git import Git
-from crewpost.team.board import NewTask
+from crewpost.team.tasks.board import NewTask
 
 _TURNS_EACH = 3
 
@@ -84,11 +84,13 @@ def panel(
     for kind, angle in wanted:
         seen[kind] += 1
         name = f"{kind}-{seen[kind]}" if counts[kind] > 1 else kind
-        raw = teamfile.overlay(raw, {"members": {name: {"backend": kind, "prompt": angle or None}}})
+        raw = team_file.overlay(
+            raw, {"members": {name: {"backend": kind, "prompt": angle or None}}}
+        )
     if file:
-        team = teamfile.load(file, raw, trusted=trusted)
+        team = team_file.load(file, raw, trusted=trusted)
     else:
-        team = teamfile.read(raw, folder, trusted=trusted)
+        team = team_file.read(raw, folder, trusted=trusted)
     asked = [member for member in team.members if not member.leads]
     if not asked:
         raise BadInput(f"{file} has no member but its lead.", "Add one, or use --agent.")
@@ -108,7 +110,7 @@ def panel(
         for m in members
     ]
     return team._replace(
-        members=members, tasks=tasks, goal=None, house=team.house._replace(workspace="shared")
+        members=members, tasks=tasks, goal=None, defaults=team.defaults._replace(workspace="shared")
     )
 
 

@@ -2,8 +2,8 @@
 
 import time
 
-from crewpost.protocol.jsontext import Record
-from crewpost.runtime.tables import Caps, TeamCaps
+from crewpost.config.schema import Caps, TeamCaps
+from crewpost.model.jsontext import Record
 from crewpost.team import usage
 from crewpost.team.team import Team
 

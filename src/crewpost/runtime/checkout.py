@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from crewpost.backends.base import CannotStart, TurnFailed
 from crewpost.errors import CrewpostError
-from crewpost.protocol.task import Task
-from crewpost.runtime.agent import Agent
-from crewpost.runtime.desk import Desk
+from crewpost.model.task import Task
 from crewpost.runtime.notices import listed
+from crewpost.runtime.worker.agent import Agent
+from crewpost.runtime.worker.context import Desk
 from crewpost.team.repository import Repository
 
 T = TypeVar("T")

@@ -7,17 +7,18 @@ from functools import partial
 
 from crewpost import backends
 from crewpost.errors import CrewpostError, choices
-from crewpost.protocol import envelope, names
-from crewpost.protocol.task import COMPLETED
-from crewpost.store import site_from_environment
+from crewpost.model import envelope, names
+from crewpost.model.task import COMPLETED
+from crewpost.store import backend_from_environment
 from crewpost.store.contract import Finding
-from crewpost.team import escalation, settings
+from crewpost.team import settings
+from crewpost.team.mail import escalation
 from crewpost.team.team import Team
 
 
 def examine(only: str | None = None) -> Iterator[tuple[str | None, Finding]]:
     """Each finding with its team's name. A fix must be made before the next is asked for."""
-    site = site_from_environment()
+    store_backend = backend_from_environment()
     seen = set()
     try:
         settings.aliases()
@@ -25,9 +26,9 @@ def examine(only: str | None = None) -> Iterator[tuple[str | None, Finding]]:
             settings.get(key)
     except CrewpostError as error:
         yield None, Finding("bad_settings", error.cause, error.remedy)
-    for name in [only] if only else site.names():
+    for name in [only] if only else store_backend.names():
         try:
-            team = Team.open(name, site=site)
+            team = Team.open(name, backend=store_backend)
             if (identity := (team.name, team.roster.created_at)) not in seen:
                 seen.add(identity)
                 yield from ((team.name, finding) for finding in _of_team(team))
@@ -37,7 +38,7 @@ def examine(only: str | None = None) -> Iterator[tuple[str | None, Finding]]:
                 raise
             yield name, Finding("unreadable_file", error.cause, error.remedy)
     if not only:
-        yield from ((None, finding) for finding in site.examine())
+        yield from ((None, finding) for finding in store_backend.examine())
     yield from ((None, finding) for finding in _versions())
 
 
@@ -63,10 +64,10 @@ def _of_team(team: Team) -> Iterator[Finding]:
         text = f"{request.asker} waits for an answer to {request.id}."
         yield Finding("unanswered_request", text, "See `crewpost requests`.")
     ledger = team.store.ledger
-    if owed := ledger.recipients_owed():
+    if owed := ledger.outbox_recipients():
         text = f"Mail for {', '.join(owed)} is in the ledger but not yet in the inbox."
-        yield Finding("unplaced_mail", text, "--fix delivers it.", fix=team.mail.deliver_owed)
-    if ledger.facts("deadline") and not team.store.seats.is_taken(escalation.SEAT):
+        yield Finding("unplaced_mail", text, "--fix delivers it.", fix=team.mail.flush_outbox)
+    if ledger.facts("deadline") and not team.store.locks.is_taken(escalation.LOCK):
         keep = partial(escalation.start_keeper, team)
         yield Finding(
             "unkept_deadline", "Nothing keeps the deadlines of mail.", "Use --fix.", fix=keep

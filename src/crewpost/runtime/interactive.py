@@ -9,15 +9,15 @@ from typing import NoReturn
 
 from crewpost.backends.base import locate
 from crewpost.errors import BadInput, Conflict, CrewpostError
-from crewpost.protocol import names
-from crewpost.protocol.events import Event
-from crewpost.protocol.roster import OUR_PANE, Roster
-from crewpost.runtime import standing
-from crewpost.store import site_from_environment
+from crewpost.model import names
+from crewpost.model.events import Event
+from crewpost.model.roster import OUR_PANE, Roster
+from crewpost.runtime import detached
+from crewpost.store import backend_from_environment
 from crewpost.system import processes
-from crewpost.team import roster as rosters
-from crewpost.team.orders import wait_until
-from crewpost.team.sessions import Session
+from crewpost.team import membership as rosters
+from crewpost.team.liveness.control import wait_until
+from crewpost.team.liveness.sessions import Session
 from crewpost.team.team import Team
 
 _START_SECONDS = 30
@@ -27,15 +27,19 @@ _EARLY_EXIT_SECONDS = 1.5
 def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
     """A team that Claude Code has deleted is restored, and one that never was is made."""
     _claude()
-    site = site_from_environment()
-    if name and not site.restore(name, unless_deleted=True) and not site.open(name):
-        Team.create(name, site=site)
-    team = Team.open(name, site=site)
+    store_backend = backend_from_environment()
+    if (
+        name
+        and not store_backend.restore(name, unless_deleted=True)
+        and not store_backend.open(name)
+    ):
+        Team.create(name, backend=store_backend)
+    team = Team.open(name, backend=store_backend)
     team.presence.require_authority(names.HUMAN, "lead")
     _refuse_live(team, team.roster.lead)
     team.presence.sessions.record(team.roster.lead, Session(processes.current(), polls=True))
-    if team.hosts.spawned() and not team.orders.running:
-        standing.detach(team.name, [f"--team={team.name}"])
+    if team.hosts.spawned() and not team.control.running:
+        detached.detach(team.name, [f"--team={team.name}"])
     become(team, team.roster.lead, arguments)
 
 
@@ -58,7 +62,7 @@ def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
     team.presence.sessions.record(name, session)
     team.close()
     command = [program, *identity, "--append-system-prompt", role, *arguments]
-    os.execve(program, command, inherited | site_from_environment().environment() | variables)
+    os.execve(program, command, inherited | backend_from_environment().environment() | variables)
 
 
 def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, by: str) -> str:
@@ -75,7 +79,7 @@ def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, b
     rosters.enrol(team.store, [rosters.Joiner(name, rosters.DEFAULT_ROLE, folder, model)])
     team.hosts.forget_spawned(name)
     # A tmux server that is running already has an environment of its own.
-    variables = site_from_environment().environment() | {"PATH": os.environ.get("PATH", "")}
+    variables = backend_from_environment().environment() | {"PATH": os.environ.get("PATH", "")}
     command = ["env", *(f"{key}={value}" for key, value in variables.items())]
     command += [sys.executable, "-P", "-m", __name__, team.name, name]
     command += [f"--model={model}"] if model else []

@@ -6,14 +6,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from crewpost.backends.base import TurnFailed
-from crewpost.protocol.task import Task
-from crewpost.protocol.work import Work
-from crewpost.runtime.agent import Agent
+from crewpost.model.task import Task
+from crewpost.model.work import Work
 from crewpost.runtime.checkout import Checkout
-from crewpost.runtime.desk import Desk
+from crewpost.runtime.worker.agent import Agent
+from crewpost.runtime.worker.context import Desk
 from crewpost.team import trail
 
-_SEAT = "merge"
+LOCK = "merge"
 _LOOK_SECONDS = 0.05
 
 
@@ -107,7 +107,7 @@ class Merger:
             with self._desk.limit.paused():
                 await held.enter_async_context(self._queue)
                 # Not vital: the branch moves only from the commit that the check began with.
-                while not (seat := self._team.store.seats.take(_SEAT, vital=False)):
+                while not (seat := self._team.store.locks.take(LOCK, vital=False)):
                     await asyncio.sleep(_LOOK_SECONDS)
                 held.enter_context(seat)
             yield

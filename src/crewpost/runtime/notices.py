@@ -1,6 +1,6 @@
 """What a run says to whoever is watching it."""
 
-from crewpost.protocol import names
+from crewpost.model import names
 from crewpost.team.team import Team
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from crewpost.runtime.inbox import Inbox
+from crewpost.runtime.worker.inbox import Inbox
 from crewpost.team.team import Team
 
 

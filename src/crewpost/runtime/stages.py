@@ -10,15 +10,15 @@ from contextlib import suppress
 from crewpost.backends import prompts
 from crewpost.backends.base import Review, TurnFailed
 from crewpost.errors import Conflict, NotFound
-from crewpost.protocol.task import Task
-from crewpost.protocol.work import APPROVED, FINISHED, IN_REVIEW, OPEN, Work
-from crewpost.runtime.agent import Agent
+from crewpost.model.task import Task
+from crewpost.model.work import APPROVED, FINISHED, IN_REVIEW, OPEN, Work
 from crewpost.runtime.checkout import Checkout
-from crewpost.runtime.conversation import Conversation, Declined
-from crewpost.runtime.desk import Desk
 from crewpost.runtime.merging import Merger, SentBack
+from crewpost.runtime.worker.agent import Agent
+from crewpost.runtime.worker.context import Desk
+from crewpost.runtime.worker.conversation import Conversation, Declined
 from crewpost.runtime.workplace import SharedFolder
-from crewpost.store.contract import Delivery
+from crewpost.store.contract import TakenMail
 from crewpost.team.repository import Repository
 
 
@@ -44,7 +44,7 @@ class OwnWorktree(SharedFolder):
             async with self._queue:  # git trips over a worktree that another call has half made
                 await self._checkout.open()
 
-    async def carry_out(self, task: Task, mail: Delivery) -> str | None:
+    async def carry_out(self, task: Task, mail: TakenMail) -> str | None:
         work = task.work or Work(self._repository.sides.name_for(task))
         if task.work is not None and await self._merger.has_landed(work):
             await self._merger.clear_up(work)
@@ -96,7 +96,7 @@ class OwnWorktree(SharedFolder):
     def close(self) -> None:
         self._checkout.close()
 
-    async def _write(self, task: Task, mail: Delivery, work: Work) -> Work:
+    async def _write(self, task: Task, mail: TakenMail, work: Work) -> Work:
         checkout = self._checkout
         await checkout.renew()
         await checkout.set_up()  # before earlier work comes in, which may be what breaks it
@@ -155,7 +155,7 @@ class OwnWorktree(SharedFolder):
         self._checkout.lend(work.branch)
         return work
 
-    async def _review(self, task: Task, mail: Delivery, work: Work) -> Work | None:
+    async def _review(self, task: Task, mail: TakenMail, work: Work) -> Work | None:
         diff = await self._merger.diff(task, work)
         try:
             with self._desk.gate.only_reading():

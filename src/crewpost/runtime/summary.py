@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from crewpost.protocol import graph
-from crewpost.protocol.envelope import Message
-from crewpost.protocol.graph import Tasks
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.task import COMPLETED, Task
-from crewpost.runtime.opening import Run
-from crewpost.runtime.tasksync import goal_task
+from crewpost.model import graph
+from crewpost.model.envelope import Message
+from crewpost.model.graph import Tasks
+from crewpost.model.jsontext import Record
+from crewpost.model.task import COMPLETED, Task
+from crewpost.runtime.startup import Run
+from crewpost.runtime.task_sync import goal_task
 
 
 class Summary(NamedTuple):
@@ -30,7 +30,7 @@ class Summary(NamedTuple):
 
 def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summary:
     team = run.team
-    board = team.tasks.snapshot()
+    board = team.tasks.by_id()
     goal = goal_task(team, run.file)
     keys = {spec.key for spec in run.file.tasks}
     if goal:

@@ -6,26 +6,26 @@ import time
 from contextlib import closing, suppress
 
 from crewpost.backends.base import LoginMissing
+from crewpost.config.schema import DEFAULT_TURN_SECONDS
 from crewpost.errors import Conflict, CrewpostError, NotFound
-from crewpost.protocol import graph, names
-from crewpost.protocol.events import Event
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.task import COMPLETED, IN_PROGRESS
+from crewpost.model import graph, names
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
+from crewpost.model.task import COMPLETED, IN_PROGRESS
 from crewpost.runtime import summary
-from crewpost.runtime.conversation import Conversation
-from crewpost.runtime.crew import Crew
-from crewpost.runtime.dispatch import Dispatcher
 from crewpost.runtime.notices import tell
-from crewpost.runtime.opening import Run
+from crewpost.runtime.pool import Crew
+from crewpost.runtime.scheduler import Dispatcher
+from crewpost.runtime.startup import Run
 from crewpost.runtime.summary import Summary
-from crewpost.runtime.tables import DEFAULT_TURN_SECONDS
-from crewpost.runtime.toolbox import ServeTools
+from crewpost.runtime.tools import ServeTools
+from crewpost.runtime.worker.conversation import Conversation
 from crewpost.system import posix
 from crewpost.system.reaper import Reaper
-from crewpost.team import presence
-from crewpost.team.claims import fits
-from crewpost.team.hosts import HEARTBEAT_SECONDS
+from crewpost.team.liveness import presence
+from crewpost.team.liveness.hosts import HEARTBEAT_SECONDS
 from crewpost.team.shutdowns import GRACE_SECONDS
+from crewpost.team.tasks.claims import fits
 
 _TICK_SECONDS = 0.2
 _RESCAN_SECONDS = 1.0
@@ -66,7 +66,7 @@ class Supervisor:
             except* (LoginMissing, CrewpostError, OSError) as failures:
                 self._stopped_by = str(failures.exceptions[0])
         with suppress(CrewpostError):
-            self._team.mail.deliver_owed()
+            self._team.mail.flush_outbox()
         if repository := self._run.repository:
             repository.sides.drop_merged(self._team.tasks.all())
         seconds = time.monotonic() - self._began
@@ -79,7 +79,7 @@ class Supervisor:
         return outcome
 
     async def _supervise(self, group: asyncio.TaskGroup) -> None:
-        self._run.site.outlast_outages(lambda: not self._stopped_by, self._after_outage)
+        self._run.store_backend.outlast_outages(lambda: not self._stopped_by, self._after_outage)
         self._team.hosts.beat()
         self._crew.assemble()
         chores = [group.create_task(self._tick()), group.create_task(self._watch())]
@@ -108,12 +108,12 @@ class Supervisor:
                 self._team.requests.end_lapsed()
                 for gate in asking:
                     gate.collect_answers()
-            self._team.mail.deliver_owed()
-            self._team.orders.serve(self._carry_out)
+            self._team.mail.flush_outbox()
+            self._team.control.serve(self._carry_out)
             for worker in self._crew:
                 worker.enforce_budget()
             if reason := self._crew.budget.out_of_time:
-                self.stop(reason, min(GRACE_SECONDS, self._run.file.house.caps.time or 0))
+                self.stop(reason, min(GRACE_SECONDS, self._run.file.defaults.caps.time or 0))
             if (now := time.monotonic()) >= self._beat_at:
                 self._beat_at = now + HEARTBEAT_SECONDS
                 self._team.hosts.beat()
@@ -141,7 +141,7 @@ class Supervisor:
 
     def _rescan(self) -> None:
         began = time.monotonic()
-        tasks = self._team.tasks.snapshot()
+        tasks = self._team.tasks.by_id()
         ours = {job.task.id: (w, job.task) for w in self._crew if (job := w.job) and job.task}
         self._team.claims.free_abandoned(task for task in tasks.values() if task.id not in ours)
         for worker, task in ours.values():
@@ -150,7 +150,7 @@ class Supervisor:
             except (Conflict, NotFound) as lost:
                 worker.abandon_job(lost.cause)
         if self._team.roster.made_by_claude_code:  # which deletes its team when it exits
-            self._team.snapshot()
+            self._team.back_up()
         self._crew.poller.suspect_all()
         self._dispatcher.board_is_stale = False
         # A huge board is looked over less often, so that looking stays a small share of the time.
@@ -177,7 +177,7 @@ class Supervisor:
     def _can_move(self, lead: Conversation | None) -> bool:
         """With nobody at work. A lead that waits for its team is the last to be tried."""
         # About to end: decide on a fresh look, not on notifications.
-        self._team.mail.deliver_owed()
+        self._team.mail.flush_outbox()
         self._rescan()
         self._move()
         if self._dispatcher.has_work():
@@ -203,12 +203,12 @@ class Supervisor:
                 worker.conversation.stir()
 
     def _is_unfinished(self) -> bool:
-        tasks = self._team.tasks.snapshot(max_age=float("inf")).values()
+        tasks = self._team.tasks.by_id(max_age=float("inf")).values()
         return self._standing or any(t.status != COMPLETED and not t.hidden for t in tasks)
 
     def _waits_for_outsiders(self) -> bool:
         """People and programs outside the run may hold tasks too."""
-        tasks = self._team.tasks.snapshot(max_age=float("inf"))
+        tasks = self._team.tasks.by_id(max_age=float("inf"))
         begun = [t for t in tasks.values() if t.status == IN_PROGRESS and not t.hidden]
         ours = (None, *self._crew.workers)
         theirs = {t.id: t.owner for t in (*begun, *graph.startable(tasks)) if t.owner not in ours}

@@ -1,10 +1,10 @@
 """Where a member works. `stages.py` has the other kind of place, a worktree of its own."""
 
-from crewpost.protocol.task import Task
-from crewpost.runtime.agent import Agent
-from crewpost.runtime.conversation import Conversation
-from crewpost.runtime.desk import Desk
-from crewpost.store.contract import Delivery
+from crewpost.model.task import Task
+from crewpost.runtime.worker.agent import Agent
+from crewpost.runtime.worker.context import Desk
+from crewpost.runtime.worker.conversation import Conversation
+from crewpost.store.contract import TakenMail
 
 
 class SharedFolder:
@@ -18,7 +18,7 @@ class SharedFolder:
     async def open(self) -> None:
         pass
 
-    async def carry_out(self, task: Task, mail: Delivery) -> str | None:
+    async def carry_out(self, task: Task, mail: TakenMail) -> str | None:
         """The task's result, or None if it has passed to another member."""
         result = await self._conversation.attempt(task, mail)
         if task.check:

@@ -10,10 +10,10 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from crewpost.errors import Conflict
-from crewpost.protocol.envelope import Letter, Message
-from crewpost.protocol.events import Event
-from crewpost.protocol.roster import Roster
-from crewpost.protocol.task import Task
+from crewpost.model.envelope import Message, OutgoingMessage
+from crewpost.model.events import Event
+from crewpost.model.roster import Roster
+from crewpost.model.task import Task
 from crewpost.store.ledger import Ledger
 
 
@@ -22,7 +22,7 @@ class Change(NamedTuple):
 
     task: Task
     events: Sequence[Event] = ()
-    letters: Sequence[Letter] = ()
+    letters: Sequence[OutgoingMessage] = ()
     durable: bool = True
     """False if a power cut would make the change void anyway, so that it need not be synced."""
 
@@ -45,7 +45,7 @@ def name_taken(name: str) -> Conflict:
     )
 
 
-class Delivery(NamedTuple):
+class TakenMail(NamedTuple):
     """Mail that was taken and is not yet acknowledged."""
 
     messages: list[Message]
@@ -62,18 +62,18 @@ class Finding(NamedTuple):
     fix: Callable[[], object] | None = None
 
 
-class RosterShelf(Protocol):
+class RosterStore(Protocol):
     def read(self) -> Roster:
         """Raises NotFound once the team is deleted, even if its name is in use again."""
 
     def update(self, change: Callable[[Roster], tuple[Roster, list[Event]]]) -> Roster: ...
 
-    def snapshot(self) -> None:
+    def back_up(self) -> None:
         """Bring the ledger's copy up to date with what others wrote."""
 
 
-class InboxShelf(Protocol):
-    def place(self, name: str, withdraw: Sequence[str] = ()) -> None:
+class InboxStore(Protocol):
+    def deliver(self, name: str, withdraw: Sequence[str] = ()) -> None:
         """Put into the inbox whatever `Ledger.post` holds for it.
 
         If that fails, the messages whose ids are in `withdraw` will never be delivered.
@@ -88,10 +88,10 @@ class InboxShelf(Protocol):
     def peek(self, name: str, *, handled_too: bool = False) -> list[Message]:
         """Unread mail, in order. Changes nothing."""
 
-    def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
+    def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> TakenMail:
         """Hand out unread mail. It stays unread, and is marked as a repeat from now on."""
 
-    def acknowledge(self, name: str, delivery: Delivery, *, prune: bool) -> None:
+    def mark_handled(self, name: str, delivery: TakenMail, *, prune: bool) -> None:
         """Mark taken mail as handled. With `prune`, old handled mail may leave the inbox."""
 
     def remember(self, name: str) -> None:
@@ -113,7 +113,7 @@ class InboxShelf(Protocol):
         """
 
 
-class TaskShelf(Protocol):
+class TaskStore(Protocol):
     def all(self, max_age: float = 0) -> dict[str, Task]:
         """By id, in numeric order. Others' changes of the last `max_age` seconds may be missing."""
 
@@ -121,7 +121,7 @@ class TaskShelf(Protocol):
 
     def count(self) -> int: ...
 
-    def snapshot(self) -> None:
+    def back_up(self) -> None:
         """Bring the ledger's copies up to date with what others wrote."""
 
     def restore(self) -> None:
@@ -145,13 +145,13 @@ class Store(Protocol):
     @property
     def ledger(self) -> Ledger: ...
     @property
-    def roster(self) -> RosterShelf: ...
+    def roster(self) -> RosterStore: ...
     @property
-    def inboxes(self) -> InboxShelf: ...
+    def inboxes(self) -> InboxStore: ...
     @property
-    def tasks(self) -> TaskShelf: ...
+    def tasks(self) -> TaskStore: ...
     @property
-    def seats(self) -> "Seats": ...
+    def locks(self) -> "NamedLocks": ...
     @property
     def log_folder(self) -> str:
         """A private folder on this machine for the output of members' programs."""
@@ -174,7 +174,7 @@ class Store(Protocol):
     def close(self) -> None: ...
 
 
-class Seats(Protocol):
+class NamedLocks(Protocol):
     """Roles that one live holder has at a time. A seat is freed when its holder dies."""
 
     def take(self, seat: str, *, vital: bool = True) -> AbstractContextManager[object] | None:
@@ -186,7 +186,7 @@ class Seats(Protocol):
     def is_taken(self, seat: str) -> bool: ...
 
 
-class Site(Protocol):
+class StoreBackend(Protocol):
     """The place that holds teams."""
 
     @property
@@ -212,7 +212,7 @@ class Site(Protocol):
     def adopt(self, roster: Roster, fill: Callable[[Ledger, Roster], None]) -> None:
         """Make the ledger that `restore` will find for this name: whole, or not at all.
 
-        `fill` gets it empty, with the roster as this site would keep it.
+        `fill` gets it empty, with the roster as this backend would keep it.
         """
 
     def open(self, name: str) -> Store | None: ...
@@ -238,7 +238,7 @@ class Site(Protocol):
     def every_ledger(self, name: str | None) -> Iterable[tuple[Ledger, str]]:
         """Of every team that has or had this name, or any name. Each with its log folder."""
 
-    def seats(self, name: str) -> Seats:
+    def locks(self, name: str) -> NamedLocks:
         """They belong to the name, so one can be held while its team is replaced."""
 
     def private_folder(self, name: str) -> str:

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Final, NamedTuple
 
-from crewpost.protocol import task as tasks
-from crewpost.protocol.envelope import Letter, Message
-from crewpost.protocol.events import MESSAGE, UNSENT, Event
-from crewpost.protocol.jsontext import Record, encode_text
-from crewpost.protocol.task import Task
-from crewpost.store.database import Database
+from crewpost.model import task as tasks
+from crewpost.model.envelope import Message, OutgoingMessage
+from crewpost.model.events import MESSAGE, UNSENT, Event
+from crewpost.model.jsontext import Record, encode_text
+from crewpost.model.task import Task
+from crewpost.store.sql.database import Database
 
 Queue = dict[str, tuple[str, int, int, int]]
 """Open mail by id. Plain tuples, since a backlog has very many."""
@@ -150,7 +150,7 @@ class Ledger:
 
     # Mail
 
-    def post(self, letters: Sequence[Letter], *, placed: bool = False) -> None:
+    def post(self, letters: Sequence[OutgoingMessage], *, placed: bool = False) -> None:
         """Commit mail. It is owed to its recipients from here on."""
         with self.transaction():
             self.archive(letters)
@@ -161,7 +161,7 @@ class Ledger:
             )
             self._db.announce(letter.recipient for letter in letters)
 
-    def archive(self, letters: Iterable[Letter]) -> None:
+    def archive(self, letters: Iterable[OutgoingMessage]) -> None:
         """Keep mail in the history, unless it is there."""
         now = self.now()
         self._db.execute_many(
@@ -185,26 +185,28 @@ class Ledger:
         sql = "SELECT id, seq, placed, taken FROM queue WHERE recipient = ?"
         return {row[0]: row for row in self._db.execute(sql, (recipient,))}
 
-    def unplaced(self, recipient: str, *, placed_too: bool = False) -> list[tuple[int, str, str]]:
+    def outbox(self, recipient: str, *, delivered_too: bool = False) -> list[tuple[int, str, str]]:
         """(row, id, entry as JSON), in order."""
         # The subquery keeps the planner on the small index of unplaced rows.
-        rows = f"SELECT seq FROM queue WHERE recipient = ?{'' if placed_too else ' AND placed = 0'}"
+        rows = (
+            f"SELECT seq FROM queue WHERE recipient = ?{'' if delivered_too else ' AND placed = 0'}"
+        )
         sql = f"SELECT seq, ref, data FROM events WHERE seq IN ({rows}) ORDER BY seq"
         return self._db.execute(sql, (recipient,))
 
-    def recipients_owed(self) -> list[str]:
+    def outbox_recipients(self) -> list[str]:
         sql = "SELECT DISTINCT recipient FROM queue WHERE placed = 0"
         return [row[0] for row in self._db.execute(sql)]
 
-    def unplace_all(self) -> None:
+    def return_all_to_outbox(self) -> None:
         """For inboxes that are gone: all open mail is owed again."""
         with self.transaction():
             self._db.execute("UPDATE queue SET placed = 0")
 
-    def mark_placed(self, recipient: str, rows: Iterable[int]) -> None:
+    def mark_delivered(self, recipient: str, rows: Iterable[int]) -> None:
         self._each_span("UPDATE queue SET placed = 1", recipient, rows)
 
-    def mark_owed(self, recipient: str, rows: Iterable[int]) -> None:
+    def return_to_outbox(self, recipient: str, rows: Iterable[int]) -> None:
         self._each_span("UPDATE queue SET placed = 0", recipient, rows)
 
     def mark_taken(self, recipient: str, rows: Iterable[int]) -> None:
@@ -217,7 +219,7 @@ class Ledger:
         """Take back those of the messages that never reached the inbox."""
         wanted = set(message_ids)
         with self.transaction():
-            rows = [row for row, name, _ in self.unplaced(recipient) if name in wanted]
+            rows = [row for row, name, _ in self.outbox(recipient) if name in wanted]
             self.settle(recipient, rows)
             sql = f"UPDATE events SET type = '{UNSENT}' WHERE seq = ?"
             self._db.execute_many(sql, [(row,) for row in rows])

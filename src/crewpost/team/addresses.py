@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 
 from crewpost.errors import BadInput, NotFound
-from crewpost.team import roster, sessions, settings
+from crewpost.team import membership, settings
+from crewpost.team.liveness import sessions
 from crewpost.team.member import Member
 from crewpost.team.team import Team
 
@@ -15,11 +16,11 @@ def locate(address: str, team: str | None = None) -> tuple[Team, str]:
     if not own and (alias := settings.aliases().get(name.lower())):
         with suppress(NotFound):
             found = Team.open(team)
-            return found, roster.resolve(name, found.roster)
+            return found, membership.resolve(name, found.roster)
         name, _, own = alias.value.partition("@")
     found = Team.open(team or own)
     try:
-        return found, roster.resolve(name, found.roster)
+        return found, membership.resolve(name, found.roster)
     except NotFound:
         if found.has_mailbox(name):  # it can be read, though not written to
             return found, name
@@ -40,7 +41,7 @@ def sender_in(team: Team, stated: str | None, home: str | None = None) -> tuple[
                 name = theirs
                 return Member(team, f"{name}@{own.name}"), True
     try:
-        return Member(team, roster.resolve(name, team.roster)), True
+        return Member(team, membership.resolve(name, team.roster)), True
     except NotFound:
         # Claude Code takes mail from anyone, and a script or a CI job need not join to send some.
-        return Member(team, roster.check_new_name(name)), False
+        return Member(team, membership.check_new_name(name)), False

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from crewpost.protocol import graph
-from crewpost.protocol.plaintext import brief
-from crewpost.protocol.task import COMPLETED
+from crewpost.model import graph
+from crewpost.model.plaintext import brief
+from crewpost.model.task import COMPLETED
 
 if TYPE_CHECKING:
     from crewpost.team.team import Team
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def of(team: "Team", name: str) -> str:
     status = team.status()
-    board = team.tasks.snapshot(max_age=60)
+    board = team.tasks.by_id(max_age=60)
     unfinished = [task for task in board.values() if task.status != COMPLETED and not task.hidden]
     unread = status["unread"]
     goal = team.hosts.latest_run().get("goal")

@@ -4,23 +4,23 @@ import os
 from contextlib import closing, suppress
 
 from crewpost.errors import BadInput, CrewpostError, NotFound, choices
-from crewpost.store.contract import Site
+from crewpost.store.contract import StoreBackend
 from crewpost.team import settings
-from crewpost.team.hosts import Hosts
-from crewpost.team.sessions import Sessions
+from crewpost.team.liveness.hosts import Hosts
+from crewpost.team.liveness.sessions import Sessions
 
 
-def team_name(stated: str | None, site: Site) -> str:
+def team_name(stated: str | None, backend: StoreBackend) -> str:
     if name := stated or settings.get("core.default_team").value:
         return str(name)
-    teams = list(site.names())
+    teams = list(backend.names())
     if not teams:
         raise NotFound(
             "There are no teams.",
             "Start one with `crewpost run FILE` or `crewpost teams create NAME`.",
         )
-    teams = [name for name in teams if not site.is_stray(name)] or teams
-    nearby = teams if len(teams) == 1 else _nearby(teams, site)
+    teams = [name for name in teams if not backend.is_stray(name)] or teams
+    nearby = teams if len(teams) == 1 else _nearby(teams, backend)
     if len(nearby) != 1:
         raise BadInput(
             "There is more than one team.",
@@ -29,12 +29,12 @@ def team_name(stated: str | None, site: Site) -> str:
     return nearby[0]
 
 
-def _nearby(teams: list[str], site: Site) -> list[str]:
+def _nearby(teams: list[str], backend: StoreBackend) -> list[str]:
     """This Claude Code session's team, or those that a live one leads here, or those run here."""
     led_here, run_here = [], []
     for name in teams:
         with suppress(CrewpostError):
-            if store := site.open(name):
+            if store := backend.open(name):
                 with closing(store):
                     roster, sessions = store.roster.read(), Sessions(store)
                     if sessions.member_here(roster):

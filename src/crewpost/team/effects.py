@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from crewpost.errors import Conflict, NotFound
-from crewpost.protocol import payloads
-from crewpost.protocol.envelope import Message
-from crewpost.protocol.payloads import Payload
-from crewpost.protocol.task import COMPLETED, PENDING
+from crewpost.model import payloads
+from crewpost.model.envelope import Message
+from crewpost.model.payloads import Payload
+from crewpost.model.task import COMPLETED, PENDING
 from crewpost.team import shutdowns
-from crewpost.team.answers import ANSWER_TYPES, FORMS
+from crewpost.team.permissions.answers import ANSWER_TYPES, FORMS
 
 if TYPE_CHECKING:
     from crewpost.team.team import Team

@@ -5,14 +5,14 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import TYPE_CHECKING
 
 from crewpost.errors import Conflict, NotAllowed
-from crewpost.protocol import payloads
-from crewpost.protocol.envelope import PENDING_ACTION, Message
-from crewpost.protocol.task import Task
-from crewpost.team import roster
-from crewpost.team.mail import Draft, Receipt
+from crewpost.model import payloads
+from crewpost.model.envelope import PENDING_ACTION, Message
+from crewpost.model.task import Task
+from crewpost.team import membership
+from crewpost.team.mail.mailbox import Draft, Receipt
 
 if TYPE_CHECKING:
-    from crewpost.team.board import TaskRef
+    from crewpost.team.tasks.board import TaskRef
     from crewpost.team.team import Team
 
 
@@ -47,23 +47,23 @@ class Member:
         team = self.team
         if interrupt:
             team.presence.require_authority(self.name, "interrupt a member")
-            if not team.presence.is_supervised(to := roster.resolve(to, team.roster)):
+            if not team.presence.is_supervised(to := membership.resolve(to, team.roster)):
                 raise Conflict(f"No run holds {to}, so nothing was sent.", "Send it plainly.")
         receipt = team.mail.send(self.name, [Draft(to, text, key, summary, False, offline_tag)])[0]
         if within is not None and not receipt.duplicate:
-            from crewpost.team import escalation
+            from crewpost.team.mail import escalation
 
             escalation.expect(team, self.name, receipt.id, within)
         if interrupt and not receipt.duplicate:
-            team.orders.give_for(to, "interrupt", self.name)
+            team.control.give_for(to, "interrupt", self.name)
         return receipt
 
     def set_mode(self, name: str, mode: str) -> Receipt:
         """For the lead or the person: set a member's permission mode."""
-        from crewpost.team.policy import check_mode
+        from crewpost.team.permissions.policy import check_mode
 
         self.team.presence.require_authority(self.name, "set a mode")
-        sender = self.team.overseer_of(name := roster.resolve(name, self.team.roster))
+        sender = self.team.overseer_of(name := membership.resolve(name, self.team.roster))
         if self.team.presence.is_claude_code(name, self.team.roster):
             raise Conflict(
                 f"{name} is an interactive Claude Code, which may drop a mode set from outside.",

@@ -6,9 +6,9 @@ A note never changes. It is replaced by a new one, and only once, so no update c
 from typing import NamedTuple
 
 from crewpost.errors import BadInput, Conflict
-from crewpost.protocol import envelope, limits, names, stamps
-from crewpost.protocol.events import Event
-from crewpost.protocol.jsontext import Record
+from crewpost.model import envelope, limits, names, stamps
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
 from crewpost.store.ledger import Ledger
 
 

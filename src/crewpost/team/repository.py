@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 
 from crewpost.errors import BadInput, Conflict, StoreError
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.task import Task
+from crewpost.model.jsontext import Record
+from crewpost.model.task import Task
 from crewpost.system.git import Git
 from crewpost.team import holder
 from crewpost.team.remote import Remote

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from crewpost.errors import BadInput
-from crewpost.protocol import limits
-from crewpost.protocol.jsontext import Record
+from crewpost.model import limits
+from crewpost.model.jsontext import Record
 
 PROJECT_FILE = ".atm.toml"
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from crewpost.errors import Conflict, NotFound
-from crewpost.protocol import names, payloads
-from crewpost.protocol.events import Event
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.payloads import Payload
-from crewpost.protocol.task import COMPLETED, UNREADABLE
+from crewpost.model import names, payloads
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
+from crewpost.model.payloads import Payload
+from crewpost.model.task import COMPLETED, UNREADABLE
 from crewpost.system import processes
-from crewpost.team import roster as rosters
-from crewpost.team.orders import wait_until
+from crewpost.team import membership as rosters
+from crewpost.team.liveness.control import wait_until
 
 if TYPE_CHECKING:
     from crewpost.team.team import Team
@@ -99,8 +99,8 @@ class Shutdowns:
         )
         with self._ledger.transaction():
             self._ledger.record(Event("shutdown_requested", by, request_id, {"member": name}))
-            self._team.mail.post(self._team.mail.letter(sender, name, asked))
-        self._team.mail.deliver_owed()
+            self._team.mail.post(self._team.mail.compose(sender, name, asked))
+        self._team.mail.flush_outbox()
         return request_id
 
     def answer(self, name: str, request_id: str, *, approve: bool, reason: str = "") -> bool:
@@ -112,8 +112,10 @@ class Shutdowns:
                 return False
             details = {"approved": approve, "reason": reason}
             self._ledger.record(Event("shutdown_ended", name, request_id, details))
-            self._team.mail.post(self._team.mail.letter(name, self._team.overseer_of(name), answer))
-        self._team.mail.deliver_owed()
+            self._team.mail.post(
+                self._team.mail.compose(name, self._team.overseer_of(name), answer)
+            )
+        self._team.mail.flush_outbox()
         return True
 
     def answer_all(self, name: str, *, approve: bool, reason: str = "") -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from crewpost.errors import StoreError
-from crewpost.protocol.task import COMPLETED, Task
+from crewpost.model.task import COMPLETED, Task
 from crewpost.system.git import Git
 from crewpost.team.remote import Remote
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from crewpost.protocol import graph, stamps
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.roster import Roster
-from crewpost.protocol.task import COMPLETED, IN_PROGRESS, PENDING
-from crewpost.team import presence
-from crewpost.team.requests import Request
+from crewpost.model import graph, stamps
+from crewpost.model.jsontext import Record
+from crewpost.model.roster import Roster
+from crewpost.model.task import COMPLETED, IN_PROGRESS, PENDING
+from crewpost.team.liveness import presence
+from crewpost.team.permissions.requests import Request
 
 if TYPE_CHECKING:
     from crewpost.team.team import Team
@@ -19,7 +19,7 @@ _STATUSES = (PENDING, IN_PROGRESS, COMPLETED)
 
 def of(team: "Team") -> Record:
     team.presence.sessions.discover(team.roster)
-    roster, tasks, requests = team.roster, team.tasks.snapshot(), team.requests.open()
+    roster, tasks, requests = team.roster, team.tasks.by_id(), team.requests.open()
     shown = [task for task in tasks.values() if not task.hidden]
     counts = Counter(task.status for task in shown)
     working: dict[str | None, list[str]] = {}

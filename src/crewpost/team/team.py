@@ -7,28 +7,29 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from crewpost.errors import BadInput, Conflict, NotFound, StoreError, choices
-from crewpost.protocol import envelope, names
-from crewpost.protocol.envelope import Message
-from crewpost.protocol.events import Event
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.roster import Roster
-from crewpost.store import site_from_environment
-from crewpost.store.contract import Site, Store
-from crewpost.team import choosing, hosts, sessions, settings
-from crewpost.team import roster as rosters
-from crewpost.team.history import History
-from crewpost.team.mail import Mail
+from crewpost.model import envelope, names
+from crewpost.model.envelope import Message
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
+from crewpost.model.roster import Roster
+from crewpost.store import backend_from_environment
+from crewpost.store.contract import Store, StoreBackend
+from crewpost.team import choosing, settings
+from crewpost.team import membership as rosters
+from crewpost.team.history.log import History
+from crewpost.team.liveness import hosts, sessions
+from crewpost.team.liveness.presence import Presence
+from crewpost.team.mail.mailbox import Mail
 from crewpost.team.member import Member
-from crewpost.team.presence import Presence
 
 if TYPE_CHECKING:  # imported on first use: sending mail should not pay for the rest
-    from crewpost.team.board import Board
-    from crewpost.team.claims import Claims
+    from crewpost.team.liveness.control import Control
+    from crewpost.team.mail.receipts import Receipts
     from crewpost.team.notes import Notes
-    from crewpost.team.orders import Orders
-    from crewpost.team.receipts import Receipts
-    from crewpost.team.requests import Requests
+    from crewpost.team.permissions.requests import Requests
     from crewpost.team.shutdowns import Shutdowns
+    from crewpost.team.tasks.board import Board
+    from crewpost.team.tasks.claims import Claims
 
 
 class Team:
@@ -43,54 +44,56 @@ class Team:
         self.mail = Mail(store, self.presence, self._apply_side_effects)
 
     @classmethod
-    def create(cls, name: str, description: str = "", *, site: Site | None = None) -> "Team":
+    def create(
+        cls, name: str, description: str = "", *, backend: StoreBackend | None = None
+    ) -> "Team":
         """A new team, whose one member is `team-lead`."""
         names.check(name, "team")
         roster = Roster.new(name, description=description, cwd=os.getcwd(), now=time.time())
         event = Event("team_created", names.HUMAN, None, {"team": name})
-        return cls((site or site_from_environment()).create(roster, event))
+        return cls((backend or backend_from_environment()).create(roster, event))
 
     @classmethod
-    def open(cls, name: str | None = None, *, site: Site | None = None) -> "Team":
+    def open(cls, name: str | None = None, *, backend: StoreBackend | None = None) -> "Team":
         """The team of that name; or the one that the environment names; or the only one."""
-        site = site or site_from_environment()
-        name = choosing.team_name(name, site)
-        store = site.open(name)
+        backend = backend or backend_from_environment()
+        name = choosing.team_name(name, backend)
+        store = backend.open(name)
         if store is None:
-            remedy = choices(name, site.names(), "teams")
-            if site.past_ledger(name):
+            remedy = choices(name, backend.names(), "teams")
+            if backend.past_ledger(name):
                 remedy = f"It was deleted; `crewpost teams resume {name}` brings it back."
             raise NotFound(f"There is no team {name[:80]!r}.", remedy)
         if store.roster.read().made_by_claude_code:
-            store.roster.snapshot()
+            store.roster.back_up()
         return cls(store)
 
     @classmethod
     def open_board(cls, name: str | None = None) -> "Team":
         """Like `open`, but also the task list of a Claude Code session that has no team."""
-        site = site_from_environment()
+        backend = backend_from_environment()
         own = not name and (os.environ.get("CLAUDE_CODE_TASK_LIST_ID") or sessions.id_here())
         try:
-            return cls.open(name, site=site)
+            return cls.open(name, backend=backend)
         except (NotFound, BadInput):
             listed = name or settings.get("core.default_team").value or own
-            if listed and (store := site.open_task_list(listed)):
+            if listed and (store := backend.open_task_list(listed)):
                 return cls(store)
             raise
 
     @staticmethod
-    def names(*, site: Site | None = None) -> list[str]:
+    def names(*, backend: StoreBackend | None = None) -> list[str]:
         """Of all teams, Claude Code's own included."""
-        return list((site or site_from_environment()).names())
+        return list((backend or backend_from_environment()).names())
 
     @classmethod
-    def history_of(cls, name: str | None = None, *, site: Site | None = None) -> History:
+    def history_of(cls, name: str | None = None, *, backend: StoreBackend | None = None) -> History:
         """A team's log, which outlives the team."""
-        site = site or site_from_environment()
-        name = choosing.team_name(name, site)
-        if site.open(name) is None and (ledger := site.past_ledger(name)):
+        backend = backend or backend_from_environment()
+        name = choosing.team_name(name, backend)
+        if backend.open(name) is None and (ledger := backend.past_ledger(name)):
             return History(ledger)
-        return cls.open(name, site=site).history
+        return cls.open(name, backend=backend).history
 
     def __repr__(self) -> str:
         return f"<Team {self.name}>"
@@ -101,19 +104,19 @@ class Team:
 
     @cached_property
     def tasks(self) -> "Board":
-        from crewpost.team.board import Board
+        from crewpost.team.tasks.board import Board
 
         return Board(self.store, self.mail)
 
     @cached_property
     def claims(self) -> "Claims":
-        from crewpost.team.claims import Claims
+        from crewpost.team.tasks.claims import Claims
 
         return Claims(self.store, self.tasks, self.mail, self.presence)
 
     @cached_property
     def requests(self) -> "Requests":
-        from crewpost.team.requests import Requests
+        from crewpost.team.permissions.requests import Requests
 
         return Requests(self.store, self.mail, self.presence)
 
@@ -124,14 +127,14 @@ class Team:
         return Shutdowns(self)
 
     @cached_property
-    def orders(self) -> "Orders":
-        from crewpost.team.orders import Orders
+    def control(self) -> "Control":
+        from crewpost.team.liveness.control import Control
 
-        return Orders(self.store, self.presence)
+        return Control(self.store, self.presence)
 
     @cached_property
     def receipts(self) -> "Receipts":
-        from crewpost.team.receipts import Receipts
+        from crewpost.team.mail.receipts import Receipts
 
         return Receipts(self)
 
@@ -141,10 +144,10 @@ class Team:
 
         return Notes(self.store.ledger)
 
-    def snapshot(self, *, handled_too: bool = False) -> None:
+    def back_up(self, *, handled_too: bool = False) -> None:
         """Copy the roster, tasks and unread mail to the ledger, from which they can be restored."""
-        self.store.roster.snapshot()
-        self.store.tasks.snapshot()
+        self.store.roster.back_up()
+        self.store.tasks.back_up()
         for name in self.store.inboxes.names():
             with suppress(StoreError, BadInput):
                 self.store.inboxes.remember(name)
@@ -206,7 +209,7 @@ class Team:
 
     def delete(self) -> None:
         """Remove the team's files. Its log, unread mail included, stays readable."""
-        seat = self.store.seats.take(hosts.run_seat(self.store.host))
+        seat = self.store.locks.take(hosts.run_lock(self.store.host))
         if seat is None:
             members = ", ".join(self.presence.running(self.roster)) or "no member at work"
             raise Conflict(
@@ -227,7 +230,7 @@ class Team:
             raise Conflict(
                 f"The team {self.name!r} is in use by {', '.join(running)}.", "Stop them first."
             )
-        self.snapshot()
+        self.back_up()
         self.history.record("team_deleted", names.HUMAN)
         self.store.delete()
 

@@ -6,11 +6,11 @@ word of them costs every member tokens.
 
 from typing import ClassVar
 
-from crewpost.protocol import graph
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.plaintext import excerpt
-from crewpost.protocol.task import COMPLETED
-from crewpost.team.mail import Receipt
+from crewpost.model import graph
+from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import excerpt
+from crewpost.model.task import COMPLETED
+from crewpost.team.mail.mailbox import Receipt
 from crewpost.team.member import Member
 
 _MOST_LISTED = 200
@@ -38,7 +38,7 @@ class Toolbox:
         """List the tasks, or show the one with this id, with its result."""
         if id:
             return self._team.tasks.get(id).to_json()
-        board = self._team.tasks.snapshot()
+        board = self._team.tasks.by_id()
         shown = sorted(
             (t for t in board.values() if not t.hidden), key=lambda t: t.status == COMPLETED
         )

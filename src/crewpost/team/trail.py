@@ -4,9 +4,9 @@ import os
 import re
 
 from crewpost.errors import NotFound
-from crewpost.protocol.plaintext import excerpt
-from crewpost.protocol.task import Task
-from crewpost.protocol.work import Work
+from crewpost.model.plaintext import excerpt
+from crewpost.model.task import Task
+from crewpost.model.work import Work
 from crewpost.system.git import Git
 from crewpost.team.team import Team
 

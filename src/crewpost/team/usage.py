@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from crewpost.protocol.jsontext import Record
+from crewpost.model.jsontext import Record
 
 NOTHING: Record = {
     "turns": 0,

@@ -9,9 +9,9 @@ from itertools import accumulate
 from pathlib import Path
 
 from crewpost.errors import StoreError
-from crewpost.protocol import limits, stamps
+from crewpost.model import limits, stamps
 from crewpost.system.git import Git
-from crewpost.team.orders import wait_until
+from crewpost.team.liveness.control import wait_until
 from crewpost.team.sidebranches import SideBranches
 
 _CONFLICT_MARK = re.compile(rb"^(<{7,}|>{7,}) ", re.MULTILINE)

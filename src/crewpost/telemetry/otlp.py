@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from crewpost.errors import BadInput, CrewpostError
-from crewpost.protocol import graph, stamps
-from crewpost.protocol.events import Event
-from crewpost.team import spans
-from crewpost.team.spans import Span, Spans
+from crewpost.model import graph, stamps
+from crewpost.model.events import Event
+from crewpost.team.history import spans
+from crewpost.team.history.spans import Span, Spans
 from crewpost.team.team import Team
 from crewpost.telemetry import records
 
@@ -52,7 +52,7 @@ class Exporter:
         ended = [self._convert(span) for event in events if (span := self._count(event))]
         for name, mail in self._team.mail.unread().items():
             self._depth.set(len(mail or ()), {"queue": "mail", "member": name})
-        self._depth.set(len(graph.ready(self._team.tasks.snapshot(max_age=1))), {"queue": "tasks"})
+        self._depth.set(len(graph.ready(self._team.tasks.by_id(max_age=1))), {"queue": "tasks"})
         self._depth.set(len(self._team.requests.open()), {"queue": "requests"})
         metrics = self._reader.get_metrics_data()
         if (ended and self._span_exporter.export(ended) != SpanExportResult.SUCCESS) or (

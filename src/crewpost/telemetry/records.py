@@ -1,8 +1,8 @@
 """Events without anyone's words."""
 
-from crewpost.protocol import envelope, payloads
-from crewpost.protocol.events import Event
-from crewpost.protocol.jsontext import Record
+from crewpost.model import envelope, payloads
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
 
 # A list of what may go out, so that a field added later stays in until someone decides.
 _PLAIN = frozenset(

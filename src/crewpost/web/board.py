@@ -4,10 +4,10 @@ from collections import Counter
 from contextlib import suppress
 
 from crewpost.errors import BadInput
-from crewpost.protocol import graph
-from crewpost.protocol.graph import Tasks
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.plaintext import excerpt, safe
+from crewpost.model import graph
+from crewpost.model.graph import Tasks
+from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import excerpt, safe
 
 _MOST = {"running": 200, "failed": 50, "ready": 50, "blocked": 50, "completed": 50}
 

@@ -5,10 +5,10 @@ import time
 from collections import deque
 from contextlib import suppress
 
+from crewpost.model import limits, stamps, task
+from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import excerpt, safe
 from crewpost.observe import BrokenLine, Observer
-from crewpost.protocol import limits, stamps, task
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.plaintext import excerpt, safe
 from crewpost.system import tailing
 from crewpost.web import board
 

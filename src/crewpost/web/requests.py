@@ -2,11 +2,11 @@
 
 import difflib
 
-from crewpost.protocol import jsontext
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.plaintext import safe
-from crewpost.team.answers import NETWORK, PLAN
-from crewpost.team.requests import Request
+from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import safe
+from crewpost.team.permissions.answers import NETWORK, PLAN
+from crewpost.team.permissions.requests import Request
 
 _EDITORS = ("Edit", "Write", "edit", "write_file", "replace")
 _LONGEST_COMPARED = 200_000

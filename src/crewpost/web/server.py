@@ -19,7 +19,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from crewpost.errors import BadInput, CrewpostError
-from crewpost.protocol import jsontext, limits
+from crewpost.model import jsontext, limits
 from crewpost.web.observed import ObservedView
 from crewpost.web.teams import Answer, Letter, TeamViews
 

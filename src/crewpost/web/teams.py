@@ -6,12 +6,13 @@ from collections import deque
 from msgspec import Struct
 
 from crewpost.errors import BadInput, CrewpostError, NotFound
-from crewpost.protocol import colors, envelope, names, stamps
-from crewpost.protocol.events import MESSAGE, Event
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.plaintext import excerpt, safe
-from crewpost.team import receipts, spans
-from crewpost.team.spans import Span, Spans
+from crewpost.model import colors, envelope, names, stamps
+from crewpost.model.events import MESSAGE, Event
+from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import excerpt, safe
+from crewpost.team.history import spans
+from crewpost.team.history.spans import Span, Spans
+from crewpost.team.mail import receipts
 from crewpost.team.team import Team
 from crewpost.web import board, requests
 
@@ -93,11 +94,11 @@ class TeamView:
     def picture(self) -> Record:
         team = self._team
         if team.roster.made_by_claude_code:
-            team.snapshot(handled_too=True)
+            team.back_up(handled_too=True)
         status = team.status()
         for event in team.history.after(self._seen):
             self._note(event)
-        tasks = team.tasks.snapshot(max_age=60)
+        tasks = team.tasks.by_id(max_age=60)
         members = [
             member
             | {

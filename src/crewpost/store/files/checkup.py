@@ -9,18 +9,18 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from crewpost.errors import CrewpostError
-from crewpost.protocol import names, task
+from crewpost.model import names, task
+from crewpost.store import disk
 from crewpost.store.contract import Change, Finding
-from crewpost.store.files import disk
 from crewpost.store.files import roster as roster_file
-from crewpost.store.files.locks import STALE_SECONDS, NativeLock
+from crewpost.store.locks import STALE_SECONDS, NativeLock
 
 if TYPE_CHECKING:
-    from crewpost.store.files.site import FileSite
+    from crewpost.store.files.backend import FileBackend
     from crewpost.store.files.store import FileStore
 
 
-def of_team(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
+def of_team(backend: "FileBackend", store: "FileStore") -> Iterator[Finding]:
     folders = store.team_folder, store.inbox_folder, store.task_folder
     for folder in folders:
         for name in sorted(disk.list_folder(folder)):
@@ -29,14 +29,14 @@ def of_team(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
     if finding := store.missing_roster():
         yield finding
     yield from _torn(store)
-    yield from _split(site, store)
+    yield from _split(backend, store)
 
 
-def of_site(site: "FileSite") -> Iterator[Finding]:
+def of_site(backend: "FileBackend") -> Iterator[Finding]:
     """Deleted teams whose work or mail is left."""
-    teams = {names.fold_team(name) for name in site.names()}
-    for name in sorted(disk.list_folder(f"{site.claude}/tasks")):
-        if names.fold_team(name) not in teams and (store := site.open_task_list(name)):
+    teams = {names.fold_team(name) for name in backend.names()}
+    for name in sorted(disk.list_folder(f"{backend.claude}/tasks")):
+        if names.fold_team(name) not in teams and (store := backend.open_task_list(name)):
             unfinished = [t for t in store.tasks.all().values() if t.status != task.COMPLETED]
             restorable = store.ledger.fact("roster")
             store.close()
@@ -96,10 +96,10 @@ def _torn(store: "FileStore") -> Iterator[Finding]:
             yield Finding("torn_file", text, "--fix saves it as plain UTF-8.", fix=fix)
 
 
-def _split(site: "FileSite", store: "FileStore") -> Iterator[Finding]:
+def _split(backend: "FileBackend", store: "FileStore") -> Iterator[Finding]:
     own = names.fold_team(os.path.basename(store.team_folder))
-    for name in site.team_folders():
-        folder = f"{site.claude}/teams/{name}"
+    for name in backend.team_folders():
+        folder = f"{backend.claude}/teams/{name}"
         inboxes = f"{folder}/inboxes"
         if names.fold_team(name) != own or inboxes == store.inbox_folder:
             continue

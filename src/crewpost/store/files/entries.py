@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from crewpost.protocol import envelope, jsontext
-from crewpost.protocol.envelope import Message
-from crewpost.protocol.jsontext import Record
+from crewpost.model import envelope, jsontext
+from crewpost.model.envelope import Message
+from crewpost.model.jsontext import Record
 from crewpost.store.ledger import TAKEN, Queue
 
 # What stays in the file of handled mail, for whoever looks at it with `cat`.

@@ -7,10 +7,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from crewpost.errors import StoreError
-from crewpost.protocol import envelope, jsontext, limits
-from crewpost.store.files import disk
-from crewpost.store.files.disk import PAGE, Disk, Signature, Snapshot
-from crewpost.store.files.locks import NativeLock
+from crewpost.model import envelope, jsontext, limits
+from crewpost.store import disk
+from crewpost.store.disk import PAGE, Disk, FileContent, Signature
+from crewpost.store.locks import NativeLock
 
 _CLOSE = b"\n]"
 _UNREAD = b'"read":false'
@@ -45,7 +45,7 @@ class Tail(NamedTuple):
 
 class Contents(NamedTuple):
     entries: list[object]
-    snapshot: Snapshot | None
+    snapshot: FileContent | None
 
     @property
     def intact(self) -> bool:
@@ -56,7 +56,7 @@ class InboxFile:
     def __init__(self, path: str, writer: Disk) -> None:
         self.path = path
         self._disk = writer
-        self._last: Snapshot | None = None
+        self._last: FileContent | None = None
         self._renamed = False
 
     def read(self) -> Contents:

@@ -12,17 +12,18 @@ from contextlib import AbstractContextManager, suppress
 from typing import cast
 
 from crewpost.errors import BadInput, CrewpostError, NotFound
-from crewpost.protocol import envelope, jsontext, limits, names, stamps
-from crewpost.protocol.envelope import Letter, Message
-from crewpost.protocol.events import Event
-from crewpost.protocol.jsontext import Record
-from crewpost.store.contract import Delivery, RosterShelf
-from crewpost.store.files import disk, entries
-from crewpost.store.files.disk import Disk, Salvage
+from crewpost.model import envelope, jsontext, limits, names, stamps
+from crewpost.model.envelope import Message, OutgoingMessage
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
+from crewpost.store import disk
+from crewpost.store.contract import RosterStore, TakenMail
+from crewpost.store.disk import Disk, Salvage
+from crewpost.store.files import entries
 from crewpost.store.files.inbox_file import Contents, InboxFile, Tail
-from crewpost.store.files.locks import Guard, NativeLock
 from crewpost.store.files.watch import FolderWatch
 from crewpost.store.ledger import PLACED, ROW, Ledger, Queue
+from crewpost.store.locks import Guard, NativeLock
 
 
 class FileInboxes:
@@ -34,7 +35,7 @@ class FileInboxes:
         ledger: Ledger,
         writer: Disk,
         salvage: Salvage,
-        roster: RosterShelf,
+        roster: RosterStore,
     ) -> None:
         self._roster = roster
         self._taken_from: set[str] = set()
@@ -49,7 +50,7 @@ class FileInboxes:
 
     def names(self) -> list[str]:
         files = {name[:-5] for name in disk.list_folder(self._folder) if name.endswith(".json")}
-        stems = files | set(map(names.file_stem, self._ledger.recipients_owed()))
+        stems = files | set(map(names.file_stem, self._ledger.outbox_recipients()))
         owners: dict[str, str] = {}
         with suppress(NotFound):  # The inboxes of a deleted team go by the names of their files.
             for member in self._roster.read().members:
@@ -65,7 +66,7 @@ class FileInboxes:
     def close(self) -> None:
         self._watch.close()
 
-    def place(self, name: str, withdraw: Sequence[str] = ()) -> None:
+    def deliver(self, name: str, withdraw: Sequence[str] = ()) -> None:
         try:
             with self._guard(name) as guard:
                 try:
@@ -83,17 +84,17 @@ class FileInboxes:
             return entries.every_message(self._file(name).read().entries)
         # Mail moves from the ledger to the file, so they are read in that order. In the other, a
         # message that is placed meanwhile would be in neither, and later mail would overtake it.
-        unplaced = self._ledger.unplaced(name)
+        unplaced = self._ledger.outbox(name)
         contents = self._file(name).read()
         if not contents.intact:
-            unplaced = self._ledger.unplaced(name, placed_too=True)
+            unplaced = self._ledger.outbox(name, delivered_too=True)
         queue = self._ledger.queued(name)
         still_open = [(row, key, entry) for row, key, entry in unplaced if key in queue]
         owed = [json.loads(entry) for entry in entries.lacking(contents.entries, still_open)]
         unread = envelope.unread(contents.entries) + owed
         return entries.messages(unread, self._ids(name, unread, queue), queue)
 
-    def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> Delivery:
+    def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> TakenMail:
         with self._guard(name) as guard:
             if name not in self._taken_from:
                 self._ledger.set_fact("reader", name, {})
@@ -113,9 +114,9 @@ class FileInboxes:
                 chosen = [pair for pair in zip(ids, messages, strict=True) if wanted(pair[1])]
                 ids, messages = [pair[0] for pair in chosen], [pair[1] for pair in chosen]
             rows = self._mark_taken(name, ids, messages, queue) if messages else []
-            return Delivery(messages, rows)
+            return TakenMail(messages, rows)
 
-    def acknowledge(self, name: str, delivery: Delivery, *, prune: bool) -> None:
+    def mark_handled(self, name: str, delivery: TakenMail, *, prune: bool) -> None:
         if not delivery.messages:
             return
         file = self._file(name)
@@ -187,9 +188,11 @@ class FileInboxes:
         unread = entries.every_message(envelope.unread(found))
         new = {m.id: m for m in unread if not self._ledger.knows(name, m.id)}.values()
         with self._ledger.transaction():
-            self._ledger.post([Letter(m.id, _printable(m.sender), name, m.entry) for m in new])
+            self._ledger.post(
+                [OutgoingMessage(m.id, _printable(m.sender), name, m.entry) for m in new]
+            )
             self._archive(name, found)
-        self.place(name)
+        self.deliver(name)
 
     def archive(self, name: str) -> None:
         """Copy the whole inbox to the ledger."""
@@ -201,12 +204,12 @@ class FileInboxes:
     ) -> bool:
         """Returns whether the file was written. Raises BadInput if the file is full."""
         file = self._file(name)
-        unplaced = self._ledger.unplaced(name)
+        unplaced = self._ledger.outbox(name)
         # The tests are cheap ones, so that an ordinary send does not parse the file.
         brings_notice = any(envelope.IDLE_NOTICE in entry for _, _, entry in unplaced)
         if make_room and brings_notice and file.size() > limits.NOTICE_BYTES:
             self._shelve_old_notices(name, guard)
-            unplaced = self._ledger.unplaced(name)
+            unplaced = self._ledger.outbox(name)
         if not unplaced and not (repair and (file.read().snapshot or self._ledger.queued(name))):
             return False
         tail, seen = Tail.decode(guard.note), None
@@ -228,7 +231,7 @@ class FileInboxes:
         # The rows then stay unplaced and the note stays erased, and the next writer catches up.
         with suppress(CrewpostError, OSError):
             file.sync()
-            self._ledger.mark_placed(name, rows)
+            self._ledger.mark_delivered(name, rows)
             guard.leave_note(tail.encode())
         return True
 
@@ -256,7 +259,7 @@ class FileInboxes:
             self._ledger.settle(name, sorted(queue[key][ROW] for key in ids if key in queue))
             self._ledger.record(Event("mail_shelved", name, None, {"ids": ids}))
 
-    def _shelving_letter(self, name: str, count: int) -> Letter:
+    def _shelving_letter(self, name: str, count: int) -> OutgoingMessage:
         text = (
             f"This inbox was filling up, so its {count:,} oldest unread reports were moved to the "
             f"team's history. `crewpost read {name} --all` shows them in full."
@@ -264,14 +267,14 @@ class FileInboxes:
         return envelope.compose(names.SYSTEM, name, text, timestamp=stamps.iso(self._ledger.now()))
 
     def _rewrite_handled(
-        self, name: str, contents: Contents, delivery: Delivery, prune: bool, lock: NativeLock
+        self, name: str, contents: Contents, delivery: TakenMail, prune: bool, lock: NativeLock
     ) -> Tail:
         file = self._file(name)
         if not contents.intact:
             try:
-                self._ledger.mark_placed(name, self._place_after_others(name, lock)[0])
+                self._ledger.mark_delivered(name, self._place_after_others(name, lock)[0])
             except BadInput:  # What the file has lost does not fit yet, and so stays owed.
-                self._ledger.mark_owed(name, self._owed(name, contents)[0])
+                self._ledger.return_to_outbox(name, self._owed(name, contents)[0])
             contents = file.read()
         kept, dropped = entries.after_handling(contents.entries, delivery.messages, prune)
         self._archive(name, dropped)
@@ -290,7 +293,7 @@ class FileInboxes:
 
     def _owed(self, name: str, contents: Contents) -> tuple[list[int], list[str]]:
         """The rows that the file should hold, and the entries among them that it lacks."""
-        rows = self._ledger.unplaced(name, placed_too=not contents.intact)
+        rows = self._ledger.outbox(name, delivered_too=not contents.intact)
         return [row for row, _, _ in rows], entries.lacking(contents.entries, rows)
 
     def _ids(self, name: str, unread: list[Record], queue: Queue) -> list[str]:
@@ -308,7 +311,7 @@ class FileInboxes:
         gone = sorted(key for key in queue.keys() - ids if queue[key][PLACED])
         if gone and contents.intact and set(ids) - queue.keys() and self._is_read_by_us(name):
             overwritten = entries.absent(contents.entries, gone)
-            self._ledger.mark_owed(name, sorted(queue[key][ROW] for key in overwritten))
+            self._ledger.return_to_outbox(name, sorted(queue[key][ROW] for key in overwritten))
             gone = [key for key in gone if key not in overwritten]
         if gone and contents.intact:
             with self._ledger.transaction(durable=False):
@@ -335,7 +338,7 @@ class FileInboxes:
     def _adopt(self, name: str, ids: list[str], messages: list[Message], queue: Queue) -> bool:
         """Queue the mail that others put in the file. Returns whether there was any."""
         if strangers := [
-            Letter(key, _printable(message.sender), name, message.entry)
+            OutgoingMessage(key, _printable(message.sender), name, message.entry)
             for key, message in zip(ids, messages, strict=True)
             if key not in queue
         ]:
@@ -346,7 +349,9 @@ class FileInboxes:
         messages = entries.every_message(old)
         if new := [m for m in messages if not self._ledger.knows(name, m.id)]:
             with self._ledger.transaction():
-                self._ledger.archive(Letter(m.id, _printable(m.sender), name, m.entry) for m in new)
+                self._ledger.archive(
+                    OutgoingMessage(m.id, _printable(m.sender), name, m.entry) for m in new
+                )
 
     def _withdraw(self, name: str, message_ids: Sequence[str]) -> None:
         if message_ids:

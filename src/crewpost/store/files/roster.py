@@ -7,27 +7,27 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from crewpost.errors import NotFound
-from crewpost.protocol import jsontext
-from crewpost.protocol.events import Event
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.roster import Roster
-from crewpost.store.files import disk
-from crewpost.store.files.disk import Disk, Salvage, Signature, Snapshot
-from crewpost.store.files.locks import Guard
+from crewpost.model import jsontext
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
+from crewpost.model.roster import Roster
+from crewpost.store import disk
+from crewpost.store.disk import Disk, FileContent, Salvage, Signature
 from crewpost.store.ledger import Ledger
+from crewpost.store.locks import Guard
 
 FILE = "config.json"
 _REFILL_SECONDS = 5
 
 
-def load(path: str, known: Snapshot | None = None) -> Snapshot | None:
+def load(path: str, known: FileContent | None = None) -> FileContent | None:
     """Claude Code 2.1.37 empties the file, without a lock, and refills it when it next has time."""
     while (snapshot := disk.load(path, dict, known)) and _may_be_refilled(snapshot):
         time.sleep(0.01)
     return snapshot
 
 
-def read_folder(folder: str, snapshot: Snapshot | None) -> Roster | None:
+def read_folder(folder: str, snapshot: FileContent | None) -> Roster | None:
     """The roster that a team's folder shows, whatever state its config is in."""
     name = os.path.basename(folder)
     if snapshot is None:
@@ -63,7 +63,7 @@ class FileRoster:
         self._ledger = ledger
         self._disk = writer
         self._salvage = salvage
-        self._cached: tuple[Signature | None, Snapshot | None, Roster] | None = None
+        self._cached: tuple[Signature | None, FileContent | None, Roster] | None = None
 
     def read(self) -> Roster:
         if cached := self._cached:
@@ -83,7 +83,7 @@ class FileRoster:
             self._disk.replace(self._path, jsontext.encode_indented(roster.record), lock)
         return roster
 
-    def snapshot(self) -> None:
+    def back_up(self) -> None:
         roster = self.read()
         if roster.members and roster.record != self._ledger.fact("roster"):
             self.remember(roster)
@@ -93,7 +93,7 @@ class FileRoster:
             self._ledger.set_fact("roster", "", roster.record)
             self._ledger.record(*events)
 
-    def _load(self) -> tuple[Snapshot | None, Roster]:
+    def _load(self) -> tuple[FileContent | None, Roster]:
         cached = self._cached
         snapshot = load(self._path, cached[1] if cached else None)
         if snapshot and cached and snapshot.value is cached[2].record:
@@ -123,11 +123,11 @@ class EmptyRoster:
     def update(self, change: Callable[[Roster], tuple[Roster, list[Event]]]) -> Roster:
         raise NotFound(f"{self._roster.team} is a task list, not a team.")
 
-    def snapshot(self) -> None:
+    def back_up(self) -> None:
         pass
 
 
-def _may_be_refilled(snapshot: Snapshot) -> bool:
+def _may_be_refilled(snapshot: FileContent) -> bool:
     _, size, changed = snapshot.signature
     return size == 0 and abs(time.time() - changed / 1e9) < _REFILL_SECONDS
 

@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from crewpost.protocol import names
-from crewpost.protocol.roster import Roster
-from crewpost.store.contract import Finding, RosterShelf
-from crewpost.store.files import disk
+from crewpost.model import names
+from crewpost.model.roster import Roster
+from crewpost.store import disk
+from crewpost.store.contract import Finding, RosterStore
+from crewpost.store.disk import Salvage
 from crewpost.store.files import roster as roster_file
-from crewpost.store.files.disk import Salvage
 from crewpost.store.files.inboxes import FileInboxes
-from crewpost.store.files.locks import FileSeats
 from crewpost.store.files.roster import FileRoster
 from crewpost.store.files.tasks import FileTasks
+from crewpost.store.locks import FileLocks
 
 if TYPE_CHECKING:
-    from crewpost.store.files.site import FileSite
+    from crewpost.store.files.backend import FileBackend
 
 
 def has_two_folders(roster: Roster) -> bool:
@@ -32,23 +32,23 @@ class FileStore:
     host = ""
 
     def __init__(
-        self, site: "FileSite", name: str, created_at: int, roster: Roster | None = None
+        self, backend: "FileBackend", name: str, created_at: int, roster: Roster | None = None
     ) -> None:
-        self.team_folder = f"{site.claude}/teams/{name}"
+        self.team_folder = f"{backend.claude}/teams/{name}"
         apart = roster and has_two_folders(roster) and name == names.fold_team(roster.team)
         stem = names.file_stem(roster.team) if roster and apart else name
-        self.inbox_folder = f"{site.claude}/teams/{stem}/inboxes"
-        self.task_folder = f"{site.claude}/tasks/{name}"
-        self._site = site
-        self._disk = site.disk
-        self._home = home = f"{site.home_of(name)}/{created_at}"
-        guards = site.guards_of(name)
+        self.inbox_folder = f"{backend.claude}/teams/{stem}/inboxes"
+        self.task_folder = f"{backend.claude}/tasks/{name}"
+        self._backend = backend
+        self._disk = backend.disk
+        self._home = home = f"{backend.home_of(name)}/{created_at}"
+        guards = backend.guards_of(name)
         self.log_folder = f"{home}/logs"
-        self.ledger = site.ledger_in(home)
-        self.seats = FileSeats(guards)
-        salvage = Salvage(f"{home}/salvaged", site.disk, self.ledger.record)
-        shared = guards, self.ledger, site.disk, salvage
-        self.roster: RosterShelf = FileRoster(self.team_folder, created_at, *shared)
+        self.ledger = backend.ledger_in(home)
+        self.locks = FileLocks(guards)
+        salvage = Salvage(f"{home}/salvaged", backend.disk, self.ledger.record)
+        shared = guards, self.ledger, backend.disk, salvage
+        self.roster: RosterStore = FileRoster(self.team_folder, created_at, *shared)
         self.inboxes = FileInboxes(self.inbox_folder, self.team_folder, *shared, self.roster)
         self.tasks = FileTasks(self.task_folder, *shared)
 
@@ -71,7 +71,7 @@ class FileStore:
     def examine(self) -> Iterable[Finding]:
         from crewpost.store.files import checkup
 
-        return checkup.of_team(self._site, self)
+        return checkup.of_team(self._backend, self)
 
     def watched_paths(self, member: str) -> list[str]:
         inbox = f"{self.inbox_folder}/{names.file_stem(member)}.json"
@@ -91,7 +91,7 @@ class FileStore:
         config, name = f"{self.team_folder}/{roster_file.FILE}", os.path.basename(self.team_folder)
         if os.path.exists(config):
             return None
-        if self._site.remembers_roster(name):
+        if self._backend.remembers_roster(name):
             text = f"{config} was removed, so the team's members are not known."
             return Finding("orphan_team", text, f"`crewpost teams resume {name}` restores it.")
         if disk.list_folder(self.inbox_folder):

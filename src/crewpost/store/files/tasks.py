@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from crewpost.errors import BadInput, StoreError
-from crewpost.protocol import jsontext
-from crewpost.protocol import task as tasks
-from crewpost.protocol.jsontext import Record
-from crewpost.protocol.task import DELETED, UNREADABLE, Task
+from crewpost.model import jsontext
+from crewpost.model import task as tasks
+from crewpost.model.jsontext import Record
+from crewpost.model.task import DELETED, UNREADABLE, Task
+from crewpost.store import disk
 from crewpost.store.contract import Change, commit
-from crewpost.store.files import disk
-from crewpost.store.files.disk import PAGE, Disk, Salvage, Signature, Snapshot
-from crewpost.store.files.locks import Guard, NativeLock
+from crewpost.store.disk import PAGE, Disk, FileContent, Salvage, Signature
 from crewpost.store.ledger import Ledger
+from crewpost.store.locks import Guard, NativeLock
 
 # Blanks after a record, so that a new owner or status fits in place.
 _ROOM = 96
 
 
 _AT_ONCE = 500
-_UNREAD = Snapshot(b"", (0, 0, 0), None)
+_UNREAD = FileContent(b"", (0, 0, 0), None)
 _OPEN = (tasks.PENDING, tasks.IN_PROGRESS)
 
 
@@ -121,7 +121,7 @@ class FileTasks:
             self._signatures.pop(task_id, None)
             return task
 
-    def snapshot(self) -> None:
+    def back_up(self) -> None:
         with self.exclusive():
             board, saved = self.all(), self._ledger.recall_tasks()
             changed = [
@@ -150,7 +150,7 @@ class FileTasks:
                         self._path(task.id), jsontext.encode_indented(task.to_record())
                     )
 
-    def _write(self, task: Task, old: Snapshot, lock: NativeLock, durable: bool) -> None:
+    def _write(self, task: Task, old: FileContent, lock: NativeLock, durable: bool) -> None:
         data = _encode(task)
         if not len(data) <= len(old.data) <= PAGE:
             self._disk.replace(self._path(task.id), data + b" " * _ROOM, lock)
@@ -197,18 +197,18 @@ class FileTasks:
             self._signatures = {task_id: self._signatures.get(task_id) for task_id in found}
         self._tasks, self._scanned_at = found, began
 
-    def _load(self, task_id: str) -> tuple[Task | None, Snapshot | None]:
+    def _load(self, task_id: str) -> tuple[Task | None, FileContent | None]:
         snapshot = self._read(task_id)
         task = snapshot and self._task(task_id, snapshot, self._ledger.task_fields([task_id]))
         return task, snapshot
 
-    def _read(self, task_id: str) -> Snapshot | None:
+    def _read(self, task_id: str) -> FileContent | None:
         try:
             return disk.load(self._path(task_id), dict)
         except (StoreError, BadInput):  # one such file must not hide the rest
             return _UNREAD
 
-    def _task(self, task_id: str, snapshot: Snapshot, fields: dict[str, Record]) -> Task:
+    def _task(self, task_id: str, snapshot: FileContent, fields: dict[str, Record]) -> Task:
         if snapshot.value is not None:
             return tasks.read(task_id, snapshot.value, fields.get(task_id, {}))
         # A damaged task must go on blocking those that wait for it.

@@ -8,8 +8,8 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from crewpost.errors import BadInput
-from crewpost.store.files.disk import Disk
-from crewpost.store.files.locks import Guard
+from crewpost.store.disk import Disk
+from crewpost.store.locks import Guard
 
 # Without these, a cut link looks like a slow server for a quarter of an hour.
 _DEFAULTS = {

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from crewpost.errors import StoreError
-from crewpost.store import schema as ledger_schema
+from crewpost.store.postgres.connection import Dropped, Link
 from crewpost.store.postgres.database import translate
-from crewpost.store.postgres.link import Dropped, Link
+from crewpost.store.sql import schema as ledger_schema
 
 VERSION = len(ledger_schema.MIGRATIONS)
 

@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from crewpost.errors import StoreError
-from crewpost.store.postgres.link import Dropped, Link, Unreachable
+from crewpost.store.postgres.connection import Dropped, Link, Unreachable
 from crewpost.store.postgres.listener import CHANNEL
 
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""Starting a member's program, and talking to it."""

@@ -1,0 +1,98 @@
+"""`doctor`, `config` and `cleanup`."""
+
+import time
+
+from crewpost.cli import output
+from crewpost.cli.command import FAILED, Command, Options, argument, switch, team_of
+from crewpost.errors import CrewpostError
+from crewpost.model import stamps
+from crewpost.model.jsontext import Record
+from crewpost.team import settings
+from crewpost.team.admin import retention
+from crewpost.team.team import Team
+
+
+def doctor(options: Options) -> int:
+    from crewpost.runtime.doctor import examine
+
+    findings: list[Record] = []
+    for team, finding in examine(options.team):
+        row = finding._asdict() | {"team": team, "fix": finding.fix is not None, "fixed": False}
+        if options.fix and finding.fix:
+            try:
+                finding.fix()
+                row["fixed"] = True
+            except (CrewpostError, OSError) as error:
+                row["remedy"] = f"The fix failed: {error}"
+        findings.append(row)
+    left = [row for row in findings if row["problem"] and not row["fixed"]]
+    verdict = f"{output.counted(len(left), 'problem')}." if left else "No problems."
+    if not options.fix and (mendable := sum(row["fix"] for row in left)):
+        verdict += f" `crewpost doctor --fix` mends {mendable}."
+    text = "\n".join([*map(_render_finding, findings), verdict])
+    output.result(options.json, {"ok": not left, "findings": findings}, text)
+    return FAILED if left else 0
+
+
+def _render_finding(row: Record) -> str:
+    label = "fixed" if row["fixed"] else "problem" if row["problem"] else "note"
+    line = output.brief(f"{label}: {row['team'] + ': ' if row['team'] else ''}{row['text']}", 400)
+    return line if row["fixed"] else f"{line}\n{output.indented(row['remedy'])}"
+
+
+def config(options: Options) -> None:
+    found = {key: settings.get(key) for key in settings.KNOWN}
+    found |= {f"aliases.{alias}": setting for alias, setting in settings.aliases().items()}
+    try:
+        team = team_of(options)
+        found["core.identity"] = team.identity(options.identity)
+        source = "--team" if options.team else found["core.default_team"].source
+        found["core.default_team"] = settings.Setting(team.name, source)
+    except CrewpostError as error:
+        output.warn(str(error))
+    rows = [
+        (key, "" if value is None else str(value), source)
+        for key, (value, source, _) in found.items()
+    ]
+    shown = {
+        key.removeprefix("core."): {"value": s.value, "source": s.source}
+        for key, s in found.items()
+    }
+    output.result(options.json, shown, output.table(rows))
+
+
+def cleanup(options: Options) -> None:
+    only = None if options.all_teams else team_of(options)
+    teams = [only] if only else map(Team.open, Team.names())
+    if options.all_teams and options.team:
+        options.usage_error("give either --team or --all-teams")
+    if options.older_than and not options.older_than.strip()[-1:].isalpha():
+        options.usage_error("--older-than needs a unit, as in 90d")
+    age = None if options.older_than is None else settings.seconds(options.older_than)
+    moved = {team.name: retention.trim_inboxes(team, dry_run=options.dry_run) for team in teams}
+    total = sum(count for inboxes in moved.values() for count in inboxes.values())
+    verb = "Would move" if options.dry_run else "Moved"
+    text = f"{verb} {output.counted(total, 'handled message')} to the ledger."
+    gone = retention.Forgotten()
+    if age is not None:
+        with output.working("Going through the history"):
+            gone = retention.forget(only, age, dry_run=options.dry_run)
+        what = (
+            f"{output.counted(gone.events, 'event')} and {output.counted(gone.log_bytes, 'byte')}"
+        )
+        text += f"\n{'Would delete' if options.dry_run else 'Deleted'} {what} of logs"
+        text += f" from before {stamps.iso(max(time.time() - age, 0))}."
+    output.result(options.json, {"moved": moved, **gone._asdict()}, text)
+
+
+COMMANDS = {
+    "doctor": Command(doctor, switch("--fix", "mend what can be mended safely"), example="doctor"),
+    "config": Command(config, example="config"),
+    "cleanup": Command(
+        cleanup,
+        argument("--older-than", metavar="TIME", help="also delete history and logs this old"),
+        switch("--all-teams", "in every team, deleted ones too"),
+        switch("--dry-run", "change nothing"),
+        example="cleanup --older-than 90d --dry-run",
+    ),
+}

@@ -1,0 +1,1 @@
+"""Team files: their schema, and the members and tasks that they describe."""

@@ -1,0 +1,160 @@
+"""From a `[members.NAME]` table to members that can be started."""
+
+from typing import NamedTuple
+
+from crewpost import backends
+from crewpost.backends.base import Backend, Settings
+from crewpost.config import schema
+from crewpost.config.schema import Caps, MemberTable, PolicyTable, TeamCaps
+from crewpost.errors import BadInput
+from crewpost.model import names
+from crewpost.team import membership
+from crewpost.team.permissions.answers import PLAN
+from crewpost.team.permissions.policy import Rule
+
+
+class TeamDefaults(NamedTuple):
+    """What holds for every member of a team, however it joins."""
+
+    folder: str
+    policy: PolicyTable
+    caps: TeamCaps
+    remote: str | None
+    workspace: str
+    setup: str | None
+    check: str | None
+    """For the tasks that have none of their own."""
+    trusted: bool = True
+    """False for a command that only looks, which must run no code from the folder."""
+
+
+class MemberSpec(NamedTuple):
+    name: str
+    group: str
+    backend: type[Backend]
+    settings: Settings
+    timeout: float
+    allow: list[str]
+    deny: list[str]
+    answer_timeout: float
+    plan: bool
+    approves: bool
+    """A lead that may answer tool and network requests, not only plans."""
+    fallback: str | None
+    caps: Caps
+    backend_name: str
+    worktree: bool
+    setup: str | None
+    check: str | None
+    read_only: bool = False
+    turn_tokens: int | None = None
+    """A turn that passes this is ended."""
+    optional: bool = False
+    """The run goes on if its login is missing."""
+
+    def for_one_question(self, seconds: float, tokens: int | None, turns: int) -> "MemberSpec":
+        if self.backend.is_model and (gap := self.backend.deny_gap(self.settings)):
+            raise BadInput(f"{self.name} could not be kept from making changes.", gap)
+        return self._replace(
+            timeout=seconds,
+            caps=Caps(tokens=tokens, turns=turns),
+            turn_tokens=tokens,
+            read_only=True,
+            optional=True,
+            plan=False,
+            worktree=False,
+            fallback=None,
+            check=None,
+        )
+
+    @property
+    def leads(self) -> bool:
+        return self.name == names.LEAD
+
+    def answers(self, kind: str, asker: str) -> bool:
+        """Whether this model may answer such a request."""
+        return self.leads and asker != self.name and (kind == PLAN or self.approves)
+
+
+def read_policy(raw: object) -> PolicyTable:
+    policy = schema.convert(raw, PolicyTable)
+    for rule in policy.allow + policy.deny:
+        Rule.parse(rule)
+    return policy
+
+
+def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSpec]:
+    membership.check_new_name(group)
+    table = schema.convert(raw, MemberTable)
+    backend = backends.find(table.backend)
+    keys = (name for name in Settings._fields if name not in ("folder", "trusted"))
+    given = {name: getattr(table, name) for name in keys}
+    for name, value in given.items():
+        if value is not None and name not in backend.accepts:
+            raise BadInput(f"A {table.backend} member takes no {name!r}.", "Remove it.")
+    with schema.place("policy"):
+        own = read_policy(table.policy or {})
+    with schema.place("limits"):
+        caps = schema.convert(table.limits or {}, Caps)
+    _check_lead(group, table, backend)
+    settings = Settings(defaults.folder, trusted=defaults.trusted, **given)
+    backend.check(settings)
+    spec = MemberSpec(
+        group,
+        group,
+        backend,
+        settings,
+        table.timeout,
+        defaults.policy.allow + own.allow,
+        defaults.policy.deny + own.deny,
+        own.timeout or defaults.policy.timeout or schema.DEFAULT_ANSWER_SECONDS,
+        bool(table.plan),
+        bool(table.approves),
+        table.fallback,
+        caps,
+        table.backend.strip().lower(),
+        (table.workspace or defaults.workspace) == "worktree",
+        table.setup or defaults.setup,
+        defaults.check,
+    )
+    if table.setup and not spec.worktree:
+        raise BadInput("A set-up command prepares a worktree.", 'Add workspace = "worktree".')
+    if "\0" in f"{spec.setup}{spec.check}":
+        raise BadInput("The set-up command or the check holds a NUL character.", "Remove it.")
+    if backend.is_model:
+        _check_enforceable(spec, defaults.caps)
+    else:
+        _check_program(table)
+    if (table.count or 1) == 1:
+        return [spec]
+    numbered = (f"{group}-{number + 1}" for number in range(table.count or 0))
+    return [spec._replace(name=membership.check_new_name(name)) for name in numbered]
+
+
+def _check_lead(group: str, table: MemberTable, backend: type[Backend]) -> None:
+    if names.fold(group) != names.LEAD:
+        if table.approves is not None:
+            raise BadInput(f"Only {names.LEAD} answers requests.", "Remove 'approves'.")
+    elif group != names.LEAD or not backend.is_model or (table.count or 1) > 1 or table.plan:
+        raise BadInput(
+            f"{names.LEAD} is the person, or one model that needs no plan.", "Choose another name."
+        )
+
+
+def _check_program(table: MemberTable) -> None:
+    for key in ("policy", "plan", "limits"):
+        if getattr(table, key):
+            raise BadInput(
+                f"A {table.backend} member is no model, so {key!r} would not bind it.", "Remove it."
+            )
+
+
+def _check_enforceable(spec: MemberSpec, team_caps: TeamCaps) -> None:
+    if (spec.deny or spec.plan) and (gap := spec.backend.deny_gap(spec.settings)):
+        raise BadInput("Deny rules and plans would not hold for this agent.", gap)
+    counted = any(caps.tokens or caps.turns for caps in (spec.caps, team_caps))
+    if (spec.caps.cost or team_caps.cost) and not (spec.backend.reports_cost or counted):
+        raise BadInput(
+            "This agent reports no cost, so a limit on cost would never stop it.",
+            "Limit its tokens or turns too.",
+        )

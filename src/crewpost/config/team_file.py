@@ -1,0 +1,221 @@
+"""Reading a team file. Any fault in it is found here, before anything starts."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from crewpost.config.members import MemberSpec, TeamDefaults, read_group, read_policy
+from crewpost.config.schema import FileTable, TaskTable, TeamCaps, convert, place
+from crewpost.errors import BadInput, choices
+from crewpost.model import graph, jsontext, limits, names, paths, stamps
+from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import excerpt
+from crewpost.team import repository
+from crewpost.team.settings import read_toml
+from crewpost.team.tasks.board import NewTask, check_words
+
+GOAL = "goal"
+"""The key of the lead's own task. A team's later goals have `goal:2`, `goal:3` and so on."""
+
+# A model that may add members and tasks never runs without these.
+_LED_CAPS = {"members": 4, "turns": 200}
+
+
+class TeamFile(NamedTuple):
+    path: str | None
+    """None for a team that was described on the command line."""
+    name: str
+    description: str
+    goal: str | None
+    defaults: TeamDefaults
+    members: list[MemberSpec]
+    tasks: list[NewTask]
+    only: Sequence[str] = ()
+    """The members and groups that this host runs. Empty: all."""
+
+    @property
+    def hosted(self) -> list[MemberSpec]:
+        return [m for m in self.members if not self.only or {m.name, m.group} & set(self.only)]
+
+    def hosting_only(self, wanted: Sequence[str]) -> "TeamFile":
+        known = {name for member in self.members for name in (member.name, member.group)}
+        for name in wanted:
+            if name not in known:
+                raise BadInput(
+                    f"The team has no {name!r}.", choices(name, known, "members and groups")
+                )
+        return self._replace(only=wanted)
+
+    @property
+    def folder(self) -> str:
+        return self.defaults.folder
+
+
+def is_goal_key(key: str | None) -> bool:
+    return re.fullmatch(rf"{GOAL}(:\d+)?", key or "") is not None
+
+
+def load(path: str, overrides: Record | None = None, *, trusted: bool = True) -> TeamFile:
+    """`overrides` has the form of a team file. Its tables are laid over the file's."""
+    absolute = os.path.abspath(path)
+    folder = os.path.realpath(os.path.dirname(absolute))
+    with place(path):
+        file = read(overlay(read_toml(path), overrides or {}), folder, trusted=trusted)
+        if not file.members:
+            raise BadInput("It has no members.", 'Add [members.NAME] with backend = "claude".')
+    return file._replace(path=os.path.join(folder, os.path.basename(absolute)))
+
+
+def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
+    table = convert(raw, FileTable)
+    names.check(table.name, "team")
+    led = names.LEAD in table.members
+    with place("[policy]"):
+        policy = read_policy(table.policy)
+    with place("[limits]"):
+        caps = convert((_LED_CAPS if led else {}) | table.limits, TeamCaps)
+    usual = "worktree" if table.goal and repository.is_usable(folder) else "shared"
+    workspace = table.workspace or usual
+    defaults = TeamDefaults(
+        folder, policy, caps, table.remote, workspace, table.setup, table.check, trusted
+    )
+    members: dict[str, MemberSpec] = {}
+    for group, member_table in table.members.items():
+        with place(f"[members.{group}]"):
+            _add_members(members, read_group(group, member_table, defaults))
+    specs = list(members.values())
+    takers = {name for member in specs for name in (member.name, member.group)}
+    _check_fallbacks(specs, takers)
+    if led and "members" not in table.limits:
+        caps.members = max(_LED_CAPS["members"], len(specs) - 1)
+    if caps.members and len(specs) - led > caps.members:
+        raise BadInput(f"[limits]: It has more than {caps.members} members.", "Raise the limit.")
+    tasks = _tasks(table.tasks, takers)
+    specs = _seat_reviewers(specs, tasks)
+    if table.goal:
+        tasks.insert(0, _goal(table.goal, led, tasks))
+    return TeamFile(None, table.name, table.description, table.goal, defaults, specs, tasks)
+
+
+def overlay(base: Record, over: Record) -> Record:
+    """Tables are merged and lists are joined, so no rule of `base` is lost."""
+    merged = dict(base)
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            value = overlay(base[key], value)
+        elif isinstance(value, list) and isinstance(base.get(key), list):
+            value = base[key] + [item for item in value if item not in base[key]]
+        merged[key] = value
+    return merged
+
+
+def _add_members(members: dict[str, MemberSpec], new: list[MemberSpec]) -> None:
+    for member in new:
+        if other := members.get(names.fold(member.name)):
+            raise BadInput(
+                f"{member.name!r} would share an inbox with {other.name!r}.", "Rename one of them."
+            )
+        members[names.fold(member.name)] = member
+    if len(members) >= limits.MEMBERS:
+        raise BadInput(f"A team has at most {limits.MEMBERS:,} members.", "Lower a count.")
+
+
+def _check_fallbacks(members: list[MemberSpec], takers: set[str]) -> None:
+    for member in members:
+        if member.fallback is not None and member.fallback not in takers:
+            raise BadInput(
+                f"[members.{member.group}]: Its fallback {member.fallback!r} is no member.",
+                choices(member.fallback, takers, "members and groups"),
+            )
+
+
+def _seat_reviewers(members: list[MemberSpec], tasks: list[NewTask]) -> list[MemberSpec]:
+    """A reviewer reads the work in a worktree of its own."""
+    reviewed = {(task.group, task.reviewer): task for task in tasks if task.reviewer}
+    for (group, reviewer), task in reviewed.items():
+        judges = [member for member in members if reviewer in (member.name, member.group)]
+        takers = [member for member in members if group in (member.name, member.group, None)]
+        if not any(m.worktree and (judges != [m]) for m in takers):
+            raise BadInput(
+                f"{task.key!r} has a reviewer, but no other member can do it in a worktree.",
+                'Give its author workspace = "worktree".',
+            )
+    named = {reviewer for _, reviewer in reviewed}
+    return [m._replace(worktree=True) if named & {m.name, m.group} else m for m in members]
+
+
+def _goal(text: str, led: bool, tasks: list[NewTask]) -> NewTask:
+    if not led:
+        raise BadInput("A goal needs a lead.", f"Add [members.{names.LEAD}] with a backend.")
+    for task in tasks:
+        if is_goal_key(task.key):
+            raise BadInput(f"The key {task.key!r} is the goal's own.", "Give that task another.")
+    subject = excerpt(text.strip().splitlines()[0], 200)
+    description = "" if subject == text.strip() else text
+    return _task(
+        TaskTable(subject=subject, key=GOAL, description=description, group=names.LEAD),
+        {names.LEAD},
+    )
+
+
+def _tasks(tables: list[Any], takers: set[str]) -> list[NewTask]:
+    if len(tables) > limits.TASKS:
+        raise BadInput(f"A board holds at most {limits.TASKS:,} tasks.", "Split the work.")
+    tasks: dict[str, NewTask] = {}
+    for number, raw in enumerate(tables, 1):
+        with place(f"[[tasks]] number {number}"):
+            task = _task(convert(raw, TaskTable), takers)
+            if task.key in tasks:
+                raise BadInput(
+                    f"The key {task.key!r} is used twice.", "Give each task its own key."
+                )
+            tasks[str(task.key)] = task
+    for number, task in enumerate(tasks.values(), 1):
+        for key in task.after_keys:
+            if key not in tasks:
+                raise BadInput(
+                    f"[[tasks]] number {number}: {task.key!r} comes after {key!r}, "
+                    "but no task has that key.",
+                    choices(key, tasks, "keys"),
+                )
+    graph.in_order({key: task.after_keys for key, task in tasks.items()})
+    return list(tasks.values())
+
+
+def _task(table: TaskTable, takers: set[str]) -> NewTask:
+    check_words(table.subject, table.description)
+    key = table.key or table.subject
+    if table.group is not None and table.group not in takers:
+        raise BadInput(
+            f"{key!r} is for {table.group!r}, but there is no such member.",
+            choices(table.group, takers, "members and groups"),
+        )
+    if table.reviewer is not None and table.reviewer not in takers:
+        raise BadInput(
+            f"{key!r} has the reviewer {table.reviewer!r}, but there is no such member.",
+            choices(table.reviewer, takers, "members and groups"),
+        )
+    if "\0" in (table.check or ""):
+        raise BadInput("The check holds a NUL character.", "Remove it.")
+    # Defaults are left out, so that a key added in a later version changes no digest.
+    fields = msgspec.structs.fields(table)
+    stated = {
+        f.name: value for f in fields if (value := getattr(table, f.name)) not in (f.default, [])
+    }
+    return NewTask(
+        table.subject,
+        table.description,
+        key=key,
+        after_keys=table.after,
+        group=table.group,
+        max_attempts=table.attempts,
+        check=table.check,
+        timeout=table.timeout,
+        paths=tuple(map(paths.check, table.paths)),
+        reviewer=table.reviewer,
+        max_rounds=table.rounds,
+        definition=stamps.derived_id(jsontext.encode(stated)),
+    )

@@ -1,1 +1,0 @@
-"""Claude Code's team records and payloads as values. Nothing here does I/O."""

@@ -1,0 +1,242 @@
+"""What one member may do: its policy, its mode, its plan, and its requests for more."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from crewpost.backends import prompts
+from crewpost.config.members import MemberSpec
+from crewpost.errors import CrewpostError
+from crewpost.model import flows, names
+from crewpost.model.flows import ALLOWED, DENIED, Machine
+from crewpost.model.jsontext import Record
+from crewpost.runtime.startup import Run
+from crewpost.runtime.worker.time_limit import TimeLimit
+from crewpost.team.permissions.answers import NETWORK, TOOL, Decision
+from crewpost.team.permissions.policy import MODES, Action, Policy, PolicyDecision, Rule
+from crewpost.team.permissions.requests import Request
+
+
+class Gate:
+    def __init__(
+        self, run: Run, spec: MemberSpec, limit: TimeLimit, report: Callable[..., None]
+    ) -> None:
+        self._team = run.team
+        self._spec = spec
+        self._limit = limit
+        self._report = report
+        file = self._team.hosts.last_run().get("file")
+        folder = run.folder_of(spec)
+        copies = [file, os.path.join(folder, os.path.basename(file))] if file else []
+        protected = [*copies, *run.store_backend.folders()]
+        self._policy = Policy(spec.allow, spec.deny, workspace=folder, protected=protected)
+        self.read_only = spec.read_only
+        self._asking: dict[str, asyncio.Future[Decision]] = {}
+        self._allowed_once: list[tuple[str, str]] = []
+        self._granted: Record = self._team.store.ledger.fact("granted", spec.name) or {}
+        """The mode and permission updates that it was sent. They outlast a restart."""
+        for update in self._granted.get("updates", ()):
+            self._add_rules(update)
+        self._plan = Machine(flows.PLAN, flows.WORKING)
+        self._plan_request: Request | None = None
+        self._plan_mode: str | None = None
+        self._planned_task: str | None = None
+        self._reset_plan()
+
+    @property
+    def mode(self) -> str:
+        if self.read_only or self._plan.state != flows.WORKING:
+            return "plan"
+        standing = self._granted.get("mode", "default")
+        return self._plan_mode or ("default" if standing == "plan" else standing)
+
+    @property
+    def plan_state(self) -> str:
+        return flows.WORKING if self.read_only else self._plan.state
+
+    @contextmanager
+    def only_reading(self) -> Iterator[None]:
+        self.read_only = True
+        try:
+            yield
+        finally:
+            self.read_only = self._spec.read_only
+
+    def forbids(self, action: Action) -> str | None:
+        verdict = self._policy.decide(action, self.mode)
+        return None if verdict is None or verdict.allow else self._ruled(action, verdict).reason
+
+    def is_harmless(self, action: Action) -> bool:
+        return self._policy.is_harmless(action)
+
+    def allow_once(self, action: Action) -> None:
+        self._allowed_once.append((action.kind, action.target))
+
+    async def ask(self, action: Action) -> Decision:
+        try:
+            if verdict := self._policy.decide(action, self.mode):
+                return self._ruled(action, verdict)
+            if self.read_only:
+                return Decision(DENIED, "policy", prompts.READ_ONLY)
+            if (action.kind, action.target) in self._allowed_once:
+                self._allowed_once.remove((action.kind, action.target))
+                return Decision(ALLOWED, names.SYSTEM)
+            by_host = action.kind == "net" and all(part.target for part in action.parts)
+            ending = await (self._ask_hosts(action) if by_host else self._ask_tool(action))
+            # The mode or the rules may have tightened while it waited.
+            if ending.allow and (reason := self.forbids(action)):
+                return Decision(DENIED, "policy", reason)
+            return ending
+        except CrewpostError as error:
+            return Decision(DENIED, names.SYSTEM, f"The request could not be relayed. {error}")
+
+    def set_mode(self, mode: str) -> None:
+        self._remember(mode=mode)
+        self._plan_mode = None
+        if mode == "plan":
+            self._reset_plan()
+        elif not self._spec.plan:  # the team file's demand for a plan is met only by a plan
+            self.withdraw_plan()
+            self._plan.make("waive")
+        self._report("mode_set", mode=mode)
+
+    def update(self, update: Record) -> None:
+        """Apply one of Claude Code's permission updates."""
+        if update.get("type") == "setMode" and update.get("mode") in MODES:
+            self.set_mode(update["mode"])
+        elif rules := self._add_rules(update):
+            self._remember(updates=[*self._granted.get("updates", ()), update])
+            self._report("rules_added", behavior=update["behavior"], rules=rules)
+        else:
+            self._report("update_ignored", update=update)
+
+    def turn_to(self, task_id: str | None) -> None:
+        """A plan holds for the task that it was made for, and for further attempts at that."""
+        if task_id is None or task_id != self._planned_task:
+            self._planned_task = task_id
+            self._reset_plan()
+
+    def submit_plan(self, plan: str) -> None:
+        self.withdraw_plan()
+        if self._plan.can("submit"):
+            self._plan_request = self._team.requests.submit_plan(
+                self._spec.name, plan, self._spec.answer_timeout
+            )
+        self._plan.make("submit")
+
+    async def plan_answer(self) -> Decision | None:
+        """Returns once the granted mode is in force. None if the plan was dropped meanwhile."""
+        request = self._plan_request
+        assert request
+        ending = await self._answer_to(request)
+        if request is not self._plan_request:
+            return None
+        self._plan_request = None
+        self._plan.make("approve" if ending.allow else "reject")
+        if ending.allow and ending.mode in MODES and ending.mode not in ("plan", "default"):
+            self._plan_mode = ending.mode
+        return ending
+
+    def withdraw_plan(self) -> None:
+        if request := self._plan_request:
+            self._plan_request = None
+            self._plan.make("reject")
+            self._team.requests.withdraw(request, f"{self._spec.name} no longer asks.")
+
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._asking)
+
+    def collect_answers(self) -> None:
+        for request_id, answer in self._asking.items():
+            request = self._team.requests.get(request_id)
+            if request and request.ending and not answer.done():
+                answer.set_result(request.ending)
+
+    def _reset_plan(self) -> None:
+        self.withdraw_plan()
+        self._plan_mode = None
+        needed = self._spec.plan or self._granted.get("mode") == "plan"
+        self._plan.make("require" if needed else "waive")
+
+    def _ruled(self, action: Action, verdict: PolicyDecision) -> Decision:
+        outcome = ALLOWED if verdict.allow else DENIED
+        details = {"tool": action.tool, "on": action.target[:500], "rule": verdict.rule}
+        self._report("policy_ruled", outcome=outcome, **details)
+        if verdict.rule == "plan mode":
+            return Decision(
+                outcome, "policy", prompts.READ_ONLY if self.read_only else prompts.PLAN_FIRST
+            )
+        return Decision(outcome, "policy", f"The team's rule {verdict.rule!r} denies this.")
+
+    async def _ask_tool(self, action: Action) -> Decision:
+        ending = await self._put(
+            TOOL,
+            agent_id=self._spec.name,
+            tool_name="Bash"
+            if action.kind == "run"
+            else action.tool,  # as a lead's dialog knows it
+            tool_use_id=action.call_id,
+            description=action.description,
+            input=action.input,
+            permission_suggestions=self._policy.suggest(action),
+        )
+        for update in ending.updates or ():
+            self.update(update)
+        return ending
+
+    async def _ask_hosts(self, action: Action) -> Decision:
+        """A host that was allowed stays allowed."""
+        notes: list[str] = []
+        for part in action.parts:
+            if self._policy.decide(part, self.mode):
+                continue
+            ending = await self._put(
+                NETWORK,
+                worker_id=f"{self._spec.name}@{self._team.name}",
+                worker_name=self._spec.name,
+                host_pattern={"host": part.target},
+                wanted=action.input.get("url") or action.description or None,
+                created_at=int(self._team.store.ledger.now() * 1000),
+            )
+            if not ending.allow:
+                return ending._replace(note="\n".join(notes))
+            if ending.note:
+                notes.append(ending.note)
+            rule = {"toolName": "WebFetch", "ruleContent": f"domain:{part.target}", "exact": True}
+            self.update({"type": "addRules", "behavior": "allow", "rules": [rule]})
+        return Decision(ALLOWED, names.SYSTEM, note="\n".join(notes))
+
+    async def _put(self, kind: str, **fields: object) -> Decision:
+        asker, timeout = self._spec.name, self._spec.answer_timeout
+        request = self._team.requests.ask(asker, kind, timeout, **fields)
+        try:
+            return await self._answer_to(request)
+        except asyncio.CancelledError:
+            self._team.requests.withdraw(request, f"{asker} no longer asks.")
+            raise
+
+    async def _answer_to(self, request: Request) -> Decision:
+        answer: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
+        self._asking[request.id] = answer
+        try:
+            self.collect_answers()
+            with self._limit.paused():
+                return await answer
+        finally:
+            del self._asking[request.id]
+
+    def _add_rules(self, update: Record) -> list[str]:
+        listed, behavior = update.get("rules"), update.get("behavior")
+        adds = update.get("type", "addRules") == "addRules" and behavior in ("allow", "deny")
+        if not (adds and isinstance(listed, list)):
+            return []
+        rules = list(filter(None, map(Rule.from_native, listed)))
+        for rule in rules:
+            self._policy.add(rule, allow=behavior == "allow")
+        return [rule.text for rule in rules]
+
+    def _remember(self, **granted: object) -> None:
+        self._granted |= granted
+        self._team.store.ledger.set_fact("granted", self._spec.name, self._granted)

@@ -1,0 +1,1 @@
+"""Repair, backup and retention."""

@@ -1,0 +1,120 @@
+"""Bringing a team back after its lead's session, and clearing away its dead."""
+
+import os
+import uuid
+from typing import NamedTuple
+
+from crewpost.errors import Conflict
+from crewpost.model import names
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
+from crewpost.model.roster import Roster
+from crewpost.store import backend_from_environment
+from crewpost.team import choosing, repository
+from crewpost.team import membership as rosters
+from crewpost.team.liveness import sessions
+from crewpost.team.liveness.hosts import run_lock
+from crewpost.team.mail.mailbox import Draft
+from crewpost.team.team import Team
+
+
+class Resumed(NamedTuple):
+    team: str
+    restored: bool
+    """Its folder was gone, and came back from the ledger."""
+    session: str | None
+    reset: list[str]
+    told: list[str]
+    inside_session: bool
+    lead_may_run: bool
+    """Nothing shows that the earlier session has ended."""
+
+
+def resume(
+    name: str | None, *, session: str | None = None, text: str | None = None, force: bool = False
+) -> Resumed:
+    backend = backend_from_environment()
+    name = choosing.team_name(name, backend)
+    restored = backend.restore(name)
+    team = Team.open(name, backend=backend)
+    team.presence.require_authority(names.HUMAN, "resume a team")
+    team.presence.sessions.discover(roster := team.roster)
+    lead = team.presence.sessions.of(roster.lead, roster)
+    inside = team.presence.sessions.member_here(roster) == roster.lead
+    if lead and lead.alive and not (inside or force):
+        raise Conflict(
+            f"The lead of {team.name} is running, in process {lead.process.pid}.",
+            "End that session first, or add --force.",
+        )
+    session = session or sessions.id_here() or (roster.lead_session and str(uuid.uuid4()))
+    unsure = roster.made_by_claude_code and not (lead or restored or inside)
+    stale = _bury_stale(team, roster)
+
+    def rebind(current: Roster) -> tuple[Roster, list[Event]]:
+        for member in stale:
+            current = current.with_fields(member, isActive=False)
+        record = current.record | ({"leadSessionId": session} if session else {})
+        if not inside:
+            record.pop("leadProcess", None)
+        resumed = Event("team_resumed", names.HUMAN, None, {"session": session, "reset": stale})
+        return Roster(record, current.team), [resumed]
+
+    roster = team.store.roster.update(rebind)
+    if not (lead and lead.alive):
+        team.store.ledger.drop_fact("session", roster.lead)
+    others = [
+        m for m in roster.members if m != roster.lead and not team.presence.is_gone(m, roster)
+    ]
+    notice = text or "The lead has a new session, and may have lost its context."
+    team.mail.send(roster.lead if text else names.SYSTEM, [Draft(m, notice) for m in others])
+    live = bool(sessions.id_here() or os.environ.get("CLAUDECODE"))
+    return Resumed(team.name, restored, session, stale, others, live, unsure)
+
+
+def _bury_stale(team: Team, roster: Roster) -> list[str]:
+    """Claude Code's teammates that are not known to run. The dead stay known to be dead."""
+    stale = []
+    for name in roster.members:
+        session = team.presence.sessions.of(name, roster)
+        if name != roster.lead and roster.is_native(name) and not (session and session.alive):
+            stale.append(name)
+            if session:
+                team.presence.sessions.record(name, session._replace(ended=True))
+    return stale
+
+
+def clean_up(
+    team: Team, only: str | None = None, *, force: bool = False, dry_run: bool = False
+) -> tuple[list[str], dict[str, str]]:
+    """Remove the members known to be dead. Returns those, and the state of each that is kept.
+
+    With `force`, also the one named `only` if its state is not known.
+    """
+    team.presence.require_authority(names.HUMAN, "remove members")
+    team.presence.sessions.discover(roster := team.roster)
+    wanted = [rosters.resolve(only, roster)] if only else list(roster.members)
+    running = team.presence.running(roster)
+    removed, kept = [], {}
+    for name in wanted:
+        forced = force and only and name not in running and not team.presence.is_listening(name)
+        if roster.leads(name) or not (forced or team.presence.is_gone(name, roster)):
+            kept[name] = "the lead" if roster.leads(name) else team.presence.state(name, roster)
+        else:
+            removed.append(name)
+    for name in [] if dry_run else removed:
+        team.shutdowns.clear_up(name)
+        team.store.inboxes.remove(name)
+    return removed, kept
+
+
+def tidy_work(team: Team, *, dry_run: bool = False) -> Record | None:
+    """Remove the team's worktrees and branches that hold nothing unmerged. Returns what is left."""
+    last, backend = team.hosts.last_run(), backend_from_environment()
+    if not (last.get("worktrees") and repository.is_usable(last["folder"])):
+        return None
+    theirs = repository.Repository(last["folder"], team.name, backend.private_folder(team.name))
+    tasks = team.tasks.all()
+    if not dry_run and (seat := team.store.locks.take(run_lock(backend.host))):
+        with seat:
+            theirs.tidy(tasks)
+    return theirs.report(tasks)

@@ -1,0 +1,85 @@
+"""Reading the log: all of it, a search, or the story of one id."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+from crewpost.errors import NotFound
+from crewpost.model.events import Event
+from crewpost.model.jsontext import Record
+from crewpost.store.ledger import Ledger
+
+_MOST_PREFILTERS = 8
+_BATCH = 1_000
+_LOOK_SECONDS = 0.1
+
+
+class History:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.last_seq = ledger.last_seq
+        self.after = ledger.events
+
+    def record(self, kind: str, actor: str, ref: str | None = None, /, **details: object) -> None:
+        self._ledger.record(Event(kind, actor, ref, details))
+
+    def events(self, *, search: str = "", after: int = 0) -> Iterator[Record]:
+        """Oldest first. With `search`, those that hold all its words, in any case."""
+        for event in self._ledger.events(after, search.split()[:_MOST_PREFILTERS]):
+            if holds(shown := event.to_json(), search):
+                yield shown
+
+    def batches(self, after: int = 0, *, follow: bool = False) -> Iterator[list[Event]]:
+        """The events after that one. It ends with an empty batch, or with `follow` at deletion."""
+        while True:
+            yield (batch := list(islice(self._ledger.events(after), _BATCH)))
+            if batch:
+                follow = follow and batch[-1].type != "team_deleted"
+                after = batch[-1].seq
+            elif follow:
+                time.sleep(_LOOK_SECONDS)
+            else:
+                return
+
+    def latest_mail(self, search: str, most: int) -> list[Event]:
+        """Newest first."""
+        mail = self._ledger.mail_backwards(search.split()[:_MOST_PREFILTERS])
+        return list(islice((event for event in mail if holds(event.to_json(), search)), most))
+
+    def last_roster(self) -> Record:
+        return self._ledger.fact("roster") or {}
+
+    def usage_of(self, task_id: str) -> Record | None:
+        """What models used on a task, over all its attempts."""
+        from crewpost.team import usage
+
+        events = self._ledger.events_about(task_id)
+        return usage.total(event.data | {"turns": 1} for event in events if event.type == "usage")
+
+    def about(self, ref: str) -> list[Record]:
+        """What became of a message, request or task."""
+        events = self._ledger.events_about(ref := ref.removeprefix("#"))
+        if not events and len(ref) >= 7:
+            merges = (e for e in self._ledger.events(0, [ref]) if e.type == "task_merged")
+            if merge := next((e for e in merges if e.data["commit"].startswith(ref)), None):
+                events = self._ledger.events_about(str(merge.ref))
+        if not events:
+            raise NotFound(
+                f"The log has no message, request, task or commit {ref[:80]!r}.",
+                "See `crewpost log`.",
+            )
+        for message in [event for event in events if event.target]:
+            batches = self._ledger.receipts_of(message)
+            events += [event._replace(data={"ids": [ref]}) for event in batches]
+        return [event.to_json() for event in sorted(events, key=lambda event: event.seq)]
+
+
+def holds(event: Record, search: str) -> bool:
+    """Whether it has all the words, in any case."""
+    text = _searchable(event) if search else ""
+    return all(word in text for word in search.casefold().split())
+
+
+def _searchable(event: Record) -> str:
+    values = (value for name, value in event.items() if name not in ("seq", "time"))
+    return " ".join(str(value) for value in values if value is not None).casefold()

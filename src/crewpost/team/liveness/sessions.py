@@ -1,0 +1,116 @@
+"""Agent sessions that a person started, and no run supervises."""
+
+import os
+from itertools import pairwise
+from typing import NamedTuple
+
+from crewpost.model.events import Event
+from crewpost.model.roster import Roster
+from crewpost.store.contract import Store
+from crewpost.system import folders, processes
+from crewpost.system.processes import Process
+
+
+class Session(NamedTuple):
+    process: Process
+    id: str | None = None
+    polls: bool = False
+    """It is a Claude Code that reads its inbox by itself."""
+    ours: bool = False
+    """crewpost started the process, and so may end it."""
+    since: float = 0.0
+    ended: bool = False
+    elsewhere: bool = False
+    """It is on another host, and so counts as alive until it says that it has ended."""
+
+    @property
+    def alive(self) -> bool:
+        return not self.ended and (self.elsewhere or self.process.alive)
+
+    @property
+    def is_above(self) -> bool:
+        """Whether this process descends from it."""
+        return any(ancestor.process == self.process for ancestor in processes.lineage())
+
+
+def id_here() -> str | None:
+    """The Claude Code session that this process belongs to."""
+    return os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CLAUDE_SESSION_ID")
+
+
+def named_by(arguments: list[str]) -> tuple[str, str] | None:
+    """The team and member in a Claude Code's command line."""
+    flags = dict(pairwise(arguments))
+    team, name = flags.get("--team-name"), flags.get("--agent-name")
+    return (team, name) if team and name else None
+
+
+class Sessions:
+    def __init__(self, store: Store) -> None:
+        self._ledger = store.ledger
+        self._host = store.host
+
+    def recorded(self, name: str) -> Session | None:
+        fact = self._ledger.fact("session", name)
+        if fact is None:
+            return None
+        fact["elsewhere"] = fact.pop("host") != self._host
+        return Session(**fact)._replace(process=Process(*fact["process"]))
+
+    def of(self, name: str, roster: Roster) -> Session | None:
+        """What a hook recorded, or else what Claude Code wrote of its lead."""
+        recorded = self.recorded(name)
+        if recorded and recorded.since < roster.joined(name) and not recorded.alive:
+            recorded = None
+        inside_lead = roster.members.get(name, {}).get("backendType") == "in-process"
+        if (recorded and recorded.alive) or not (name == roster.lead or inside_lead):
+            return recorded
+        process = processes.from_claude_code(roster.record.get("leadProcess"))
+        if process and not (recorded and recorded.process == process):
+            return Session(process, polls=True)
+        lead = self.recorded(roster.lead)
+        return recorded or (lead and lead._replace(id=None, ours=False, polls=True))
+
+    def record(self, name: str, session: Session) -> None:
+        before = self.recorded(name)
+        if before and before._replace(since=0) == session._replace(since=0):
+            return
+        kind = "session_ended" if session.ended else "session_started"
+        with self._ledger.transaction():
+            self._ledger.set_fact(
+                "session",
+                name,
+                session._replace(since=self._ledger.now())._asdict() | {"host": self._host},
+            )
+            self._ledger.record(Event(kind, name, None, {"pid": session.process.pid}))
+
+    def bury(self, name: str) -> None:
+        """Note that a session has died, so that what is done in its name from now on is not its."""
+        if (session := self.recorded(name)) and not session.alive:
+            self.record(name, session._replace(ended=True))
+
+    def discover(self, roster: Roster, among: list[str] | None = None) -> None:
+        """Record the Claude Code teammates that run now, whether or not they have hooks."""
+        native = filter(roster.is_native, among or roster.members)
+        if not any(not ((known := self.of(name, roster)) and known.alive) for name in native):
+            return
+        for found in processes.with_argument("--team-name"):
+            team, name = named_by(found.arguments) or ("", "")
+            here = folders.claude_folder(found.environment) == folders.claude_folder()
+            known = self.recorded(name)
+            if found.process and here and team == roster.team and not (known and known.alive):
+                self.record(name, Session(found.process, polls=True))
+
+    def member_here(self, roster: Roster) -> str | None:
+        """The member whose Claude Code session this process belongs to."""
+        if session_id := id_here():
+            for name, fact in self._ledger.facts("session").items():
+                if fact["id"] == session_id:
+                    return name
+        if os.environ.get("CLAUDECODE"):
+            for ancestor in processes.lineage():
+                if (named := named_by(ancestor.arguments)) and named[0] == roster.team:
+                    return named[1]
+                if (lead := self.of(roster.lead, roster)) and lead.process == ancestor.process:
+                    return roster.lead
+        return roster.lead if session_id and session_id == roster.lead_session else None

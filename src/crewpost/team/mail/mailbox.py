@@ -1,0 +1,224 @@
+"""Sending and receiving. Delivery is at least once, and a repeat says that it is one."""
+
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from typing import NamedTuple
+
+from crewpost.errors import Conflict, CrewpostError, NotAllowed, StoreError
+from crewpost.model import envelope, names, stamps
+from crewpost.model.envelope import Message, OutgoingMessage
+from crewpost.model.jsontext import Record
+from crewpost.model.payloads import Payload
+from crewpost.store.contract import Store, TakenMail
+from crewpost.team import membership as rosters
+from crewpost.team.liveness.presence import Presence, inbox_lock
+
+POLL_SECONDS = 1.0
+"""How often a waiting reader looks anyway, in case a notification was missed."""
+
+
+Wanted = Callable[[Message], bool] | None
+
+
+class Draft(NamedTuple):
+    to: str
+    text: str | Payload
+    key: str | None = None
+    """A sender's drafts to one recipient with the same key are stored once."""
+    summary: str | None = None
+    automatic: bool = False
+    """A reply that no one chose to send. It gets no such reply in turn."""
+    offline_tag: str = envelope.PENDING_ACTION
+    """What the model sees before the text, in brackets, if the recipient is not running."""
+
+
+class Receipt(NamedTuple):
+    id: str
+    to: str
+    offline: bool
+    """The recipient is known not to be running. The message waits for it."""
+    duplicate: bool
+    """The key was used before, so this is the earlier message's receipt."""
+
+    def to_json(self) -> Record:
+        return self._asdict()
+
+
+class Mail:
+    def __init__(
+        self, store: Store, presence: Presence, side_effects: Callable[[str, list[Message]], None]
+    ) -> None:
+        """`side_effects` is applied to mail as it is taken, before its reader sees it."""
+        self._store = store
+        self._presence = presence
+        self._side_effects = side_effects
+
+    def send(self, sender: str, drafts: Iterable[Draft | tuple[str, str]]) -> list[Receipt]:
+        """All are checked before any is sent, and all are committed at once."""
+        roster, ledger = self._store.roster.read(), self._store.ledger
+        now = stamps.iso(ledger.now())
+        wanted = [draft if isinstance(draft, Draft) else Draft(*draft) for draft in drafts]
+        spelled = {to: rosters.resolve(to, roster) for to in {draft.to: 0 for draft in wanted}}
+        offline = {name: self._presence.is_gone(name, roster) for name in spelled.values()}
+        letters = [
+            envelope.compose(
+                sender,
+                spelled[draft.to],
+                draft.text,
+                timestamp=now,
+                key=draft.key,
+                summary=draft.summary,
+                color=roster.color(sender),
+                automatic=draft.automatic,
+                tag=draft.offline_tag if offline[spelled[draft.to]] else "",
+            )
+            for draft in wanted
+        ]
+        receipts = []
+        new: dict[str, OutgoingMessage] = {}
+        with ledger.transaction():
+            for draft, letter in zip(wanted, letters, strict=True):
+                to = letter.recipient
+                used = draft.key is not None and (letter.id in new or ledger.knows(to, letter.id))
+                if not used:
+                    new[letter.id] = letter
+                receipts.append(Receipt(letter.id, to, offline[to], used))
+            ledger.post(list(new.values()))
+        # After a failure the caller will send again. Only a key makes that harmless.
+        unkeyed = [m.id for d, m in zip(wanted, letters, strict=True) if d.key is None]
+        self._place(list(offline), withdraw=unkeyed)
+        return receipts
+
+    def others(self, sender: str) -> list[str]:
+        """Whom a broadcast reaches."""
+        return [name for name in self._store.roster.read().members if name != sender]
+
+    def compose(self, sender: str, recipient: str, body: str | Payload) -> OutgoingMessage:
+        """Mail to commit along with another change. Call `flush_outbox` afterwards."""
+        now = stamps.iso(self._store.ledger.now())
+        color = self._store.roster.read().color(sender)
+        return envelope.compose(sender, recipient, body, timestamp=now, color=color)
+
+    def post(self, letter: OutgoingMessage) -> None:
+        """Commit a letter. Call `flush_outbox` afterwards."""
+        self._store.ledger.post([letter])
+
+    def flush_outbox(self) -> None:
+        """Place all mail that is committed and not yet in its inbox."""
+        self._place(self._store.ledger.outbox_recipients())
+
+    def peek(self, name: str, timeout: float = 0, wanted: Wanted = None) -> list[Message]:
+        def look() -> TakenMail:
+            return TakenMail(list(filter(wanted, self._store.inboxes.peek(name))), [])
+
+        self._store.roster.read()
+        return self._wait(name, timeout, look).messages
+
+    def watched_paths(self, name: str) -> list[str]:
+        """Local files, one of which changes when the member has news."""
+        return self._store.watched_paths(name)
+
+    def unread(self) -> dict[str, list[Message] | None]:
+        """By inbox. None for one that cannot be read, so that it hides no other."""
+        found: dict[str, list[Message] | None] = {}
+        for name in self._store.inboxes.names():
+            try:
+                found[name] = self._store.inboxes.peek(name)
+            except CrewpostError:
+                found[name] = None
+        return found
+
+    @contextmanager
+    def receive(
+        self, name: str, timeout: float = 0, wanted: Wanted = None, *, for_session: bool = False
+    ) -> Iterator[list[Message]]:
+        with self.consume(name, for_session=for_session):
+            delivery = self._wait(name, timeout, lambda: self.take(name, wanted))
+            yield list(delivery.messages)
+            self.mark_handled(name, delivery)
+
+    @asynccontextmanager
+    async def receive_async(self, name: str, timeout: float = 0) -> AsyncIterator[list[Message]]:
+        import asyncio
+
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+        deadline = loop.time() + timeout
+        with self.consume(name), self._watch(name, lambda: loop.call_soon_threadsafe(changed.set)):
+            while True:
+                changed.clear()
+                delivery = await asyncio.to_thread(self.take, name)
+                if delivery.messages or (left := deadline - loop.time()) <= 0:
+                    break
+                poll = loop.call_later(min(left, POLL_SECONDS), changed.set)
+                await changed.wait()
+                poll.cancel()
+            yield list(delivery.messages)
+            await asyncio.to_thread(self.mark_handled, name, delivery)
+
+    def consume(self, name: str, *, for_session: bool = False) -> AbstractContextManager[object]:
+        """Become the inbox's one consumer, which alone may `take` and `acknowledge`.
+
+        `for_session` is for the hooks of the member's own session.
+        """
+        peek = "You can look without taking, with `crewpost read --peek`."
+        if (caller := self._presence.marked_member()) not in (None, name):
+            raise NotAllowed(f"This process belongs to {caller}, not to {name}.", peek)
+        sessions, roster = self._presence.sessions, self._store.roster.read()
+        if not for_session and roster.is_native(name):
+            sessions.discover(roster)
+        session = None if for_session else sessions.of(name, roster)
+        if session and session.alive and (session.polls or not session.is_above):
+            raise Conflict(f"A running agent session reads the inbox of {name}.", peek)
+        seat = self._store.locks.take(inbox_lock(name))
+        if seat is None:
+            raise Conflict(f"Another reader, or a run, is taking the mail of {name}.", peek)
+        return seat
+
+    def take(self, name: str, wanted: Wanted = None) -> TakenMail:
+        self._store.roster.read()
+        delivery = self._store.inboxes.take(name, wanted)
+        self._side_effects(name, delivery.messages)
+        return delivery
+
+    def mark_handled(self, name: str, delivery: TakenMail) -> None:
+        native = self._store.roster.read().is_native(name)
+        self._store.inboxes.mark_handled(name, delivery, prune=not native)
+
+    def _place(self, recipients: Sequence[str], withdraw: Sequence[str] = ()) -> None:
+        failures: dict[str, CrewpostError] = {}
+        for name in recipients:
+            try:
+                self._store.inboxes.deliver(name, withdraw)
+            except CrewpostError as error:
+                failures[name] = error
+        if failures:
+            first = next(iter(failures.values()))
+            others = " The other recipients have theirs." if len(failures) < len(recipients) else ""
+            raise StoreError(
+                f"Mail did not reach {', '.join(failures)}. {first.cause}{others}", first.remedy
+            ) from first
+
+    def _wait(self, name: str, timeout: float, look: Callable[[], TakenMail]) -> TakenMail:
+        deadline = time.monotonic() + timeout
+        delivery = look()
+        if delivery.messages or timeout <= 0:
+            return delivery
+        changed = threading.Event()
+        with self._watch(name, changed.set):
+            while True:
+                changed.clear()
+                delivery = look()
+                if delivery.messages or (left := deadline - time.monotonic()) <= 0:
+                    return delivery
+                changed.wait(min(left, POLL_SECONDS))
+
+    def _watch(self, name: str, wake: Callable[[], object]) -> AbstractContextManager[object]:
+        stem = names.file_stem(name)
+
+        def notify(changed: str) -> None:
+            if changed == stem:
+                wake()
+
+        return self._store.inboxes.watch(notify)

@@ -1,0 +1,114 @@
+"""How far a message has got, claiming no more than the evidence shows."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError, choices
+from crewpost.model import envelope, names
+from crewpost.model.envelope import Message
+from crewpost.model.events import MESSAGE
+from crewpost.model.jsontext import Record
+from crewpost.team.liveness.control import wait_until
+from crewpost.team.mail.mailbox import Draft
+
+if TYPE_CHECKING:
+    from crewpost.team.team import Team
+
+STAGES = QUEUED, DELIVERED, HANDLED, ACKNOWLEDGED = "queued", "delivered", "handled", "acknowledged"
+
+_EVIDENCE = {"mail_taken": DELIVERED, "mail_handled": HANDLED, "mail_acknowledged": ACKNOWLEDGED}
+
+
+def stage_of(event_types: Iterable[str], unread: bool) -> str:
+    kinds = set(event_types)
+    shown = [_EVIDENCE.get(kind, QUEUED) for kind in kinds]
+    least = QUEUED if unread or "mail_shelved" in kinds else DELIVERED
+    return max([*shown, least], key=STAGES.index)
+
+
+class Progress(NamedTuple):
+    message: Message
+    to: str
+    stage: str
+    unread: bool
+    story: str
+
+    def reached(self, stage: str) -> bool:
+        return STAGES.index(self.stage) >= STAGES.index(stage)
+
+    def to_json(self) -> Record:
+        return {"id": self.message.id, "to": self.to, "receipt": self.stage, "story": self.story}
+
+
+class Receipts:
+    def __init__(self, team: "Team") -> None:
+        self._team = team
+
+    def of(self, message_id: str) -> Progress:
+        """Its `stage`, and its `story` in plain words."""
+        team = self._team
+        sent = next((e for e in team.store.ledger.events_about(message_id) if e.target), None)
+        if not (sent and sent.target and sent.type == MESSAGE):
+            raise NotFound(f"No message {message_id[:80]!r} was sent.", "See `crewpost log`.")
+        to = sent.target
+        try:
+            unread = any(message.id == message_id for message in team.mail.peek(to))
+        except (StoreError, BadInput):
+            unread = True  # nobody else can read that inbox either
+        event_types = [event["type"] for event in team.history.about(message_id)]
+        stage = stage_of(event_types, unread)
+        message = envelope.read(sent.data, message_id)
+        if "mail_shelved" in event_types and stage == QUEUED:
+            story = f"It was moved unread from the inbox of {to} to the team's history."
+            return Progress(message, to, stage, unread, story)
+        return Progress(message, to, stage, unread, self._story(to, stage, unread))
+
+    def wait(self, message_id: str, stage: str, timeout: float) -> Progress:
+        """Returns once the message has reached the stage, or as it stands after `timeout`."""
+        if stage not in STAGES:
+            raise BadInput(f"{stage!r} is not a receipt.", choices(stage, STAGES, "receipts"))
+        wait_until(lambda: self.of(message_id).reached(stage), timeout)
+        return self.of(message_id)
+
+    def acknowledge(self, name: str, message_id: str, reply: str | None = None) -> Progress:
+        """The recipient says that it has acted on the message."""
+        team = self._team
+        team.store.inboxes.remember(name)
+        progress = self.of(message_id)
+        if progress.to != name:
+            raise NotAllowed(f"That message is for {progress.to}.", "Only it can acknowledge it.")
+        if not progress.reached(ACKNOWLEDGED):
+            team.history.record("mail_acknowledged", name, message_id)
+        if progress.unread:
+            with suppress(Conflict), team.mail.consume(name):  # else its live reader will take it
+                team.mail.mark_handled(name, team.mail.take(name, lambda m: m.id == message_id))
+        if reply:
+            theirs, to = self.home_of(progress.message.sender)
+            signature = name if theirs is team else f"{name}@{team.name}"
+            theirs.mail.send(signature, [Draft(to, reply, key=f"ack:{message_id}")])
+        return self.of(message_id)
+
+    def home_of(self, sender: str) -> tuple["Team", str]:
+        """Where a reply to this signature goes."""
+        name, _, other = sender.partition("@")
+        return self._team.open(other) if other else self._team, name
+
+    def _story(self, to: str, stage: str, unread: bool) -> str:
+        presence, roster = self._team.presence, self._team.roster
+        if stage == ACKNOWLEDGED:
+            return f"{to} has said that it acted on it."
+        if stage == HANDLED:
+            return f"{to} took it and finished reading it."
+        if not unread:
+            return (
+                f"It is no longer unread in the inbox of {to}, so that member's own program has "
+                "taken it. Whether the model acted on it is not known."
+            )
+        if stage == DELIVERED:
+            return f"{to} was handed it and has not finished. It is offered again if that fails."
+        if to not in roster.members and to != names.HUMAN:
+            return f"It was never read, and {to} is no member now. A new {to} would get it."
+        if presence.is_gone(to, roster):
+            return f"It waits in the inbox of {to}, which is not running."
+        return f"It waits in the inbox of {to}, whose state is {presence.state(to, roster)}."

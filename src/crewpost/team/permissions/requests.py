@@ -1,0 +1,281 @@
+"""Requests for permission. Each ends exactly once: allowed, denied, timed out or withdrawn."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError
+from crewpost.model import envelope, limits, names, payloads, stamps
+from crewpost.model.envelope import Message
+from crewpost.model.events import Event
+from crewpost.model.flows import ALLOWED, DENIED, TIMED_OUT, WITHDRAWN
+from crewpost.model.jsontext import Record
+from crewpost.model.payloads import Payload
+from crewpost.model.roster import Roster
+from crewpost.store.contract import Store
+from crewpost.store.ledger import RequestRow
+from crewpost.team.liveness.presence import Presence
+from crewpost.team.mail.mailbox import Mail
+from crewpost.team.permissions.answers import (
+    ANSWER_TYPES,
+    FORMS,
+    PLAN,
+    TOOL,
+    Decision,
+    describe_update,
+)
+from crewpost.team.permissions.policy import check_mode
+
+
+class Request(NamedTuple):
+    id: str
+    asker: str
+    payload: Payload
+    opened: float
+    deadline: float | None = None
+    ending: Decision | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.payload.type
+
+    @property
+    def subject(self) -> str:
+        """What is asked for, in full: whoever answers must see all of it."""
+        return FORMS[self.kind].describe(self.payload.fields)
+
+    @property
+    def always(self) -> str | None:
+        """What an answer of "always" would grant besides."""
+        offered = self.payload.fields.get("permission_suggestions")
+        return (
+            "; ".join(map(describe_update, offered)) or None if isinstance(offered, list) else None
+        )
+
+    def to_json(self) -> Record:
+        fields = self.payload.fields
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "from": self.asker,
+            "subject": self.subject,
+            "tool": fields.get("tool_name"),
+            "input": fields.get("input"),
+            "always": self.always,
+            "since": stamps.iso(self.opened),
+            "deadline": self.deadline and stamps.iso(self.deadline),
+            "outcome": self.ending and self.ending.outcome,
+        }
+
+
+class Requests:
+    def __init__(self, store: Store, mail: Mail, presence: Presence) -> None:
+        self._store = store
+        self._mail = mail
+        self._presence = presence
+
+    def ask(self, asker: str, kind: str, timeout: float | None, **fields: object) -> Request:
+        """Open a request and mail it to the lead. `fields` are those of its payload."""
+        ledger = self._store.ledger
+        now = ledger.now()
+        request_id = f"{FORMS[kind].prefix}-{int(now * 1000)}-{os.urandom(4).hex()[:7]}"
+        payload = payloads.build(kind, request_id=request_id, **fields)
+        request = Request(
+            request_id, asker, payload, now, None if timeout is None else now + timeout
+        )
+        letter = self._mail.compose(asker, self._store.roster.read().lead, payload)
+        with ledger.transaction():
+            self._adopt(request)
+            ledger.post([letter])
+        self._mail.flush_outbox()
+        return request
+
+    def submit_plan(self, asker: str, plan: str, timeout: float | None) -> Request:
+        if not plan.strip():
+            raise BadInput("The plan is empty.", "Say what you mean to change, and how.")
+        return self.ask(asker, PLAN, timeout, sender=asker, plan_file_path="", plan_content=plan)
+
+    def open(self) -> list[Request]:
+        """Those that can still be answered, oldest first. Claude Code's own are included."""
+        roster, now = self._store.roster.read(), self._store.ledger.now()
+        known = map(_request, self._store.ledger.open_requests())
+        found = {request.id: request for request in (*known, *self._unrecorded(roster))}
+        answered = {
+            name: self._answers_to(name, roster) for name in {r.asker for r in found.values()}
+        }
+        return [
+            request
+            for request in found.values()
+            if request.id not in answered[request.asker] and not self._lapse(request, roster, now)
+        ]
+
+    def get(self, request_id: str) -> Request | None:
+        row = self._store.ledger.request(request_id)
+        return _request(row) if row else None
+
+    def approve(
+        self,
+        request_id: str,
+        *,
+        by: str = names.HUMAN,
+        input: Record | None = None,
+        always: bool = False,
+        mode: str | None = None,
+        note: str = "",
+    ) -> Request:
+        """A tool may be given another `input`, or allowed `always`. A plan may grant a `mode`.
+
+        The agent hears the `note` before its next step.
+        """
+        note = envelope.check_text(note, "The note").strip()
+        if len(note) > limits.NOTE_LENGTH:
+            raise BadInput(
+                f"The note has {len(note):,} characters, and the limit is {limits.NOTE_LENGTH:,}.",
+                "Shorten the note, or mail the rest with `crewpost send`.",
+            )
+        request = self._answerable(request_id, by)
+        if (input is not None and request.kind != TOOL) or (mode and request.kind != PLAN):
+            raise BadInput("Only a tool takes an input, and only a plan a mode.", "Leave it out.")
+        offered = request.payload.fields.get("permission_suggestions") if always else None
+        # A changed input was approved in place of the one that the suggestions describe.
+        updates = offered if isinstance(offered, list) and input is None else None
+        granted = mode and check_mode(mode)
+        return self._answer(request, Decision(ALLOWED, by, "", input, updates, granted, note))
+
+    def deny(self, request_id: str, reason: str = "", *, by: str = names.HUMAN) -> Request:
+        """The agent is told the reason. Raises Conflict if the request has ended."""
+        envelope.check_text(reason, "The reason")
+        ending = Decision(DENIED, by, reason or f"Denied by {by}.")
+        return self._answer(self._answerable(request_id, by), ending)
+
+    def withdraw(self, request: Request, reason: str) -> None:
+        self._end(request, Decision(WITHDRAWN, names.SYSTEM, reason), mail=False)
+
+    def end_lapsed(self) -> None:
+        """Deny what is overdue, and withdraw what the dead have asked."""
+        roster, now = self._store.roster.read(), self._store.ledger.now()
+        for request in map(_request, self._store.ledger.open_requests()):
+            if ending := self._lapse(request, roster, now):
+                self._end(request, ending, mail=ending.outcome == TIMED_OUT)
+
+    def apply_request(self, message: Message, payload: Payload) -> None:
+        """Record a request that came as mail alone."""
+        with self._store.ledger.transaction():
+            self._adopt(self._from_mail(message, payload))
+
+    def apply_answer(self, recipient: str, message: Message, answer: Payload) -> str | None:
+        """Returns why it has no effect, if it has none."""
+        request = self.get(answer.request_id)
+        if request is None or request.asker != recipient:
+            return f"{recipient} made no such request"
+        form = FORMS[request.kind]
+        if answer.type != form.answer_type or message.sender == request.asker:
+            return "it is not an answer that this request can have"
+        ending = form.read(answer.fields, message.sender)
+        lapse = self._lapse(request, self._store.roster.read(), self._store.ledger.now())
+        if request.ending is None:
+            self._end(request, lapse or ending, mail=False)
+            return "it came too late" if lapse else None
+        return None if request.ending.allow == ending.allow else "the request had ended already"
+
+    def _answerable(self, request_id: str, by: str) -> Request:
+        roster = self._store.roster.read()
+        self._presence.require_authority(by, "answer requests")
+        request = self.get(request_id) or next(
+            (request for request in self._unrecorded(roster) if request.id == request_id), None
+        )
+        if request is None:
+            raise NotFound(f"There is no request {request_id[:80]!r}.", "See `crewpost requests`.")
+        if self._presence.wants_signature(request.asker, roster):
+            raise NotAllowed(
+                f"{request.asker} accepts only answers that its lead's Claude Code has signed.",
+                "Answer in that Claude Code's window.",
+            )
+        if request.asker == by:
+            raise NotAllowed(f"{by} may not answer its own request.", "Leave it to the person.")
+        return request
+
+    def _answer(self, request: Request, ending: Decision) -> Request:
+        roster = self._store.roster.read()
+        self.end_lapsed()
+        answered = request.id in self._answers_to(request.asker, roster)
+        if answered or not self._end(request, ending, mail=True):
+            first = (self.get(request.id) or request).ending
+            how = f"{first.outcome}, by {first.by}" if first else "answered"
+            raise Conflict(
+                f"The request {request.id} has ended: {how}.", "The first answer stands."
+            )
+        return request._replace(ending=ending)
+
+    def _end(self, request: Request, ending: Decision, *, mail: bool) -> bool:
+        """The one place where a request ends. False if it had ended before."""
+        ledger, form = self._store.ledger, FORMS[request.kind]
+        with ledger.transaction():
+            self._adopt(request)
+            if not ledger.end_request(request.id, ending._asdict()):
+                return False
+            details = {"asker": request.asker, "outcome": ending.outcome, "reason": ending.reason}
+            if ending.note:
+                details["note"] = ending.note
+            ledger.record(Event("request_ended", ending.by, request.id, details))
+            if mail:
+                fields = form.write(request.payload.fields, ending)
+                answer = payloads.build(form.answer_type, request_id=request.id, **fields)
+                # Claude Code honours an answer only under the lead's name.
+                roster = self._store.roster.read()
+                sender = names.HUMAN if request.asker == roster.lead else roster.lead
+                # A run reads the note from the ledger. Claude Code's answers have no room for one.
+                if ending.note and self._presence.is_claude_code(request.asker, roster):
+                    text = f"A note with the approval of {request.id}: {ending.note}"
+                    ledger.post([self._mail.compose(ending.by, request.asker, text)])
+                ledger.post([self._mail.compose(sender, request.asker, answer)])
+        self._mail.flush_outbox()
+        return True
+
+    def _adopt(self, request: Request) -> None:
+        text = request.payload.encode()
+        row = RequestRow(request.id, request.asker, text, request.opened, request.deadline, None)
+        if self._store.ledger.add_request(row):
+            details = {"kind": request.kind, "subject": request.subject}
+            self._store.ledger.record(Event("request_opened", request.asker, request.id, details))
+
+    def _lapse(self, request: Request, roster: Roster, now: float) -> Decision | None:
+        if request.asker not in roster.members or self._presence.is_gone(request.asker, roster):
+            return Decision(WITHDRAWN, names.SYSTEM, f"{request.asker} is no longer running.")
+        if request.deadline is not None and request.deadline <= now:
+            waited = request.deadline - request.opened
+            return Decision(
+                TIMED_OUT, names.SYSTEM, f"Nobody answered within {waited:.0f} seconds."
+            )
+        return None
+
+    def _unrecorded(self, roster: Roster) -> Iterator[Request]:
+        """Requests that Claude Code's teammates wrote straight to the lead's inbox."""
+        for message, payload in self._control(roster.lead, roster):
+            if payload.type in FORMS and not self._store.ledger.request(payload.request_id):
+                yield self._from_mail(message, payload)
+
+    def _answers_to(self, asker: str, roster: Roster) -> set[str]:
+        control = self._control(asker, roster)
+        return {p.request_id for m, p in control if p.type in ANSWER_TYPES and m.sender != asker}
+
+    def _control(self, name: str, roster: Roster) -> Iterator[tuple[Message, Payload]]:
+        try:
+            mail = self._store.inboxes.peek(name, handled_too=True)
+        except (StoreError, BadInput):
+            return  # `status` and `doctor` name the file
+        for message in mail:
+            payload = message.payload
+            if payload and not payload.fault(from_lead=roster.leads(message.sender)):
+                yield message, payload
+
+    def _from_mail(self, message: Message, payload: Payload) -> Request:
+        opened = stamps.seconds(message.timestamp) or self._store.ledger.now()
+        return Request(payload.request_id, message.sender, payload, opened)
+
+
+def _request(row: RequestRow) -> Request:
+    payload = payloads.parse(row.payload)
+    assert payload is not None
+    ending = Decision(**row.ending) if row.ending else None
+    return Request(row.id, row.asker, payload, row.opened, row.deadline, ending)

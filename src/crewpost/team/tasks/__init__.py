@@ -1,0 +1,1 @@
+"""The task board: its tasks, their claims and their attempts."""
