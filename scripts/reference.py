@@ -7,14 +7,24 @@ import json
 import textwrap
 from pathlib import Path
 
+import msgspec
+
 import crewpost
 from crewpost.cli import main
 from crewpost.config import starter
+from crewpost.model.attempt import Attempt, CheckRun
+from crewpost.model.events import catalog
+from crewpost.model.events.base import MESSAGE, UNSENT_MESSAGE, Event
+from crewpost.model.lifecycle import MOVES
+from crewpost.model.records import TeamRecord
+from crewpost.model.stored import Stored
+from crewpost.model.task import STATUS_OF, Claim, Task, Work
+from crewpost.model.usage import Usage
 from crewpost.team import notes, shutdowns
 from crewpost.team.history import log
 from crewpost.team.mail import receipts
 from crewpost.team.permissions import requests
-from crewpost.team.tasks import board
+from crewpost.team.tasks import attempts, board
 
 COMMON = ("-h", "--team", "--as", "--json")
 PUBLIC = {
@@ -26,8 +36,9 @@ PUBLIC = {
     ),
     "team.tasks": (
         board.Board,
-        "add edit assign retry delete get all ready inputs critical_path draw",
+        "add edit assign retry cancel accept delete get all ready inputs critical_path draw",
     ),
+    "team.attempts": (attempts.Attempts, "of whole"),
     "team.requests": (requests.Requests, "open approve deny"),
     "team.receipts": (receipts.Receipts, "of wait"),
     "team.notes": (notes.Notes, "all add remove"),
@@ -38,8 +49,8 @@ RECORDS = {
     crewpost.Message: "id sender text timestamp kind redelivered waited",
     crewpost.Draft: "to text key summary",
     crewpost.Receipt: "id to offline duplicate",
-    crewpost.Task: "id key subject description status owner blocked_by blocks failed attempts "
-    "result error fence",
+    crewpost.Task: "id key subject description state status owner author blocked_by blocks "
+    "failed attempts result error fence",
 }
 
 
@@ -80,7 +91,7 @@ def method(function):
     kept = [
         p
         for p in zip(tree.args.kwonlyargs, tree.args.kw_defaults, strict=True)
-        if p[0].arg != "site"
+        if p[0].arg != "backend"
     ]
     tree.args.kwonlyargs, tree.args.kw_defaults = [p[0] for p in kept], [p[1] for p in kept]
     signature = f"{tree.name}({ast.unparse(tree.args)}) -> {ast.unparse(tree.returns)}"
@@ -105,10 +116,44 @@ def library_page():
             yield f"| `{kind.__name__}` | `{kind.code}` | {kind.__doc__} |"
 
 
+def fields_of(kind, base):
+    own = [f for f in msgspec.structs.fields(kind) if f.name not in base.__struct_fields__]
+    return ", ".join(f"`{field.encode_name}`" for field in own)
+
+
+def summary_of(kind):
+    return " ".join(inspect.getdoc(kind).split())
+
+
+def descendants(kind):
+    return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+
+
+def events_page():
+    yield "# Events and stored records\n\nMade by `scripts/reference.py`.\n\n## Events\n"
+    yield "`crewpost log --json` prints these. Each event also has `seq`, `time`, `type`, `actor`"
+    yield "and `id`, which names the task, message or request that the event concerns.\n"
+    yield "| Type | Meaning | Fields |\n|---|---|---|"
+    message = "`from`, `to`, `kind`, `text`"
+    yield f"| `{MESSAGE}` | A message was sent. | {message} |"
+    yield f"| `{UNSENT_MESSAGE}` | A message could not be written to its inbox. | {message} |"
+    for name, kind in catalog.TYPES.items():
+        yield f"| `{name}` | {summary_of(kind)} | {fields_of(kind, Event)} |"
+    yield "\n## Stored records\n\nThe ledger keeps these as JSON. A reader keeps the fields that it"
+    yield "does not know, and writes them back.\n\n| Record | Meaning | Fields |\n|---|---|---|"
+    for kind in (Task, Claim, Work, Attempt, CheckRun, Usage, *descendants(TeamRecord)):
+        yield f"| `{kind.__name__}` | {summary_of(kind)} | {fields_of(kind, Stored)} |"
+    yield "\n## A task's states\n\n| State | Status in its file | It can be |\n|---|---|---|"
+    for state, status in STATUS_OF.items():
+        moves = [f"{move} (`{to}`)" for (start, move), to in MOVES.items() if start is state]
+        yield f"| `{state}` | `{status}` | {', '.join(moves)} |"
+
+
 def pages():
     return {
         "reference.md": "\n".join(commands_page()),
         "api.md": "\n".join(library_page()) + "\n",
+        "events.md": "\n".join(events_page()) + "\n",
         "team.schema.json": json.dumps(starter.json_schema(), indent=2) + "\n",
     }
 

@@ -9,7 +9,6 @@ import hypothesis
 import pytest
 
 from crewpost import Team
-from crewpost.system.processes import Process
 from support import agents
 from support.model import ScriptedModel
 from support.pages import Lines
@@ -78,9 +77,9 @@ def home(tmp_path, monkeypatch):
 
 def end_background_runs():
     for team in map(Team.open, Team.names()):
-        supervisor = Process(*team.hosts.last_run().get("process", (0, "")))
-        if supervisor.alive and supervisor.pid != os.getpid():
-            os.kill(supervisor.pid, signal.SIGKILL)
+        run = team.hosts.last_run()
+        if run and run.process.alive and run.process.pid != os.getpid():
+            os.kill(run.process.pid, signal.SIGKILL)
 
 
 @pytest.fixture

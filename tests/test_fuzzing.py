@@ -1,4 +1,4 @@
-"""Whatever another program or a person writes, the answer is a result or one of our own errors."""
+"""Whatever another program or a user writes, the answer is a result or one of our own errors."""
 
 import itertools
 import json

@@ -8,7 +8,7 @@ import urllib.request
 from contextlib import ExitStack
 
 from crewpost import Team
-from crewpost.team.tasks.board import NewTask
+from crewpost.team.tasks.new_tasks import NewTask
 from workloads import PROGRAM, clock
 from workloads.server import served
 

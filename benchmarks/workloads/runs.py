@@ -41,8 +41,8 @@ def worktree_task(side, count):
     """For each task that adds a file to a repository of some 200 files, start-up included."""
 
     def git(*words, folder="repository"):
-        person = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
-        subprocess.run(["git", *person, *words], cwd=folder, check=True, capture_output=True)
+        user = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
+        subprocess.run(["git", *user, *words], cwd=folder, check=True, capture_output=True)
 
     def by_hand():
         for number in range(count):
@@ -95,12 +95,12 @@ def long_run(_side, *marks):
         'name = "bench"\n[members.m]\nbackend = "command"\ncommand = ["cat"]'
     )
     started = subprocess.check_output([*PROGRAM, "run", "team.toml", "--detach", "--json"])
-    supervisor, person = psutil.Process(json.loads(started)["pid"]), Team.open("bench").member()
+    supervisor, user = psutil.Process(json.loads(started)["pid"]), Team.open("bench").member()
     sizes = []
     try:
         for turn in range(1, max(marks) + 1):
-            person.send("m", "x" * 200)
-            with person.receive(timeout=30) as replies:
+            user.send("m", "x" * 200)
+            with user.receive(timeout=30) as replies:
                 assert replies
             sizes += [supervisor.memory_info().rss / 1e6] * (turn in marks)
     finally:

@@ -21,7 +21,7 @@ def _median(call, times):
 def _fill(members):
     """A hundred tasks and five thousand events for each member."""
     from crewpost import Team
-    from crewpost.team.tasks.board import NewTask
+    from crewpost.team.tasks.new_tasks import NewTask
 
     team = Team.create("bench")
     crew = [team.join(f"m{number}") for number in range(members)]

@@ -69,7 +69,7 @@ def broken(sources):
 
 
 def section(headline, rows):
-    # The person need not wait for the report to hear the headline.
+    # The user need not wait for the report to hear the headline.
     subprocess.run(["crewpost", "send", "human", headline], check=True, stdout=subprocess.DEVNULL)
     more = [f"- and {len(rows) - MOST_ROWS:,} more"] if len(rows) > MOST_ROWS else []
     return "\n".join([f"## {headline}", "", *rows[:MOST_ROWS], *more])

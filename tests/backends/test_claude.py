@@ -81,7 +81,7 @@ def test_a_refusal_or_a_silent_stop_is_never_a_completed_task(project, claude):
     assert len(claude.requests["ada"]) == 7
 
 
-def test_s21_the_lead_gets_the_final_text_once_whether_or_not_it_was_mailed(project, claude):
+def test_the_lead_gets_the_final_text_once_whether_or_not_it_was_mailed(project, claude):
     project.write(ADA + tasks_text({"a": {}, "b": {}}))
     claude.script("ada", *done("Never mailed."))
     claude.script("ada", team_tool("send", to="team-lead", text="Mailed."), *done("Mailed."))
@@ -90,7 +90,7 @@ def test_s21_the_lead_gets_the_final_text_once_whether_or_not_it_was_mailed(proj
     assert (mail.count("Never mailed."), mail.count("Mailed.")) == (1, 1)
 
 
-def test_p7_s13_an_unanswered_request_shows_in_status_and_is_denied_in_time(project, claude):
+def test_p7_an_unanswered_request_shows_in_status_and_is_denied_in_time(project, claude):
     project.write("[policy]\ntimeout = 4\n" + ADA + "timeout = 3\n" + ONCE)
     claude.script("ada", shell("touch made"), *done("Went without."))
     run = project.start()
@@ -128,7 +128,7 @@ def test_deny_rules_hold_where_claude_code_would_not_ask(project, claude):
     assert "'run:touch no' denies this" in claude.heard("ada")
 
 
-def test_p9_s17_its_shell_finds_the_team_and_cannot_answer_for_it(project, claude, team, bo):
+def test_p9_its_shell_finds_the_team_and_cannot_answer_for_it(project, claude, team, bo):
     request = team.requests.ask("bo", "permission_request", 600, tool_name="Bash", input={})
     project.write('[policy]\nallow = ["run:crewpost *"]\n' + ADA + ONCE)
     claude.script("ada", shell(f"crewpost approve {request.id} --as human"), *done("Tried."))
@@ -137,9 +137,7 @@ def test_p9_s17_its_shell_finds_the_team_and_cannot_answer_for_it(project, claud
     assert requests() == [request]
 
 
-def test_p7_s3_a_crashed_member_resumes_with_its_mail_and_its_request_withdrawn(
-    project, claude, team
-):
+def test_p7_a_crashed_member_resumes_with_its_mail_and_its_request_withdrawn(project, claude, team):
     team.join("ada")
     team.member().send("ada", "Remember this.")
     project.write(ADA + tasks_text({"a": {}}))
@@ -149,7 +147,7 @@ def test_p7_s3_a_crashed_member_resumes_with_its_mail_and_its_request_withdrawn(
     os.kill(process_of("ada").pid, signal.SIGKILL)
     task = project.finish(run)["a"]
     assert (task["result"], task["attempts"]) == ("Second life.", 2)
-    assert team.requests.get(request.id).ending.outcome == "withdrawn"
+    assert team.requests.get(request.id).decision.outcome == "withdrawn"
     assert 'repeat="true">\n[PENDING ACTION] Remember this.' in claude.heard("ada")
 
 
@@ -187,7 +185,7 @@ def test_a_lost_conversation_is_begun_anew(project, claude):
     assert project.run()["b"]["result"] == "Two."
 
 
-def test_s6_a_turn_is_not_disturbed_and_relayed_text_stays_text(project, claude):
+def test_a_turn_is_not_disturbed_and_relayed_text_stays_text(project, claude):
     (project / "secret.txt").write_text("SECRET-BODY")
     project.write(ADA + ONCE)
     gate = threading.Event()
@@ -291,7 +289,7 @@ def test_a_missing_login_stops_the_run_with_the_remedy(project, claude, monkeypa
     assert (tasks["a"]["outcome"], tasks["a"]["attempts"]) == ("blocked", 0)
 
 
-def test_s16_a_cli_that_exits_at_launch_says_why_and_does_not_look_alive(project, claude):
+def test_a_cli_that_exits_at_launch_says_why_and_does_not_look_alive(project, claude):
     project.write(ADA + 'command = ["claude", "--no-such-flag"]\n' + ONCE)
     tasks = project.run(status=1)
     assert "--no-such-flag" in tasks.summary["members"][0]["detail"]

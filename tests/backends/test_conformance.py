@@ -71,7 +71,11 @@ def test_turns_tools_streaming_usage_and_resume(project, model, backend, home):
     assert (tasks["a"]["result"], (project / "made").read_text()) == ("The first answer.", "hi\n")
     assert [(m["from"], m["text"]) for m in crewpost_json("read")] == [("ada", "Hello.")]
     assert events("member_said")[-1]["text"] == "The first answer."
-    assert len(events("tool_called")) == 3
+    [attempt] = crewpost_json("tasks", "show", "a")["history"]
+    calls = {step["call"]: step for step in attempt["steps"] if step["type"] == "tool_called"}
+    results = {step["call"]: step for step in attempt["steps"] if step["type"] == "tool_returned"}
+    assert (len(calls), calls.keys()) == (3, results.keys())
+    assert "Sent." in [step["output"] for step in results.values()]
     usage = tasks["a"]["usage"]
     assert (usage["input_tokens"], usage["output_tokens"]) == (4 * TOKENS_IN, 4 * TOKENS_OUT)
     assert (usage["cost_usd"] is None) == (backend != "claude")
@@ -141,7 +145,7 @@ def test_deny_rules_hold_under_permissive_vendor_settings(project, model, backen
     assert "SECRET-BODY" not in model.heard("ada")
 
 
-def test_s14_work_waits_for_an_approved_plan(project, model, backend, team, bo):
+def test_work_waits_for_an_approved_plan(project, model, backend, team, bo):
     be_permissive(backend)
     (project / "notes").write_text("LOOKED-AT")
     project.write('[policy]\nallow = ["run:*"]\n' + ada(backend, plan=True) + ONCE)
@@ -189,7 +193,7 @@ def test_an_interrupt_ends_the_turn_and_brings_the_message(project, model, backe
     assert not (project / "wrong").exists()
 
 
-def test_s9_a_shutdown_is_rejected_and_then_approved(project, model, backend, home):
+def test_a_shutdown_is_rejected_and_then_approved(project, model, backend, home):
     project.write(ada(backend))
     model.script(
         "ada", team_tool("answer_shutdown", approve=False, reason="Mid-thought."), Say(".")

@@ -55,13 +55,13 @@ def test_a_vote_is_decided_by_a_majority_of_those_asked_or_by_all(project, votes
     assert verdict["decision"] == decision
 
 
-def test_a_tie_goes_to_the_person(project):
+def test_a_tie_goes_to_the_user(project):
     with Terminal(
         shlex.join([*PROGRAM, *voters(project, "yes", "no")]), project.folder
     ) as terminal:
         terminal.wait_for("Your decision")
         terminal.type("No")
-        terminal.wait_for("Decided by the person: no")
+        terminal.wait_for("Decided by the user: no")
 
 
 def test_notes_written_at_once_lose_no_update(team):
@@ -94,6 +94,6 @@ def test_a_diff_holds_new_files_and_leaves_the_index_alone(project, repository, 
     (project / ".gitignore").write_text("secret\n")
     for name in ("new.py", "secret"):
         (project / name).write_text(f"BODY OF {name}\n")
-    before, diff = repository.persons_state(), asking.diff_of("HEAD")
+    before, diff = repository.users_state(), asking.diff_of("HEAD")
     assert ("+BODY OF new.py" in diff, "BODY OF secret" in diff) == (True, False)
-    assert repository.persons_state() == before
+    assert repository.users_state() == before

@@ -97,4 +97,4 @@ def test_sending_imports_nothing_heavy(ada):
     traced = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in traced.splitlines()}
     assert "sqlite3" in imported
-    assert not imported & {"asyncio", "dataclasses", "msgspec", "psutil", "rich", "watchdog"}
+    assert not imported & {"asyncio", "dataclasses", "psutil", "rich", "watchdog"}

@@ -68,7 +68,7 @@ def test_the_live_display_shows_who_does_what_and_ctrl_c_ends_it(project):
 
 
 @pytest.mark.agents
-def test_the_person_answers_at_the_prompt_and_typing_ahead_is_no_answer(project, claude):
+def test_the_user_answers_at_the_prompt_and_typing_ahead_is_no_answer(project, claude):
     project.write('[members.ada]\nbackend = "claude"\n' + tasks_text({"a": {}}))
     claude.script("ada", shell("touch no"), shell("touch yes"), *done("Done."))
     with Terminal("run", project.file) as terminal:

@@ -46,6 +46,9 @@ def test_the_board(lines, team, ada):
     lines.run("done")
     lines.run("assign")
     assert (team.tasks.get(1).result, team.tasks.get(2).owner) == ("See schema.sql", "ada")
+    with lines.running("accept") as refused:
+        assert "has no work on a branch" in refused.finish(1)
+    assert "Cancelled #2" in lines.run("cancel")
     lines.run("delete")
     assert [task.id for task in team.tasks.all()] == ["1", "3"]
     assert "Write the API" in lines.run("why")

@@ -47,9 +47,9 @@ def test_three_vendors_change_a_real_code_base(lines, project, repository, model
     )
     model.script("writer", makes("writer", "NEWS", "Export, with docs."), *done("Resolved."))
     model.script("writer", makes("writer", "EXAMPLE", "export()"), *done("An example."))
-    before = repository.persons_state()
+    before = repository.users_state()
     lines.run("run")
-    assert repository.persons_state() == before
+    assert repository.users_state() == before
     assert ("SyntaxError" in model.heard("backend"), "conflicts" in model.heard("writer")) == (
         True,
         True,
@@ -67,7 +67,7 @@ def test_every_question_on_the_page_is_answered_and_changes_nothing(
     shutil.copy(ROOT / "examples/panel/team.toml", project / "team.toml")
     repository.commit()
     (project / "shared").write_text("CHANGED-LINE\n")
-    before = repository.persons_state()
+    before = repository.users_state()
     panels = [["claude", "codex", "gemini"], ["claude", "codex"], ["security", "speed", "tests"]]
     for panel in panels:
         for name in panel:
@@ -75,4 +75,4 @@ def test_every_question_on_the_page_is_answered_and_changes_nothing(
         said = lines.run()
         assert all(f"{name}:\n  As {name} sees it." in said for name in panel)
     assert ("+CHANGED-LINE" in model.heard("speed"), "by majority: yes" in said) == (True, True)
-    assert repository.persons_state() == before
+    assert repository.users_state() == before

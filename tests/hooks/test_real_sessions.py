@@ -107,7 +107,7 @@ def hears(model, member, text):
 
 
 @shows("docs/claude-code.md", "^crewpost (?!join)")
-def test_s15_the_standing_pair(lines, project, in_project, model, version, codex):
+def test_the_standing_pair(lines, project, in_project, model, version, codex):
     lines.run("init")
     with own_session(project, model, version) as terminal:
         terminal.wait_for("READY")
@@ -230,7 +230,7 @@ def test_a_teammate_of_claude_codes_own_is_answered_or_said_to_want_a_signature(
         assert {m["state"] for m in crewpost_json("members")["members"]} <= set(LIVE)
 
 
-def test_s18_the_lead_is_briefed_after_a_compaction(project, model, version, team, ada):
+def test_the_lead_is_briefed_after_a_compaction(project, model, version, team, ada):
     crewpost("init")
     with lead(project) as terminal:
         terminal.wait_for("team-lead")

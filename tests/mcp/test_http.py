@@ -15,15 +15,17 @@ from crewpost.mcp.stdio import VisitorToolbox
 from crewpost.runtime.budget import Budget
 from crewpost.runtime.startup import open_run
 from crewpost.runtime.tools import LeadToolbox, MemberToolbox
-from crewpost.runtime.worker.worker import Worker
+from crewpost.runtime.worker.job import Job
+from crewpost.runtime.worker.worker import SharedParts, Worker
 
 
 @pytest.fixture
 def workers(project):
     project.program("", {"a": {}}, count=2)
     with open_run(team_file.load(str(project.file))) as run:
-        budget = Budget(run.team, run.file.defaults.caps)
-        hired = [Worker(run, spec, None, budget, None, None, None) for spec in run.file.members]
+        budget = Budget(run.team.spending, run.file.defaults.caps, run.clock)
+        shared = SharedParts(None, budget, None, None, None)
+        hired = [Worker(run, spec, shared) for spec in run.file.members]
         yield {f"token-{worker.name}": worker for worker in hired}
 
 
@@ -48,7 +50,7 @@ def calls(workers, token, *wanted):
 
 def test_the_token_fixes_who_is_speaking(workers):
     calls(workers, "token-worker-2", ("send", {"to": "human", "text": "hi", "from": "team-lead"}))
-    [message] = workers["token-worker-1"].desk.team.member().peek()
+    [message] = workers["token-worker-1"].context.team.member().peek()
     assert (message.sender, message.text) == ("worker-2", "hi")
 
 
@@ -79,12 +81,17 @@ def test_an_error_tells_the_model_what_to_do_next(workers):
 
 
 def test_p6_a_member_that_lost_its_task_cannot_finish_it(workers):
-    desk = workers["token-worker-1"].desk
-    desk.task = desk.team.claims.claim(desk.name, 1, supervised=True)
-    desk.team.member().release(1)
-    desk.team.claims.claim(desk.name, 1, supervised=True)
+    worker = workers["token-worker-1"]
+    team = worker.context.team
+
+    def claim():
+        return team.supervised.claim(worker.name, "1", instead_of=worker.name, is_judged=False)
+
+    worker.give(Job(claim(), None))
+    team.member().release(1)
+    claim()
     [(failed, text)] = calls(workers, "token-worker-1", ("finish_task", {"outcome": "done"}))
-    assert (failed, desk.declared) == (True, None)
+    assert (failed, worker.job.declaration) == (True, None)
     assert "claimed anew" in text
 
 

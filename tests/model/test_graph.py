@@ -3,12 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crewpost.errors import BadInput
-from crewpost.model import drawing, graph, task
+from crewpost.model import drawing, graph, task_file
 
 
 def board(edges, **records):
     return {
-        name: task.read(
+        name: task_file.read(
             name, {"subject": name, "blockedBy": after} | records.get(f"t{name}", {}), {}
         )
         for name, after in edges.items()

@@ -14,7 +14,7 @@ from crewpost import Conflict
 from crewpost.config import team_file
 from crewpost.runtime.budget import Budget
 from crewpost.runtime.startup import open_run
-from crewpost.runtime.worker.worker import Worker
+from crewpost.runtime.worker.worker import SharedParts, Worker
 from crewpost.team.permissions.policy import Action
 from support import native
 from support.project import member_text
@@ -31,7 +31,7 @@ def answer_to(request, yes):
 
 
 class Flows(RuleBasedStateMachine):
-    """A real worker's gate, inbox and departure on a real store. No agent is started."""
+    """A real worker's gate, inbox and shutdown on a real store. No agent is started."""
 
     file = None
 
@@ -47,11 +47,12 @@ class Flows(RuleBasedStateMachine):
         self.start()
 
     def start(self):
-        budget = Budget(self.team, self.file.defaults.caps)
-        self.worker = Worker(self.run, self.file.members[0], None, budget, None, lambda: None, None)
+        budget = Budget(self.team.spending, self.file.defaults.caps, self.run.clock)
+        shared = SharedParts(None, budget, None, None, lambda: None)
+        self.worker = Worker(self.run, self.file.members[0], shared)
         self.worker.agent.running = True
         self.worker.inbox.open()
-        self.gate, self.departure = self.worker.desk.gate, self.worker.desk.departure
+        self.gate, self.shutdown = self.worker.context.gate, self.worker.context.shutdown
         self.plan, self.may_edit, self.leaving = None, False, False
 
     def teardown(self):
@@ -144,7 +145,7 @@ class Flows(RuleBasedStateMachine):
         unanswered = [key for key, answer in self.shutdowns.items() if answer is None]
         answered = False
         with suppress(Conflict):
-            self.departure.answer(approve=approve)
+            self.shutdown.answer(approve=approve)
             answered = True
         assert answered == (bool(unanswered) and not self.leaving)
         if answered:
@@ -166,7 +167,7 @@ class Flows(RuleBasedStateMachine):
         ended = [e["id"] for e in self.team.history.events() if e["type"] == "request_ended"]
         assert sorted(ended) == sorted(key for key, outcome in self.expected.items() if outcome)
         for request_id, outcome in self.expected.items():
-            ending, waiter = self.team.requests.get(request_id).ending, self.waiters[request_id]
+            ending, waiter = self.team.requests.get(request_id).decision, self.waiters[request_id]
             assert (ending and ending.outcome) == outcome
             assert waiter.done() == bool(outcome)
             if outcome in ("allowed", "denied"):
@@ -181,7 +182,7 @@ class Flows(RuleBasedStateMachine):
         ended = [e for e in self.team.history.events() if e["type"] == "shutdown_ended"]
         answers = sorted((k, answer) for k, answer in self.shutdowns.items() if answer is not None)
         assert sorted((event["id"], event["approved"]) for event in ended) == answers
-        assert (self.departure.state == "leaving") == self.leaving
+        assert (self.shutdown.state == "leaving") == self.leaving
 
 
 def test_p7_p9_the_flows_agree_with_their_model(project, acp, monkeypatch):

@@ -28,7 +28,7 @@ LINGER = shell("sleep 600 >/dev/null 2>&1 &")
 
 
 @pytest.mark.parametrize("agrees", [False, True], ids=["ignores it", "agrees but stays"])
-def test_s9_the_grace_time_ends_an_agent_and_its_children(project, acp, home, agrees):
+def test_the_grace_time_ends_an_agent_and_its_children(project, acp, home, agrees):
     project.write('[policy]\nallow = ["run:*"]\n' + ADA + ONCE)
     gate = threading.Event()
     acp.script("ada", LINGER, held(gate, Say("Never.")))
@@ -59,7 +59,7 @@ def test_a_program_finishes_its_task_before_it_leaves(project):
     assert (tasks["a"]["result"], tasks["b"]["outcome"]) == ("finished", "blocked")
 
 
-def test_s19_a_resumed_member_has_its_conversation_and_mail_but_no_old_shutdown(project, acp):
+def test_a_resumed_member_has_its_conversation_and_mail_but_no_old_shutdown(project, acp):
     project.write(ADA + ONCE)
     acp.script("ada", *done("From before."))
     project.run()
@@ -172,7 +172,7 @@ def test_a_member_that_asks_the_lead_keeps_its_task_and_spends_nothing(project, 
     assert "Use CSV." in acp.heard("ada", 2)
 
 
-def test_s20_t14_idle_notices_are_folded_and_start_no_turn(project, acp, team, bo):
+def test_t14_idle_notices_are_folded_and_start_no_turn(project, acp, team, bo):
     project.write(ADA)
     project.start("--stay")
     until(lambda: state_of("ada") == "idle")
@@ -213,7 +213,7 @@ def test_a_member_outside_any_run_leaves_by_its_own_answer(team, ada, bo):
     assert "only the processes" in crewpost("stop", "bo", "--grace", 0, status=1).stderr
 
 
-def test_the_person_is_told_of_a_stall(project, acp, home, monkeypatch):
+def test_the_user_is_told_of_a_stall(project, acp, home, monkeypatch):
     monkeypatch.setenv("CREWPOST_NOTIFY", f"cat >> {home}/notified")
     project.write(member_text("ada", "acp") + tasks_text({"a": {}}))
     acp.script("ada", held(go := threading.Event(), team_tool("roster")), *done("Done."))

@@ -155,7 +155,7 @@ def test_code_travels_through_the_remote_and_merges_one_at_a_time(project, repos
 
 
 @pytest.mark.usefixtures("postgres")
-def test_the_remote_gets_large_files_and_none_of_the_persons_tags(project, repository, home):
+def test_the_remote_gets_large_files_and_none_of_the_users_tags(project, repository, home):
     (home.parent / "bin/git-lfs").symlink_to(agents.required("git-lfs"))
     work = programs("echo content > large.bin", "a") + tasks_text({"1": {}})
     project.write(f'workspace = "worktree"\nremote = "origin"\n{work}')
@@ -202,10 +202,10 @@ def test_a_frozen_host_loses_its_task_and_cannot_replace_its_successors_work(
 
 
 @pytest.mark.usefixtures("postgres")
-def test_a_host_that_drops_its_connection_as_it_merges_goes_on(
+def test_a_host_that_is_cut_off_as_it_checks_loses_the_queue(
     project, repository, start, home, shared_server
 ):
-    check = "touch ~/checking-$CREWPOST_MEMBER; until test -f ~/go; do sleep 0.1; done"
+    check = "touch ~/checking-$CREWPOST_HOST; until test -f ~/go; do sleep 0.1; done"
     tasks = tasks_text({name: {"for": name, "check": check} for name in "ab"})
     members = programs("touch $CREWPOST_MEMBER", "a", "b")
     project.write(f'workspace = "worktree"\nremote = "origin"\n{members}{tasks}')

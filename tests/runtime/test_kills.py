@@ -49,7 +49,7 @@ def carry_on(project):
     assert project.notes("ran") == ["quick", "slow"]
 
 
-def test_p10_s11_a_killed_supervisor_leaves_no_process_and_the_run_carries_on(project):
+def test_p10_a_killed_supervisor_leaves_no_process_and_the_run_carries_on(project):
     project.program(FAMILY, TASKS)
     run = project.start()
     members = family(project)
@@ -59,7 +59,7 @@ def test_p10_s11_a_killed_supervisor_leaves_no_process_and_the_run_carries_on(pr
     carry_on(project)
 
 
-def test_s11_the_next_run_ends_what_a_killed_reaper_could_not(project):
+def test_the_next_run_ends_what_a_killed_reaper_could_not(project):
     project.program(FAMILY, TASKS)
     run = project.start()
     members = family(project)
@@ -72,7 +72,7 @@ def test_s11_the_next_run_ends_what_a_killed_reaper_could_not(project):
     assert not alive(members)
 
 
-def test_s11_a_process_that_only_reuses_a_pid_is_never_signalled():
+def test_a_process_that_only_reuses_a_pid_is_never_signalled():
     with subprocess.Popen(["sleep", "600"], start_new_session=True) as bystander:
         processes.end([processes.Process(bystander.pid, "an earlier start")], "no-such-run/")
         assert bystander.poll() is None
@@ -130,7 +130,7 @@ def test_p6_a_task_taken_back_from_a_running_member_stops_it_first(project):
     assert project.finish(run)["slow"]["attempts"] == 1
 
 
-def test_s26_a_dead_owners_task_can_be_claimed_and_the_lead_is_told(project):
+def test_a_dead_owners_task_can_be_claimed_and_the_lead_is_told(project):
     project.program(FAMILY, {"slow": {}})
     run = project.start()
     members = family(project)

@@ -31,7 +31,7 @@ def answer(model, **verdict):
 
 
 @pytest.mark.agents
-def test_s32_a_goal_needs_no_team_file(project, claude, codex, home):
+def test_a_goal_needs_no_team_file(project, claude, codex, home):
     claude.script(
         "team-lead",
         team_tool("add_task", subject="Write it", description="In made.", member=""),
@@ -67,7 +67,7 @@ def test_a_goal_without_any_agent_cli_says_so():
     assert "Install one" in crewpost("run", "--goal", "Ship it.", status=1).stderr
 
 
-def test_a_tool_request_goes_to_the_person_and_the_lead_cannot_answer_it(project, acp):
+def test_a_tool_request_goes_to_the_user_and_the_lead_cannot_answer_it(project, acp):
     project.write(LED + member_text("ada", "acp") + tasks_text({"a": {}}))
     acp.script("ada", shell("touch made"), *done("Done."))
     acp.script("team-lead", Say("Waiting."), answer(acp, approve=True), Say("."), *done("Shipped."))
@@ -76,7 +76,7 @@ def test_a_tool_request_goes_to_the_person_and_the_lead_cannot_answer_it(project
     until(lambda: events("usage"))
     assert len(acp.requests["team-lead"]) == 1
     crewpost("send", "team-lead", f"Please look at {request.id}.")
-    until(lambda: "Only the person" in acp.heard("team-lead"))
+    until(lambda: "Only the user" in acp.heard("team-lead"))
     crewpost("deny", request.id)
     project.finish(run)
     assert not (project / "made").exists()
@@ -108,13 +108,13 @@ def test_the_lead_hears_of_a_failure_and_retries_with_better_words(project, acp)
     assert ("Which port?" in acp.heard("team-lead"), "Port 8." in acp.heard("ada")) == (True, True)
 
 
-def test_s32_a_lead_that_does_nothing_fails_the_run_in_a_few_turns(project, acp):
+def test_a_lead_that_does_nothing_fails_the_run_in_a_few_turns(project, acp):
     project.write(LED)
     assert project.run(status=1)["goal"]["outcome"] == "failed"
     assert len(acp.requests["team-lead"]) == 6
 
 
-def test_s18_a_briefing_of_a_large_team_stays_short(team):
+def test_a_briefing_of_a_large_team_stays_short(team):
     for number in range(5):
         team.join(f"member-{number}").send("team-lead", "Hello.")
         team.requests.submit_plan(f"member-{number}", "A long plan. " * 500, None)

@@ -25,7 +25,7 @@ def test_the_same_command_then_merges_the_work_exactly_once(
     worker = member_text("w", "command", command=["sh", "-c", "echo line >> made"])
     project.write(f'workspace = "worktree"\n{worker}{tasks_text({"a": {"check": "test -f made"}})}')
     repository.commit()
-    before = repository.persons_state()
+    before = repository.users_state()
 
     def run(name, step):
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
@@ -47,4 +47,4 @@ def test_the_same_command_then_merges_the_work_exactly_once(
         if ending == faults.FINISHED:
             break
     native.assert_valid()
-    assert (step > 60, repository.persons_state()) == (True, before)
+    assert (step > 60, repository.users_state()) == (True, before)

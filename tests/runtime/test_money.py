@@ -15,7 +15,7 @@ def outcomes(tasks):
 
 
 @pytest.mark.parametrize("cap", ["turns = 2", f"tokens = {PER_TASK + 1}"])
-def test_s31_a_cap_stops_new_work_until_it_is_raised(project, acp, cap):
+def test_a_cap_stops_new_work_until_it_is_raised(project, acp, cap):
     acp.script("ada", *done("Done.") * 4)
     project.write(f"[limits]\n{cap}\n" + member_text("ada", "acp") + FOUR)
     for _ in range(2):
@@ -57,7 +57,7 @@ def test_a_cap_on_cost_alone_is_refused_for_an_agent_that_reports_none(project, 
     assert "tokens or turns too" in crewpost("run", project.file, status=1).stderr
 
 
-def test_s32_a_cap_on_time_ends_the_run_and_lists_what_is_left(project):
+def test_a_cap_on_time_ends_the_run_and_lists_what_is_left(project):
     project.program('task["key"] == "a" or wait_for("never")', {"a": {}, "b": {}})
     tasks = project.run("--max-time", 1.5, status=1)
     assert (outcomes(tasks), "1.5 s" in tasks.summary["stopped"]) == (
@@ -66,7 +66,7 @@ def test_s32_a_cap_on_time_ends_the_run_and_lists_what_is_left(project):
     )
 
 
-def test_s31_the_cap_on_members_refuses_a_spawn(project):
+def test_the_cap_on_members_refuses_a_spawn(project):
     project.program("", {})
     crewpost("run", project.file, "--detach", "--max-members", 2)
     crewpost("spawn", "second", "--command", "true")

@@ -36,7 +36,7 @@ def test_a_task_goes_only_to_the_member_that_it_is_for(project):
     assert {task["result"] for task in project.run().values()} == {"second"}
 
 
-def test_s21_attempts_are_counted_and_the_lead_hears_of_each_once(project):
+def test_attempts_are_counted_and_the_lead_hears_of_each_once(project):
     body = """
         if task["key"] == "hopeless" or task["attempt"] == 1:
             sys.exit("no database")
@@ -52,8 +52,8 @@ def test_s21_attempts_are_counted_and_the_lead_hears_of_each_once(project):
         ("blocked", 0),
     ]
     assert tasks["flaky"]["result"] == "The program exited with status 1: no database"
-    assert [r["completed_status"] for r in reports()] == ["failed", "resolved", *["failed"] * 3]
-    assert "no database" in reports()[-1]["failure_reason"]
+    assert [r["completed_status"] for r in reports()] == [*["failed"] * 4, "resolved"]
+    assert "no database" in reports()[0]["failure_reason"]
 
     assert project.run(status=1)["hopeless"]["attempts"] == 3
     assert len(reports()) == 5
@@ -110,7 +110,7 @@ def test_a_python_function_runs_in_its_own_process(project):
     assert tasks["fine"]["result"] == '{"subject": "Do fine"}'
 
 
-def test_p8_s6_mail_waits_for_a_busy_member_and_then_comes_all_at_once(project):
+def test_p8_mail_waits_for_a_busy_member_and_then_comes_all_at_once(project):
     body = """
         note("turns", task)
         if task["id"]:
@@ -121,9 +121,9 @@ def test_p8_s6_mail_waits_for_a_busy_member_and_then_comes_all_at_once(project):
     project.program(body, {"a": {}})
     run = project.start()
     until(lambda: project.notes("turns"))
-    person = Team.open("crew").member()
+    user = Team.open("crew").member()
     for number in range(4):
-        person.send("worker", f"note {number}")
+        user.send("worker", f"note {number}")
     crewpost("read", "--as", "worker", status=1)
     (project / "go").touch()
     project.finish(run)
@@ -133,10 +133,10 @@ def test_p8_s6_mail_waits_for_a_busy_member_and_then_comes_all_at_once(project):
         ("human", f"note {n}") for n in range(4)
     ]
     assert all(message["timestamp"] for message in second["mail"])
-    assert [message.text for message in person.peek()] == ["got 4"]
+    assert [message.text for message in user.peek()] == ["got 4"]
 
 
-def test_s5_mail_wakes_an_idle_member(project):
+def test_mail_wakes_an_idle_member(project):
     project.program('wait_for("go") if task["id"] else print("awake")', {"a": {}}, count=2)
     run = project.start()
     states = lambda: [m["state"] for m in Team.open("crew").status()["members"]]  # noqa: E731
@@ -149,7 +149,7 @@ def test_s5_mail_wakes_an_idle_member(project):
     assert crewpost_json("send", "worker-2", "too late")["offline"]
 
 
-def test_s3_mail_given_to_a_member_that_dies_comes_again(project):
+def test_mail_given_to_a_member_that_dies_comes_again(project):
     body = """
         note("turns", task["mail"])
         if not task["mail"][0]["redelivered"]:
@@ -259,7 +259,7 @@ def test_a_task_added_meanwhile_is_run_and_one_held_outside_is_waited_for(projec
     assert project.finish(run)["3"]["result"] == "Late"
 
 
-def test_s26_a_repeated_assignment_does_not_reopen_a_task(project):
+def test_a_repeated_assignment_does_not_reopen_a_task(project):
     project.program('note("turns", task["id"])', {"a": {}})
     project.run()
     native.append("worker", "team-lead", {"type": "task_assignment", "taskId": "1"})

@@ -58,7 +58,7 @@ def test_spawn_starts_a_run_that_ends_with_its_last_member(team, home):
     assert list(team.roster.members) == ["team-lead"]
 
 
-def test_s22_a_name_is_never_doubled_or_suffixed(team):
+def test_a_name_is_never_doubled_or_suffixed(team):
     crewpost("spawn", "writer", *ECHO)
     assert "running already" in crewpost("spawn", "writer", *ECHO, status=1).stderr
     assert "share an inbox" in crewpost("spawn", "Writer", *ECHO, status=1).stderr
@@ -70,7 +70,7 @@ def test_s22_a_name_is_never_doubled_or_suffixed(team):
     assert list(team.roster.members) == ["team-lead", "writer"]
 
 
-def test_s16_a_spawn_that_fails_says_why_and_leaves_no_member(team):
+def test_a_spawn_that_fails_says_why_and_leaves_no_member(team):
     assert "not found" in crewpost("spawn", "a", "--command", "absent", status=1).stderr
     dies = ["--backend", "acp", "--command", "sh -c 'echo no licence >&2; exit 1'"]
     assert "no licence" in crewpost("spawn", "b", *dies, status=1).stderr
@@ -87,7 +87,7 @@ def test_a_member_cannot_spawn_stop_or_interrupt(project):
     assert project.run()["a"]["result"].split() == ["not_allowed"] * 3
 
 
-def test_s10_a_team_with_a_live_member_is_deleted_only_by_force(team, acp):
+def test_a_team_with_a_live_member_is_deleted_only_by_force(team, acp):
     crewpost("spawn", "ada", *AGENT)
     agent = process_of("ada")
     assert "with ada" in crewpost("teams", "delete", "crew", status=1).stderr
@@ -95,7 +95,7 @@ def test_s10_a_team_with_a_live_member_is_deleted_only_by_force(team, acp):
     assert (agent.alive, Team.names()) == (False, [])
 
 
-def test_s23_status_tells_the_states_apart(project, acp):
+def test_status_tells_the_states_apart(project, acp):
     members = "".join(member_text(name, "acp") for name in ("busy", "idle", "paused"))
     project.write(members + tasks_text({"a": {"for": "busy"}}))
     gate = threading.Event()

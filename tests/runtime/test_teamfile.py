@@ -50,7 +50,7 @@ def test_a_fault_is_refused_with_its_place_and_remedy(project, text, expected):
     assert refusal.value.remedy
 
 
-def test_s16_nothing_starts_and_nothing_is_written(project):
+def test_nothing_starts_and_nothing_is_written(project):
     project.write(MEMBER + MEMBER.replace(".w", ".x").replace("true", "absent") + TASK)
     assert "'absent' was not found" in crewpost("run", project.file, status=1).stderr
     assert not native.claude_folder().exists()

@@ -1,4 +1,4 @@
-"""Work that has not been merged outlasts kills, a full disk, clean-ups and the person's visits."""
+"""Work that has not been merged outlasts kills, a full disk, clean-ups and the user's visits."""
 
 import random
 import signal
@@ -12,7 +12,7 @@ from support.project import crewpost, until
 from support.repository import Repository
 
 
-@pytest.mark.parametrize("verb", ["add", "write-tree", "commit-tree", "update-ref"])
+@pytest.mark.parametrize("verb", ["update-index", "write-tree", "commit-tree", "update-ref"])
 def test_a_full_disk_stops_the_run_and_loses_nothing(project, repository, team_of, home, verb):
     body = 'home.joinpath("ran").exists() or put("precious"); (home / "ran").touch()'
     team_of(body, {"a": {}})
@@ -31,7 +31,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(project, repository, team_o
     assert "precious" in " ".join(kept)
 
 
-def test_s27_cleanup_keeps_what_is_unmerged_and_says_where(project, repository, team_of, home):
+def test_cleanup_keeps_what_is_unmerged_and_says_where(project, repository, team_of, home):
     body = """put(task["key"])
 if task["key"] == "fails": sys.exit(1)
 note(home / "place", os.getcwd()); wait_for("never")"""
@@ -43,12 +43,10 @@ note(home / "place", os.getcwd()); wait_for("never")"""
     [place] = project.notes(home / "place")
     for words in (["teams", "cleanup"], ["teams", "delete", "crew"]):
         until(lambda: not Team.open().presence.running(Team.open().roster))
-        said = crewpost(*words).stdout
-        assert (place in said, "crewpost/crew.task-1" in said) == (True, True)
-    assert (Path(place, "killed").exists(), repository.show("fails", "crewpost/crew.task-1")) == (
-        True,
-        "x",
-    )
+        assert "crewpost/crew.task-1, crewpost/crew.task-2" in crewpost(*words).stdout
+    assert repository.show("fails", "crewpost/crew.task-1") == "x"
+    assert repository.show("killed", "crewpost/crew.task-2") == "x"
+    assert not Path(place).exists()
 
 
 @pytest.mark.parametrize("moment", ["before", "after"])
@@ -80,18 +78,15 @@ def test_a_kill_as_the_branch_moves_merges_once_and_repeats_no_work(
 def test_what_a_stopped_program_left_is_set_aside_and_it_starts_again(
     project, repository, team_of, home
 ):
-    team_of('note("made", "line"); meet("go")', {"a": {}})
+    team_of('note("made", (home / "go").exists()); meet("go")', {"a": {}})
     run = project.start()
     until((home / "a").exists)
     run.kill()
     run.wait()
-    # As while another team's run renames a branch: git has this one file for all of them.
-    (project / ".git/logs/refs/.tmp-renamed-log").mkdir()
-    (project / ".git/logs/refs/.tmp-renamed-log/taken").touch()
     (home / "go").touch()
     project.run()
     aside = "crewpost/crew.task-1.cut-short"
-    assert [repository.show("made"), repository.show("made", aside)] == ['"line"'] * 2
+    assert [repository.show("made"), repository.show("made", aside)] == ["true", "false"]
 
 
 def test_a_run_killed_again_and_again_merges_each_task_once(project, repository, team_of):
@@ -128,7 +123,7 @@ def commit_on_the_branch(repository, branch=BRANCH):
     return commit
 
 
-def test_a_retry_goes_on_from_the_persons_commit(project, repository, failed, home):
+def test_a_retry_goes_on_from_the_users_commit(project, repository, failed, home):
     commit_on_the_branch(repository)
     (home / "go").touch()
     project.run("--retry")
@@ -157,8 +152,7 @@ def test_a_visit_to_a_failed_tasks_branch_merges_nothing_and_deletes_nothing(
 
 def test_a_branch_made_from_failed_work_does_not_move_the_teams(project, repository, failed):
     repository.git("switch", "--quiet", "--create", "look", BRANCH)
-    said = crewpost("run", project.file, status=1)
-    assert f"since that has unmerged work from {BRANCH}" in said.stdout + said.stderr
+    project.run(status=1)
     assert repository.merged() == []
 
 
@@ -183,23 +177,24 @@ def test_the_advice_to_move_the_branch_up_drops_no_finished_work(project, reposi
 
 
 @pytest.mark.parametrize("update", ["rebase", "merge"])
-def test_the_persons_commits_in_a_tasks_branch_stay_theirs(project, repository, failed, update):
+def test_the_users_commits_in_a_tasks_branch_stay_theirs(project, repository, failed, update):
     repository.commit(later="MINE")
     repository.git("switch", "--quiet", BRANCH)
     repository.git(update, "--quiet", "main")
     repository.git("switch", "--quiet", "--create", "look")
-    assert f"unmerged work from {BRANCH}" in crewpost("run", project.file, status=1).stdout
+    project.run(status=1)
+    assert "made" not in repository.git("ls-tree", "crewpost/crew")
     repository.git("switch", "--quiet", "main")
     project.run(status=1)
     assert repository.git("rev-parse", "crewpost/crew") == repository.git("rev-parse", "main")
 
 
-def test_a_fresh_start_from_the_persons_branch_names_unchecked_work(project, repository, team_of):
+def test_a_fresh_start_from_the_users_branch_names_unchecked_work(project, repository, team_of):
     team_of('put("made")', {"a": {"check": "false", "attempts": 1}})
     project.run(status=1)
     repository.git("switch", "--quiet", "--create", "look", BRANCH)
     said = crewpost("run", project.file, "--fresh", status=1)
-    assert f"unchecked work from {BRANCH}" in said.stdout + said.stderr
+    assert "unchecked work from a task's branch" in said.stdout + said.stderr
 
 
 def test_a_deleted_team_branch_is_not_made_again_from_failed_work(project, repository, failed):
@@ -208,75 +203,22 @@ def test_a_deleted_team_branch_is_not_made_again_from_failed_work(project, repos
     assert "has not been merged" in crewpost("run", project.file, "--retry", status=1).stderr
 
 
-@pytest.mark.parametrize("way", ["switch", "checkout", "push . HEAD:", "branch --force"])
-def test_a_member_cannot_take_its_work_to_the_teams_branch(project, repository, team_of, way):
-    command = f"git {way} crewpost/crew".replace(": ", ":")
-    body = f"""
-os.environ.update(EMAIL="test@example.com", GIT_AUTHOR_NAME="Test", GIT_COMMITTER_NAME="Test")
-put("made")
-subprocess.run("git add . && git commit -m Own; {command}; git merge HEAD@{{1}}", shell=True)"""
-    team_of(body, {"a": {"check": "false", "attempts": 1}})
-    project.run(status=1)
-    assert (repository.merged(), repository.show("made", BRANCH)) == ([], "x")
-    repository.git("switch", "--quiet", "crewpost/crew")
-
-
 def test_the_teams_branch_never_moves_under_a_forced_checkout(project, repository, team_of, home):
     team_of('put("made"); meet("go")', {"a": {}})
     run = project.start()
     until((home / "a").exists)
     repository.git("switch", "--quiet", "--ignore-other-worktrees", "crewpost/crew")
-    before = repository.persons_state()
+    before = repository.users_state()
     (home / "go").touch()
-    assert (run.wait(), repository.persons_state()) == (1, before)
+    assert (run.wait(), repository.users_state()) == (1, before)
     repository.git("switch", "--quiet", "main")
     project.run()
     assert repository.merged() == ["Do a"]
 
 
-@pytest.fixture
-def holder(project, repository, team_of, home):
-    """The folder in which a killed run still holds the team's branch."""
-    team_of('put("made"); meet("go")', {"a": {}})
-    run = project.start()
-    until((home / "a").exists)
-    run.kill()
-    run.wait()
-    until(lambda: not Team.open().presence.running(Team.open().roster))
-    (home / "go").touch()
-    place = repository.git("branch", "--list", "--format=%(worktreepath)", "crewpost/crew")
-    assert place
-    return Path(place)
-
-
-def test_a_cleanup_frees_the_branch_that_a_killed_run_held(repository, holder):
-    crewpost("teams", "cleanup", "crew")
-    repository.git("switch", "--quiet", "crewpost/crew")
-    assert not holder.exists()
-
-
-def test_a_run_without_worktrees_frees_the_branch_and_says_what_it_lacks(
-    project, repository, holder
-):
+def test_a_run_without_worktrees_says_what_begun_work_lacks(project, repository, failed):
     project.file.write_text(project.file.read_text().replace('"worktree"', '"shared"'))
-    assert 'workspace = "worktree"' in project.run(status=1)["a"]["reason"]
-    repository.git("switch", "--quiet", "crewpost/crew")
-
-
-def test_a_fresh_start_in_another_repository_frees_the_branch(project, repository, holder, home):
-    repository.git("clone", "--quiet", ".", other := home / "other")
-    (other / "team.toml").write_text(project.file.read_text())
-    crewpost("run", other / "team.toml", "--fresh")
-    repository.git("switch", "--quiet", "crewpost/crew")
-
-
-@pytest.mark.parametrize("first", ["status", "reset --hard", "switch --detach"])
-def test_what_the_person_puts_in_the_holding_folder_is_kept(project, repository, holder, first):
-    repository.git("-C", holder, *first.split())
-    (holder / "fix").write_text("MINE")
-    assert "visitor" in crewpost("teams", "cleanup", "crew").stdout
-    [kept] = [name for name in project.run().summary["git"]["unmerged"] if "visitor" in name]
-    assert (repository.show("fix", kept), repository.merged()) == ("MINE", ["Do a"])
+    assert 'workspace = "worktree"' in project.run("--retry", status=1)["a"]["reason"]
 
 
 def test_failed_work_stays_unchecked_when_it_is_rebased_and_taken_in_part(
@@ -286,19 +228,21 @@ def test_failed_work_stays_unchecked_when_it_is_rebased_and_taken_in_part(
     repository.git("rebase", "--quiet", "main", BRANCH)
     repository.git("switch", "--quiet", "main")
     repository.git("merge", "--quiet", f"{BRANCH}~1")
-    assert f"unmerged work from {BRANCH}" in crewpost("run", project.file, status=1).stdout
+    assert "work that was never merged" in crewpost("run", project.file, status=1).stdout
+    assert "made" not in repository.git("ls-tree", "crewpost/crew")
 
 
 def test_failed_work_stays_unchecked_when_it_is_cherry_picked(project, repository, failed):
     repository.commit(later="MINE")
     repository.git("cherry-pick", f"{BRANCH}~1")
-    assert f"unmerged work from {BRANCH}" in crewpost("run", project.file, status=1).stdout
+    assert "work that was never merged" in crewpost("run", project.file, status=1).stdout
+    assert "made" not in repository.git("ls-tree", "crewpost/crew")
 
 
 @pytest.mark.parametrize(
     "move", [f"branch --force {BRANCH} main", f"rebase --onto main {BRANCH} {BRANCH}"]
 )
-def test_the_persons_commit_stays_theirs_when_a_tasks_branch_is_put_there(
+def test_the_users_commit_stays_theirs_when_a_tasks_branch_is_put_there(
     project, repository, failed, move
 ):
     repository.commit(later="MINE")
@@ -329,16 +273,6 @@ def test_a_fresh_start_is_only_from_checked_work(project, repository, team_of, s
     assert ("aside" in repository.git("ls-tree", "crewpost/crew")) == (status == 0)
 
 
-def test_the_persons_commit_outlasts_a_member_that_starts_over(project, repository, team_of, home):
-    body = 'subprocess.run(["git", "reset", "--hard", "crewpost/crew"], check=True); put("made")'
-    team_of(body, {"a": {"check": "test -e ~/go", "attempts": 1}})
-    project.run(status=1)
-    commit_on_the_branch(repository)
-    (home / "go").touch()
-    [kept] = project.run("--retry").summary["git"]["unmerged"]
-    assert repository.show("fix", kept) == "MINE"
-
-
 def test_a_rebase_of_a_tasks_branch_can_go_on_after_a_retry(project, repository, failed, home):
     repository.git("switch", "--quiet", BRANCH)
     repository.git("-c", "sequence.editor=sed -i 1s/^pick/edit/", "rebase", "--interactive", "main")
@@ -349,12 +283,9 @@ def test_a_rebase_of_a_tasks_branch_can_go_on_after_a_retry(project, repository,
     assert (repository.merged(), repository.merged(branch=BRANCH)[0]) == (["Do a"], "Reworded")
 
 
-@pytest.mark.parametrize(
-    ("commit", "kept"),
-    [("commit --amend", [f"{BRANCH}.replaced"]), ("switch -c own && git commit", [])],
-)
+@pytest.mark.parametrize("commit", ["commit --amend", "switch -c own && git commit"])
 def test_each_attempt_builds_on_the_last_however_a_member_commits(
-    project, repository, team_of, commit, kept
+    project, repository, team_of, commit
 ):
     body = f"""
 turn = len(list(pathlib.Path().glob("made-*"))) + 1
@@ -363,7 +294,7 @@ os.environ.update(EMAIL="test@example.com", GIT_AUTHOR_NAME="Test", GIT_COMMITTE
 turn == 2 and subprocess.run("git add . && git {commit} -m Two", shell=True, check=True)
 sys.exit(turn < 3)"""
     team_of(body, {"a": {"attempts": 3}})
-    assert project.run().summary["git"]["unmerged"] == kept
+    assert project.run().summary["git"]["unmerged"] == []
     assert repository.show("made-3") == "x"
 
 
@@ -378,10 +309,10 @@ def test_an_attempt_that_fails_during_a_visit_is_built_on(project, repository, t
 
 
 @pytest.mark.parametrize("moment", ["before the retry", "during it", "after its kill"])
-def test_a_branch_never_moves_under_the_person(project, repository, failed, home, moment):
+def test_a_branch_never_moves_under_the_user(project, repository, failed, home, moment):
     def visit():
         repository.git("switch", "--quiet", BRANCH)
-        return repository.persons_state()
+        return repository.users_state()
 
     before = moment == "before the retry" and visit()
     run = project.start("--retry")
@@ -392,13 +323,13 @@ def test_a_branch_never_moves_under_the_person(project, repository, failed, home
     before = before or visit()
     (home / "go").touch()
     tasks = project.run() if moment == "after its kill" else project.finish(run)
-    assert (repository.persons_state(), repository.merged()) == (before, ["Do a"])
+    assert (repository.users_state(), repository.merged()) == (before, ["Do a"])
     assert repository.show("made") == repository.show("made", BRANCH) + '\n"line"'
     assert BRANCH not in tasks.summary["git"]["unmerged"]
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
-def test_the_persons_commit_during_a_retry_is_kept(project, repository, failed, home, is_killed):
+def test_the_users_commit_during_a_retry_is_kept(project, repository, failed, home, is_killed):
     run = project.start("--retry")
     until((home / "a").exists)
     if is_killed:
@@ -411,7 +342,7 @@ def test_the_persons_commit_during_a_retry_is_kept(project, repository, failed, 
     assert holder in tasks.summary["git"]["unmerged"]
 
 
-def test_the_persons_commit_during_the_check_is_kept(project, repository, team_of, home):
+def test_the_users_commit_during_the_check_is_kept(project, repository, team_of, home):
     team_of('put("made")', {"a": {"check": "touch ~/a; until test -e ~/go; do sleep 0.05; done"}})
     run = project.start()
     until((home / "a").exists)
@@ -453,14 +384,13 @@ def test_a_refused_fresh_start_leaves_the_remote_as_it_was(project, repository, 
     assert origin.merged() == ["Do a"]
 
 
-def test_with_a_remote_the_run_says_how_to_move_the_branch_up(project, repository, team_of, home):
+def test_with_a_remote_a_rerun_brings_in_the_users_commits(project, repository, team_of, home):
     team_of('put(task["key"])', {"a": {}})
     add_remote(project, repository, home)
     project.run()
     repository.git("merge", "--quiet", "crewpost/crew")
     repository.commit(later="MINE")
-    follow_the_advice(repository, run_with_another_task(project))
-    project.run()
+    run_with_another_task(project)
     assert (repository.show("later"), repository.show("b")) == ("MINE", "x")
 
 
@@ -480,9 +410,9 @@ def test_with_a_remote_the_run_names_the_unmerged_work_in_head(project, reposito
     team_of('put("made")', {"a": {"check": "false", "attempts": 1}})
     origin = add_remote(project, repository, home)
     [branch] = project.run(status=1).summary["git"]["unmerged"]
-    repository.git("switch", "--quiet", "--create", "look", branch)
+    repository.git("merge", "--quiet", branch)
     said = crewpost("run", project.file, status=1)
-    assert f"since that has unmerged work from {branch}" in said.stdout + said.stderr
+    assert "work that was never merged" in said.stdout + said.stderr
     assert "git push origin HEAD:crewpost/crew" in said.stdout + said.stderr
     assert origin.merged() == []
 

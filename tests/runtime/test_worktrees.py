@@ -1,5 +1,6 @@
 """Parallel work in real git worktrees, and its way into the team's branch."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,7 @@ from support.project import crewpost, crewpost_json, events, member_text, tasks_
 from support.repository import Repository
 
 
-def test_tasks_see_their_blockers_and_the_persons_checkout_is_untouched(
-    project, repository, team_of
-):
+def test_tasks_see_their_blockers_and_the_users_checkout_is_untouched(project, repository, team_of):
     body = 'task["key"] == "c" or meet("a", "b")\nprint(*sorted(os.listdir()))\nput(task["key"])'
     setup = 'setup = "cp $CREWPOST_PROJECT/ignored ."'
     (project / ".gitignore").write_text("ignored\n")
@@ -23,9 +22,9 @@ def test_tasks_see_their_blockers_and_the_persons_checkout_is_untouched(
     )
     (project / "staged").touch()
     repository.git("add", "staged")
-    before = repository.persons_state()
+    before = repository.users_state()
     tasks = project.run()
-    assert repository.persons_state() == before
+    assert repository.users_state() == before
     seen = [
         set(task["result"].split()) & {"a", "b", "ignored", "staged"} for task in tasks.values()
     ]
@@ -53,30 +52,24 @@ def test_a_commit_names_its_task_and_why_finds_it(project, repository, team_of):
     assert "earlier team" in crewpost("why", "HEAD", cwd=project.folder, status=1).stderr
 
 
-def test_s28_a_conflict_stops_the_second_merge_and_keeps_both(project, repository, team_of):
-    team_of(
-        'meet("a", "b")\nput("shared", task["key"])', {k: {"attempts": 1} for k in "ab"}, count=2
-    )
-    before = repository.persons_state()
-    tasks = project.run(status=1)
-    won, lost = sorted(tasks.values(), key=lambda task: task["outcome"])
-    [branch] = tasks.summary["git"]["unmerged"]
-    assert ("in shared." in lost["reason"], branch in lost["reason"]) == (True, True)
-    assert (repository.show("shared"), repository.show("shared", branch)) == (
-        won["key"],
-        lost["key"],
-    )
-    assert repository.persons_state() == before
-
-
-def test_a_conflict_goes_back_until_its_markers_are_gone(project, repository, team_of):
+def test_a_conflict_goes_back_at_no_cost_and_the_result_still_describes_the_task(
+    project, repository, team_of
+):
     body = """meet("a", "b")
-if task["attempt"] == 1: put("shared", task["key"])
-if task["attempt"] == 3: print(task["error"], open("shared").read()); put("shared", "both")"""
-    team_of(body, {key: {"attempts": 3} for key in "ab"}, count=2)
-    result = "".join(task["result"] for task in project.run().values())
-    assert ("still conflicts in shared" in result, "<<<<<<<" in result) == (True, True)
-    assert (repository.show("shared"), len(repository.merged())) == ("both", 2)
+if task["error"]: note(home / "heard", [task["error"], open("shared").read()])
+put("shared", "both" if task["error"] else task["key"])
+print("Resolved." if task["error"] else "Made " + task["key"])"""
+    team_of(body, {key: {"attempts": 1, "description": f"For {key}."} for key in "ab"}, count=2)
+    tasks = project.run()
+    [(error, shown)] = project.notes(Path.home() / "heard")
+    first = repository.merged()[0][-1]
+    assert f"Do {first}. For {first}. Made {first}" in error
+    assert "<<<<<<<" in shown
+    assert [(t["result"], t["attempts"]) for t in tasks.values()] == [("Made a", 1), ("Made b", 1)]
+    assert (repository.show("shared"), "Resolved" in str(repository.merged("%B"))) == (
+        "both",
+        False,
+    )
 
 
 @pytest.mark.parametrize("text", ["text", "binary\\0"])
@@ -104,9 +97,9 @@ def test_the_check_sees_only_what_is_merged_and_one_that_hangs_goes_back(
 
 
 def test_what_the_set_up_makes_is_never_committed(project, repository, team_of):
-    team_of("pass", {"a": {}}, 'setup = "touch .env"')
-    assert ".env" in project.run(status=1).summary["members"][0]["detail"]
-    assert repository.branches() == ["crewpost/crew", "main"]
+    team_of('put("made")', {"a": {}}, 'setup = "touch .env"')
+    project.run()
+    assert repository.git("diff", "--name-only", "main", "crewpost/crew") == "made"
 
 
 def test_what_a_task_made_and_git_ignores_is_kept_but_for_caches(project, repository, team_of):
@@ -126,7 +119,7 @@ def test_what_a_task_made_and_git_ignores_is_kept_but_for_caches(project, reposi
 @pytest.mark.parametrize(
     "setting", ["core.ignoreStat true", "pull.twohead ours", "core.fsyncObjectFiles true"]
 )
-def test_a_persons_git_settings_lose_no_work(project, repository, team_of, setting):
+def test_a_users_git_settings_lose_no_work(project, repository, team_of, setting):
     team_of(
         'meet("a", "b"); put("shared" if task["key"] == "a" else "HEAD")',
         {"a": {}, "b": {}},
@@ -139,19 +132,36 @@ def test_a_persons_git_settings_lose_no_work(project, repository, team_of, setti
 
 def test_the_teams_check_holds_for_tasks_that_have_none(project, repository, team_of):
     team_of('put(task["key"])', {"bad": {}, "own": {"check": "true"}, "good": {}})
-    tasks = project.run("--check", "test -f good", status=1)
+    tasks = project.run("--check", "test ! -f bad", status=1)
     assert [task["outcome"] for task in tasks.values()] == ["failed", "completed", "completed"]
 
 
-def test_a_change_inside_a_submodule_is_kept_and_stops_the_run(project, repository, team_of, home):
+@pytest.fixture
+def library(repository, home):
+    """A submodule that is one commit behind its own repository."""
     (home / "library").mkdir()
-    Repository(home / "library").commit(inner="old")
-    repository.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", home / "library")
+    library = Repository(home / "library")
+    library.commit(inner="old")
+    library.commit(inner="new")
+    repository.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", library.folder)
+    repository.git("-C", "library", "checkout", "-q", "HEAD~1")
+    return library
+
+
+def test_a_change_inside_a_submodule_is_refused_and_kept(project, team_of, library):
+    team_of('put("library/inner")', {"a": {"attempts": 1}})
+    reason = project.run(status=1)["a"]["reason"]
+    assert "The submodule library has changes" in reason
+    assert Path(re.search(r"copied to (\S+)\.", reason)[1], "inner").read_text() == "x\n"
+
+
+def test_a_submodules_bump_outlasts_a_failed_attempt(project, repository, team_of, library):
+    new = library.git("rev-parse", "HEAD")
+    body = f'put("made") if task["error"] else os.system("git -C library checkout -q {new}")'
     setup = 'setup = "git -c protocol.file.allow=always submodule -q update --init"'
-    team_of('put("library/inner")', {"a": {}}, setup)
-    summary = project.run(status=1).summary
-    assert "has changes" in summary["stopped"]
-    assert Path(summary["git"]["worktrees"][0], "library/inner").read_text() == "x\n"
+    team_of(body, {"a": {"check": "test -f made"}}, setup)
+    project.run()
+    assert repository.git("rev-parse", "crewpost/crew:library") == new
 
 
 def test_the_check_runs_on_the_merged_result_and_guards_the_branch(project, repository, team_of):
@@ -161,6 +171,30 @@ def test_the_check_runs_on_the_merged_result_and_guards_the_branch(project, repo
     assert (lost["attempts"], "not both" in lost["reason"]) == (2, True)
     files = repository.git("ls-tree", "--name-only", "crewpost/crew").split()
     assert set(files) & {"a", "b", "litter"} == {won["key"]}
+
+
+def test_the_user_accepts_work_that_failed_its_check(project, repository, team_of):
+    check = {"check": "echo It is wrong.; false", "attempts": 1}
+    team_of('put(task["key"])', {"a": check, "b": {"after": ["a"]}})
+    project.run(status=1)
+    assert "crewpost tasks accept 1" in crewpost("tasks", "done", "a", status=1).stderr
+    assert "| It is wrong." in crewpost("tasks", "show", "a", "--full").stdout
+    assert crewpost_json("tasks", "accept", "a")["state"] == "merged"
+    assert "Crewpost-Accepted-By: human" in repository.merged("%B")
+    project.run()
+    assert (repository.merged(), repository.branches()) == (
+        ["Do a", "Do b"],
+        ["crewpost/crew", "main"],
+    )
+
+
+def test_a_run_succeeds_without_a_cancelled_task_and_keeps_its_work(project, repository, team_of):
+    team_of('put(task["key"])', {"a": {"check": "false", "attempts": 1}, "b": {}})
+    project.run(status=1)
+    crewpost("tasks", "cancel", "a")
+    tasks = project.run()
+    assert [task["outcome"] for task in tasks.values()] == ["cancelled", "completed"]
+    assert repository.show("a", tasks.summary["git"]["unmerged"][0]) == "x"
 
 
 def test_a_task_that_changes_nothing_completes_and_a_members_own_commits_count(
@@ -177,16 +211,16 @@ def test_a_task_that_changes_nothing_completes_and_a_members_own_commits_count(
 def test_hooks_a_missing_identity_and_gits_own_variables_change_nothing(
     project, repository, team_of, monkeypatch
 ):
-    team_of('put("made"); os.unlink(".git")', {"a": {}})
+    team_of('put("made"); os.system("rm -rf .git")', {"a": {}})
     for hook in ("pre-commit", "post-checkout", "reference-transaction", "pre-merge-commit"):
         (project / f".git/hooks/{hook}").write_text("#!/bin/sh\nexit 1\n")
         (project / f".git/hooks/{hook}").chmod(0o755)
     repository.git("config", "user.useConfigOnly", "true")
-    before = repository.persons_state()
+    before = repository.users_state()
     with monkeypatch.context() as inside_a_hook:
         inside_a_hook.setenv("GIT_INDEX_FILE", str(project / ".git/index"))
         project.run()
-    assert (repository.merged("%an"), repository.persons_state()) == (["crewpost"], before)
+    assert (repository.merged("%an"), repository.users_state()) == (["crewpost"], before)
 
 
 def test_a_team_file_in_a_subfolder_works_there(project):

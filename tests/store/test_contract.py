@@ -6,15 +6,16 @@ import time
 import pytest
 
 from crewpost.errors import Conflict, NotFound
-from crewpost.model import envelope, task
-from crewpost.model.events import Event
+from crewpost.model import envelope
+from crewpost.model.events.teams import Notice
 from crewpost.model.roster import Roster
+from crewpost.model.task import State, Task
 from crewpost.store import backend_from_environment
 from crewpost.store.contract import Change
 from support import faults
 from support.project import until
 
-EVENT = Event("something", "ada", None, {})
+EVENT = Notice(text="Something happened.")
 
 
 @pytest.fixture
@@ -45,9 +46,7 @@ def texts(messages):
 
 
 def add_task(store, subject="Go"):
-    [added] = store.tasks.create(
-        lambda first: [Change(task.read(str(first), {"subject": subject}, {}))]
-    )
+    [added] = store.tasks.create(lambda first: [Change(Task(str(first), subject))])
     return added
 
 
@@ -126,15 +125,15 @@ def test_a_change_that_raises_changes_nothing(store):
 def test_a_task_change_commits_its_events_and_mail_with_it(store):
     letter = envelope.compose("ada", "bo", "yours", timestamp="now")
     added = add_task(store)
-    store.tasks.update(added.id, lambda t: Change(t._replace(result="42"), [EVENT], [letter]))
+    store.tasks.update(added.id, lambda t: Change(t.replace(result="42"), [EVENT], [letter]))
     assert store.tasks.get(added.id).result == "42"
-    assert [event.type for event in store.ledger.events()][-2:] == ["something", "message"]
+    assert [event.type for event in store.ledger.events()][-2:] == ["notice", "message"]
     assert texts(store.inboxes.peek("bo")) == ["yours"]
 
 
 def test_ids_are_in_numeric_order_and_never_reused(store):
     ids = [add_task(store).id for _ in range(11)]
-    store.tasks.update("11", lambda t: Change(t._replace(status=task.DELETED)))
+    store.tasks.update("11", lambda t: Change(t.replace(state=State.DELETED)))
     assert store.tasks.update("11", Change) is None
     assert add_task(store).id == "12"
     assert list(store.tasks.all()) == [*ids[:10], "12"]
@@ -144,7 +143,7 @@ def test_ids_are_in_numeric_order_and_never_reused(store):
 def test_another_process_s_change_is_seen_at_once(backend, store):
     added = add_task(store)
     for owner in ("aa", "bb", "cc"):
-        backend.open("crew").tasks.update(added.id, lambda t, o=owner: Change(t._replace(owner=o)))
+        backend.open("crew").tasks.update(added.id, lambda t, o=owner: Change(t.replace(owner=o)))
         assert store.tasks.all()[added.id].owner == owner
 
 
@@ -154,7 +153,7 @@ def test_no_update_is_lost_among_processes(backend, store):
     def work(number):
         own = backend.open("crew")
         for step in range(10):
-            own.tasks.update(counter.id, lambda t: Change(t._replace(attempts=t.attempts + 1)))
+            own.tasks.update(counter.id, lambda t: Change(t.replace(attempts=t.attempts + 1)))
             add_task(own)
             name = f"m{number}-{step}"
             own.roster.update(lambda r, n=name: (r.with_member(n, role="r", cwd="/", now=0), []))

@@ -31,7 +31,7 @@ def salvaged(home):
     return [path.read_bytes() for path in home.glob("state/**/salvaged/*")]
 
 
-def test_p11_s17_every_write_keeps_what_others_wrote(team, ada, bo):
+def test_p11_every_write_keeps_what_others_wrote(team, ada, bo):
     task = team.tasks.add("Go")
     roster = native.load(native.config())
     roster["members"][1]["theirs"] = 1
@@ -204,7 +204,7 @@ def test_p3_an_id_that_comes_again_is_marked_as_a_repeat(bo):
     assert [(message.id, message.redelivered) for message in bo.peek()] == [("m1", True)]
 
 
-def test_s4_old_mail_moves_to_the_ledger_and_only_the_new_is_shown(team, ada, bo):
+def test_old_mail_moves_to_the_ledger_and_only_the_new_is_shown(team, ada, bo):
     old = [{"from": "cy", "text": f"old-{n} " + "x" * 1000, "read": True} for n in range(2_000)]
     native.inbox("bo").write_text(json.dumps(old))
     ada.send("bo", "new")
@@ -266,7 +266,7 @@ def test_a_paused_holder_does_not_write_under_a_lock_that_was_broken(team, ada):
         lock.rmdir()
         time.sleep(0.02)
         lock.mkdir()
-        return Change(current._replace(owner="ada"))
+        return Change(current.replace(owner="ada"))
 
     with pytest.raises(StoreError, match="broken"):
         team.tasks.change(task, paused)
@@ -297,7 +297,7 @@ def test_a_file_past_the_limit_is_refused_unread(bo):
 
 
 @pytest.mark.parametrize(("mark", "expected"), [("3", "13"), ("junk", "13"), ("20", "21")])
-def test_s25_the_next_id_passes_the_files_and_the_high_water_mark(team, mark, expected):
+def test_the_next_id_passes_the_files_and_the_high_water_mark(team, mark, expected):
     native.task_file(12).write_text('{"id": "12", "subject": "Theirs", "status": "pending"}')
     native.task_file(12).with_name(".highwatermark").write_text(mark)
     assert team.tasks.add("Ours").id == expected

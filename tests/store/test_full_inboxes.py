@@ -38,7 +38,7 @@ def wedge(team, monkeypatch):
 
 
 def read(team, **options):
-    with reading.read(team, "team-lead", "team-lead", reading.Query(**options)) as messages:
+    with reading.read(team.mail, "team-lead", "team-lead", reading.Query(**options)) as messages:
         return messages
 
 

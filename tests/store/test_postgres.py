@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 from crewpost import Team
+from crewpost.model.events.base import LogEntry
 from support import faults
 from support.postgres import PASSWORD, Relay
 from support.project import crewpost, crewpost_json, processes_under, until
@@ -69,7 +70,7 @@ def test_a_transaction_is_not_played_again_on_what_has_changed(relay):
     assert (team.tasks.get(task).owner, team.tasks.get(task).fence) == ("bo", 1)
 
 
-def test_s30_mail_waits_while_a_members_link_is_down_and_arrives_once(shared_server, team, ada):
+def test_mail_waits_while_a_members_link_is_down_and_arrives_once(shared_server, team, ada):
     relay = Relay(os.environ["CREWPOST_STORE"], shared_server.port)
     there = {"env": os.environ | {"CREWPOST_STORE": relay.url, "CREWPOST_HOST": "there"}}
     relay.is_down = True
@@ -99,7 +100,7 @@ def test_a_reader_of_the_log_skips_no_event_of_concurrent_writers(team):
         own = Team.open("crew")
         for step in range(50):
             with own.store.ledger.transaction():
-                own.history.record("step", f"w{number}", step=step)
+                own.history.record_entry(LogEntry("step", f"w{number}", None, {"step": step}))
                 if number % 2:  # these share the team's lock, and the trigger delays their commit
                     continue
                 own.history.last_seq()  # the row has its number, and commits later
@@ -225,7 +226,7 @@ def test_a_team_moves_whole_from_files_to_the_server_and_back(project, monkeypat
     assert project.run(status=1)["a"]["result"] == "Héllo"
 
 
-def test_a_persons_session_on_another_host_gets_its_mail_and_is_not_taken_for_dead(team, ada, bo):
+def test_a_users_session_on_another_host_gets_its_mail_and_is_not_taken_for_dead(team, ada, bo):
     there = os.environ | {"CREWPOST_HOST": "there", "CREWPOST_MEMBER": "ada"}
     for text in ("FIRST", "SECOND"):
         assert not bo.send("ada", text).offline

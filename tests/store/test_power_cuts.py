@@ -1,4 +1,4 @@
-"""What a power cut could undo is synced in the right order, and a torn tail is mended.
+"""What a power cut could undo is synced in the right order, and a torn tail is repaired.
 
 strace shows the calls that reach the kernel, SQLite's own included.
 """

@@ -55,7 +55,8 @@ def use(name, given):
             text=True,
         )
         result = json.loads(result)["result"]["content"][0]["text"]
-    update("tool_call_update", toolCallId=call["toolCallId"], status="completed")
+    content = [{"type": "content", "content": {"type": "text", "text": result}}]
+    update("tool_call_update", toolCallId=call["toolCallId"], status="completed", content=content)
     return result
 
 

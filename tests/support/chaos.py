@@ -218,7 +218,7 @@ class Chaos:
         if (task := member.claim(ttl=0.2)) is None:
             self._note("added", member.name, member.team.tasks.add("Work").id)
             return
-        self._note("claimed", member.name, task.id, task.fence, task.claimed_at, task.expires)
+        self._note("claimed", member.name, task.id, task.fence, task.claim.at, task.claim.expires)
         member.complete(task, str(task.fence))
         self._note("completed", member.name, task.id, task.fence)
         if not history.is_kept(task.id):

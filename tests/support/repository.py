@@ -9,10 +9,8 @@ class Repository:
         self.git("init", "--quiet", "--initial-branch=main")
 
     def git(self, *words):
-        person = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-        return subprocess.check_output(
-            ["git", *person, *words], cwd=self.folder, text=True
-        ).rstrip()
+        user = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        return subprocess.check_output(["git", *user, *words], cwd=self.folder, text=True).rstrip()
 
     def commit(self, **files):
         for name, text in files.items():
@@ -29,8 +27,8 @@ class Repository:
     def branches(self):
         return self.git("branch", "--format=%(refname:short)").split()
 
-    def persons_state(self):
-        """All that is the person's own."""
+    def users_state(self):
+        """All that is the user's own."""
         index = (self.folder / ".git/index").read_bytes()
         status = self.git("--no-optional-locks", "status", "--porcelain", "--branch")
         return index, status, self.git("rev-parse", "HEAD")

@@ -24,7 +24,7 @@ def test_a_result_passes_to_the_task_that_it_frees(team, ada):
     native.assert_valid()
 
 
-def test_p6_s24_of_ten_claims_at_once_one_wins_and_the_rest_are_told_who(home, team):
+def test_p6_of_ten_claims_at_once_one_wins_and_the_rest_are_told_who(home, team):
     task = team.tasks.add("Go")
     members = [team.join(f"m{number}") for number in range(10)]
 
@@ -61,7 +61,7 @@ def test_a_renewed_lease_holds(team, ada, bo):
     assert bo.claim() is None
 
 
-def test_only_the_holder_finishes_but_the_person_may_take_a_task_back(team, ada, bo):
+def test_only_the_holder_finishes_but_the_user_may_take_a_task_back(team, ada, bo):
     task = ada.claim(team.tasks.add("Go"))
     for attempt in (bo.complete, bo.release, team.member().complete):
         with pytest.raises(ClaimLost, match="ada does"):
@@ -92,7 +92,7 @@ def test_an_assignment_is_mailed_and_kept_for_its_member(team, ada, bo):
     assert bo.claim().id == task.id
 
 
-def test_s26_assigning_a_completed_task_does_not_reopen_it(team, ada):
+def test_assigning_a_completed_task_does_not_reopen_it(team, ada):
     task = ada.complete(ada.claim(team.tasks.add("Go")))
     with pytest.raises(Conflict, match="completed"):
         team.tasks.assign(task, "ada")
@@ -105,7 +105,7 @@ def test_a_task_can_be_kept_for_a_role(team, ada):
     assert (ada.claim(), tester.claim().id) == (None, task.id)
 
 
-def test_s25_a_cycle_or_an_unknown_blocker_is_refused_and_nothing_is_written(team):
+def test_a_cycle_or_an_unknown_blocker_is_refused_and_nothing_is_written(team):
     first = team.tasks.add("First")
     third = team.tasks.add("Third", after=[team.tasks.add("Second", after=[first])])
     before = native.files()
@@ -137,7 +137,7 @@ def test_a_full_board_refuses_more(team, monkeypatch):
         team.tasks.add("Three")
 
 
-def test_a_task_with_a_check_is_left_to_a_run_or_the_person(team, ada):
+def test_a_task_with_a_check_is_left_to_a_run_or_the_user(team, ada):
     [task] = team.tasks.add_many([NewTask("Checked", check="false")])
     assert ada.claim() is None
     team.tasks.assign(task, "ada")

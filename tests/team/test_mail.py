@@ -20,7 +20,7 @@ def texts(messages):
     return [message.text for message in messages]
 
 
-def test_p2_s7_a_send_to_no_member_names_the_members_and_writes_nothing(team, ada):
+def test_p2_a_send_to_no_member_names_the_members_and_writes_nothing(team, ada):
     team.join("tester", role="reviewer")
     before = native.files()
     with pytest.raises(NotFound, match=r"Did you mean 'tester'\? .*ada, human, team-lead, tester"):
@@ -32,7 +32,7 @@ def test_p2_s7_a_send_to_no_member_names_the_members_and_writes_nothing(team, ad
     assert native.files() == before
 
 
-def test_p3_s3_mail_is_acknowledged_only_after_it_was_handled(ada, bo):
+def test_p3_mail_is_acknowledged_only_after_it_was_handled(ada, bo):
     ada.send("bo", "important")
     assert [m.redelivered for m in bo.peek() + bo.peek()] == [False, False]
     with pytest.raises(RuntimeError), bo.receive():
@@ -58,7 +58,7 @@ def test_p4_order_is_the_files_and_not_the_timestamps(ada, bo):
 
 
 @pytest.mark.parametrize("native_writers", [0, 4])
-def test_p4_s2_eight_senders_and_a_reader_lose_and_repeat_nothing(team, bo, native_writers):
+def test_p4_eight_senders_and_a_reader_lose_and_repeat_nothing(team, bo, native_writers):
     def write(number):
         sender = team.join(f"w{number}")
         for count in range(50):
@@ -108,7 +108,7 @@ def test_a_broadcast_reaches_everyone_else(team, ada, bo):
     assert team.status()["unread"] == {"bo": 1, "team-lead": 1}
 
 
-def test_the_person_can_always_be_mailed_and_case_does_not_matter(team, ada):
+def test_the_user_can_always_be_mailed_and_case_does_not_matter(team, ada):
     assert ada.send("Human", "hello").to == "human"
     assert texts(drain(team.member())) == ["hello"]
 

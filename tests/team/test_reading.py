@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from crewpost.model.records import ReadCursor
 from crewpost.team.mail import reading
 from support import history, native
 from support.project import crewpost, crewpost_json
 
 
 def texts(team, name, viewer, **options):
-    with reading.read(team, name, viewer, reading.Query(**options)) as messages:
+    with reading.read(team.mail, name, viewer, reading.Query(**options)) as messages:
         return [message.text for message in messages]
 
 
@@ -75,8 +76,7 @@ def test_a_look_shows_each_message_once_whatever_happens_between_its_queries(
     for number in itertools.count():
         with bo.receive():
             pass
-        cursor = {"at": team.store.ledger.now() - 1}
-        team.store.ledger.set_fact("seen", "bo/human", cursor)
+        team.store.ledger.records.put(ReadCursor(team.now() - 1), "bo/human")
         ada.send("bo", f"early {number}")
         with monkeypatch.context() as patch:
             has_acted = at_statement(patch, team, number, act)

@@ -7,7 +7,6 @@ import pytest
 from crewpost import NotAllowed, Team
 from crewpost.system import processes
 from crewpost.team.liveness.sessions import Session
-from crewpost.team.mail import escalation
 from support import native
 from support.model import Say
 from support.project import crewpost, crewpost_json, member_text, until
@@ -40,7 +39,7 @@ def test_mail_that_claude_code_took_is_delivered_and_no_more(team, ada):
     assert "acted on it is not known" in crewpost("why", sent["id"]).stdout
 
 
-def test_s1_mail_to_a_stopped_member_is_queued_and_tagged_for_claude_code(team, ada):
+def test_mail_to_a_stopped_member_is_queued_and_tagged_for_claude_code(team, ada):
     team.presence.sessions.record("ada", Session(processes.current(), ended=True))
     sent = crewpost("send", "ada", '{"type": "shutdown_request"}')
     assert ("Queued for" in sent.stdout, "not running" in sent.stderr) == (True, True)
@@ -61,33 +60,33 @@ def test_a_respawned_model_sees_waiting_mail_tagged_and_no_handled_mail(project,
     )
 
 
-def test_ignored_mail_is_offered_again_then_goes_to_the_lead_then_the_person(
+def test_ignored_mail_is_offered_again_then_goes_to_the_lead_then_the_user(
     team, ada, bo, home, monkeypatch
 ):
     monkeypatch.setenv("CREWPOST_NOTIFY", f"cat >> {home}/notified")
     ada.send("bo", "Please act; $(touch injected).", within=1)
     native.inbox("bo").write_text("[]")
-    until(lambda: not team.store.ledger.facts("deadline"))
+    until(lambda: not team.escalation.deadlines())
     until(lambda: (home / "notified").exists() and "Please act" in (home / "notified").read_text())
     told = [team.member(name).peek() for name in ("bo", "team-lead", "human")]
     assert [len(mail) for mail in told] == [1, 1, 1]
     assert told[0][0].text.startswith("[PENDING ACTION]")
     assert told[0][0].timestamp < told[1][0].timestamp < told[2][0].timestamp
     assert not (home / "injected").exists()
-    until(lambda: not team.store.locks.is_taken(escalation.LOCK))
+    until(lambda: not team.escalation.has_keeper)
 
 
 @pytest.mark.parametrize("act", ["ack", "answer"])
 def test_mail_that_is_acted_on_is_not_escalated(team, ada, bo, act, monkeypatch):
-    monkeypatch.setattr(escalation, "start_keeper", lambda team: None)
+    monkeypatch.setattr(team.escalation, "start_keeper", lambda: None)
     sent = ada.send("bo", "Please act.", within=0)
     if act == "ack":
         bo.acknowledge(sent.id)
     else:
         native.inbox("bo").write_text("[]")
         native.append("ada", "bo", "Done.", timestamp="2999-01-01T00:00:00.000Z")
-    escalation.advance(team)
-    assert (team.store.ledger.facts("deadline"), bo.peek()) == ({}, [])
+    team.escalation.advance()
+    assert (team.escalation.deadlines(), bo.peek()) == ({}, [])
 
 
 def test_an_acknowledgement_answers_a_sender_in_another_team(ada):

@@ -20,7 +20,7 @@ def consume(member):
         pass
 
 
-def test_s12_native_requests_are_listed_and_answered_by_id_in_any_order(team, ada):
+def test_native_requests_are_listed_and_answered_by_id_in_any_order(team, ada):
     for number, tool in enumerate(["Bash", "mcp__tracker__list_issues"]):
         fields = {"request_id": f"perm-{number}", "tool_name": tool, "input": {"n": number}}
         native.append("team-lead", "ada", {"type": "permission_request", **fields})
@@ -71,7 +71,7 @@ def test_p7_a_request_that_claude_codes_lead_answered_is_over(team, ada):
     with pytest.raises(Conflict):
         team.requests.deny(request.id)
     consume(ada)
-    assert team.requests.get(request.id).ending.allow
+    assert team.requests.get(request.id).decision.allow
 
 
 def test_a_request_stays_open_when_the_leads_mail_is_read_and_pruned(team, ada):
@@ -121,7 +121,7 @@ def test_a_note_is_kept_with_the_approval_and_a_long_one_leaves_the_request_open
     with pytest.raises(BadInput, match="limit is 1,000"):
         team.requests.approve(request.id, note="x" * 1_001)
     team.requests.approve(request.id, note="Use staging.")
-    assert team.requests.get(request.id).ending.note == "Use staging."
+    assert team.requests.get(request.id).decision.note == "Use staging."
     assert len(answers("ada")) == 1
 
 

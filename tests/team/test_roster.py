@@ -8,7 +8,7 @@ UNFIT = ["", "a/b", "../up", ".", "a.b", "a b", "-x", "é", "a\0", "a\n", "x" * 
 
 
 @pytest.mark.parametrize("name", UNFIT)
-def test_s8_an_unfit_name_is_refused_and_nothing_is_written(team, name):
+def test_an_unfit_name_is_refused_and_nothing_is_written(team, name):
     before = native.files()
     for make in (team.join, Team.create):
         with pytest.raises(BadInput):
@@ -18,7 +18,7 @@ def test_s8_an_unfit_name_is_refused_and_nothing_is_written(team, name):
     assert native.files() == before
 
 
-def test_s8_a_name_in_use_or_reserved_is_refused(team, ada):
+def test_a_name_in_use_or_reserved_is_refused(team, ada):
     native.edit(
         native.config(), members=[*native.load(native.config())["members"], {"name": "a.b"}]
     )

@@ -46,7 +46,7 @@ def test_a_damaged_backup_is_refused(backup):
 
 
 def test_an_import_that_is_killed_leaves_nothing(backup, monkeypatch):
-    monkeypatch.setattr(transfer, "Event", lambda *_: faults.kill(None))
+    monkeypatch.setattr(transfer, "TeamImported", lambda **_: faults.kill(None))
     with backup.open("rb") as file:
         assert faults.in_child(lambda: transfer.load(file))() == faults.KILLED
     assert_the_deleted_team_still_comes_back()

@@ -131,10 +131,10 @@ def test_doctor_changes_nothing_until_asked_and_then_loses_nothing(team, ada, bo
     before = native.files()
     found = findings(status=1)
     assert native.files() == before
-    mendable = ["dead_owner", "split_team", *["stale_lock"] * 2, *["torn_file"] * 3]
+    fixable = ["dead_owner", "split_team", *["stale_lock"] * 2, *["torn_file"] * 3]
     others = ["phantom_inbox", "stranded_mail", "unanswered_request"]
-    assert [kind for kind, _ in found] == sorted(mendable + others)
-    assert [kind for kind, fixed in findings("--fix", status=1) if fixed] == mendable
+    assert [kind for kind, _ in found] == sorted(fixable + others)
+    assert [kind for kind, fixed in findings("--fix", status=1) if fixed] == fixable
     assert [kind for kind, _ in findings(status=1)] == others
     assert [message.text for message in bo.peek()] == ["Whole.", "Under another spelling."]
     assert [task.subject for task in team.tasks.ready()] == ["Held by the dead", "Torn"]
@@ -149,9 +149,7 @@ def test_doctor_names_a_team_whose_lead_is_dead_and_one_with_no_config(team):
     assert findings(status=1) == [("orphan_team", False)] * 2
 
 
-def test_s29_a_write_outwaits_a_brief_holder_and_fails_cleanly_for_a_lasting_one(
-    ada, bo, monkeypatch
-):
+def test_a_write_outwaits_a_brief_holder_and_fails_cleanly_for_a_lasting_one(ada, bo, monkeypatch):
     ada.send("bo", "First.")
     lock = f"{native.inbox('bo')}.lock"
     os.mkdir(lock)

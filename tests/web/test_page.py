@@ -78,7 +78,7 @@ def test_feedback_on_a_plan_is_typed_corrected_and_sent_with_the_keyboard(team, 
     page.keyboard.press("Shift+Tab")
     expect(deny).to_be_focused()
     page.keyboard.press("Space")
-    assert until(lambda: team.requests.get(plan.id).ending).reason == "Only src/api"
+    assert until(lambda: team.requests.get(plan.id).decision).reason == "Only src/api"
 
 
 def test_a_member_and_its_mail_have_the_members_colour(team, ada, bo, serve, page):

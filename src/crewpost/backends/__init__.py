@@ -30,7 +30,7 @@ def find(name: str) -> type[Backend]:
     except (ImportError, AttributeError) as error:
         raise BadInput(f"The backend {name!r} does not load: {error}.", "Reinstall it.") from error
     if not (isinstance(backend, type) and issubclass(backend, Backend)):
-        raise BadInput(f"{target} is not a Backend.", "Mend the package's entry point.")
+        raise BadInput(f"{target} is not a Backend.", "Fix the package's entry point.")
     return backend
 
 

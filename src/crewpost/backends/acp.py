@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 
-from crewpost.backends import prompts, vendor_settings
+from crewpost.backends import prompts, steps, vendor_settings
 from crewpost.backends.base import (
     TOKEN_VARIABLE,
     TOOL_SERVER,
@@ -27,6 +27,7 @@ from crewpost.backends.transport import mcp_bridge
 from crewpost.backends.transport.lines import note_unknown
 from crewpost.backends.transport.rpc import Rpc, RpcError
 from crewpost.model import jsontext
+from crewpost.model.events.members import MemberSaid
 from crewpost.model.jsontext import Record
 from crewpost.team.permissions.policy import UNKNOWN_HOST, Action, Kind
 
@@ -60,6 +61,7 @@ class AcpBackend(Backend):
         self._words: list[str] = []
         self._calls: dict[str, Record] = {}
         self._asked: set[str] = set()
+        self._recorded: set[str] = set()
         self._prompt: int | None = None
         self._cost: float | None = None
         self._cost_reported = 0.0
@@ -204,6 +206,7 @@ class AcpBackend(Backend):
         call = self._merged(asked["toolCall"])
         action = self.action_of(call)
         self._asked.add(action.call_id)
+        self._record_call(action)
         if not self.host.has_notes:  # The result of a team tool may have carried the note.
             self._noted_call, self._note_is_due = None, False
         if self._note_is_due and not self._is_team_tool(action):
@@ -227,23 +230,23 @@ class AcpBackend(Backend):
             return False
         if self.host.gate.is_harmless(action):
             return True
-        ending = await self.host.gate.ask(action)
-        if ending.note:
-            self.host.note(prompts.approval_note(ending))
-        if not ending.allow:
-            self.host.note(f"Your call to {action.tool} was denied. {ending.reason}")
-        elif ending.input not in (None, action.input):
+        decision = await self.host.gate.ask(action)
+        if decision.note:
+            self.host.note(prompts.approval_note(decision))
+        if not decision.allow:
+            self.host.note(f"Your call to {action.tool} was denied. {decision.reason}")
+        elif decision.input not in (None, action.input):
             # The protocol cannot change a call, so the agent is told to make the other one.
             if action.kind == "run" and isinstance(
-                other := (ending.input or {}).get("command"), str
+                other := (decision.input or {}).get("command"), str
             ):
                 self.host.gate.allow_once(action._replace(target=other))
-            instead = jsontext.encode_text(ending.input)
+            instead = jsontext.encode_text(decision.input)
             self.host.note(f"Your call to {action.tool} was allowed only as {instead}. Make that.")
             return False
-        elif ending.note:
+        elif decision.note:
             self._noted_call = action.call_id
-        return ending.allow
+        return decision.allow
 
     def _notified(self, method: str, news: Record) -> None:
         if self._prompt is None:
@@ -256,11 +259,9 @@ class AcpBackend(Backend):
                 self._words.append(str(update["content"].get("text", "")))
             case "tool_call":
                 self._flush_words()
-                action = self.action_of(self._merged(update))
-                self.host.report("tool_called", tool=action.tool, on=action.target[:500])
-                self._audit(update)
+                self._follow_call(self._merged(update))
             case "tool_call_update":
-                self._audit(self._merged(update))
+                self._follow_call(self._merged(update))
                 has_ended = update.get("status") in ("completed", "failed")
                 if has_ended and update["toolCallId"] == self._noted_call:
                     self._note_is_due = not self.reports_each_reply
@@ -273,6 +274,20 @@ class AcpBackend(Backend):
                     self._cost = float(cost["amount"])
             case kind if kind not in _ROUTINE:
                 note_unknown(self.host, str(kind), self._unknown)
+
+    def _follow_call(self, call: Record) -> None:
+        self._record_call(self.action_of(call))
+        if call.get("status") in ("completed", "failed"):
+            content = call.get("content") or call.get("rawOutput")
+            self.host.record(steps.result(call["toolCallId"], content, call["status"] == "failed"))
+        self._audit(call)
+
+    def _record_call(self, action: Action) -> None:
+        """An agent may first tell of a call in an update, or in its request for permission."""
+        if action.call_id not in self._recorded:
+            self._recorded.add(action.call_id)
+            self._flush_words()
+            self.host.record(steps.call(action))
 
     def _audit(self, call: Record) -> None:
         """Stop an agent that does unasked what it would have been denied."""
@@ -293,7 +308,7 @@ class AcpBackend(Backend):
     def _flush_words(self) -> None:
         if said := "".join(self._words):
             self._last_words = said
-            self.host.report("member_said", text=said)
+            self.host.record(MemberSaid(text=said))
         self._words = []
 
     def _end_turn(self, tokens: Record) -> None:
@@ -301,6 +316,7 @@ class AcpBackend(Backend):
         self._flush_words()
         self._calls.clear()
         self._asked.clear()
+        self._recorded.clear()
         self.host.session_started(self._session)
         cost = None if self._cost is None else max(self._cost - self._cost_reported, 0)
         self._cost_reported = self._cost or 0
@@ -323,6 +339,6 @@ def _tool_server(launch: Launch, able: Record) -> Record:
     return {
         "name": TOOL_SERVER,
         "command": sys.executable,
-        "args": ["-P", mcp_bridge.__file__, launch.tools.url],
+        "args": ["-I", mcp_bridge.__file__, launch.tools.url],
         "env": [{"name": TOKEN_VARIABLE, "value": launch.tools.token}],
     }

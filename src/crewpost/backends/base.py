@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from crewpost.errors import BadInput
 from crewpost.model.envelope import Message
+from crewpost.model.events.base import Event
 from crewpost.model.jsontext import Record
 from crewpost.model.task import Task
 from crewpost.system.processes import Process
@@ -61,6 +62,8 @@ class Review(NamedTuple):
     author: str
     result: str
     diff: str
+    remarks: Sequence[str] = ()
+    """What crewpost has noticed about the changes, such as deleted tests."""
 
 
 class Turn(NamedTuple):
@@ -90,7 +93,7 @@ class Gate(Protocol):
         """Why the policy denies this, if it does. For actions that the program would not ask."""
 
     async def ask(self, action: Action) -> Decision:
-        """Put what the program asks to the policy, or a person. Cancel it to withdraw."""
+        """Put what the program asks to the policy, or a user. Cancel it to withdraw."""
 
     def is_harmless(self, action: Action) -> bool:
         """For a program that asks about everything: whether it may do this unasked."""
@@ -99,32 +102,40 @@ class Gate(Protocol):
         """For a program that cannot be given a changed input, and has to ask again with it."""
 
 
-class Host(Protocol):
-    """What a backend may ask of, and must tell, its supervisor."""
+class ProcessOwner(Protocol):
+    """Whoever answers for a process that crewpost starts."""
 
     @property
     def mark(self) -> str:
-        """What `processes.end` finds this member's processes by."""
-
-    @property
-    def gate(self) -> Gate: ...
+        """What `processes.end` finds this owner's processes by."""
 
     def process_started(self, process: Process) -> None: ...
     def process_ended(self, process: Process) -> None: ...
-    def session_started(self, session: str) -> None: ...
     def log(self, data: bytes) -> None:
         """Diagnostic output, for the member's log file."""
 
     def heard(self) -> None:
         """The program wrote something, so it is not stalled."""
 
+
+class Host(ProcessOwner, Protocol):
+    """What a backend may ask of, and must tell, its supervisor."""
+
+    @property
+    def gate(self) -> Gate: ...
+    def session_started(self, session: str) -> None: ...
     def note(self, text: str) -> None:
         """Tell the model this at the next chance, for a program whose answers hold no reason."""
 
     @property
     def has_notes(self) -> bool: ...
     def take_notes(self) -> list[str]: ...
-    def report(self, event: str, **details: object) -> None: ...
+    def record(self, event: Event) -> None:
+        """Put an event into the team's log, under the member's name and its task's id."""
+
+    def report(self, event: str, **details: object) -> None:
+        """Like `record`, for an event that is given by its type's name. A plug-in may add types."""
+
     def used(self, usage: Usage) -> None: ...
     def spoke_unprompted(self, text: str) -> None: ...
     def crashed(self, reason: str) -> None:
@@ -152,7 +163,7 @@ class RateLimited(Exception):
 
 
 class LoginMissing(Exception):
-    """No turn can succeed until a person acts. The message says how."""
+    """No turn can succeed until a user acts. The message says how."""
 
 
 class Backend(ABC):

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Collection
 from contextlib import suppress
 
-from crewpost.backends import claude_settings, prompts, vendor_settings
+from crewpost.backends import claude_settings, prompts, steps, vendor_settings
 from crewpost.backends.base import (
     TOKEN_VARIABLE,
     TOOL_SERVER,
@@ -30,13 +30,14 @@ from crewpost.backends.base import (
 )
 from crewpost.backends.transport.lines import JsonLines, note_unknown
 from crewpost.model import jsontext
+from crewpost.model.events.members import MemberRetrying, MemberSaid
 from crewpost.model.jsontext import Record
 from crewpost.team.permissions.policy import Action, Kind
 
 # Set for whatever a Claude Code session starts. A member is a session of its own.
 _SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT")
 
-# These need a person at the keyboard, bypass the team's mail, leave the workspace, or start
+# These need a user at the keyboard, bypass the team's mail, leave the workspace, or start
 # turns that no one asked for.
 _WITHHELD_TOOLS = (
     "AskUserQuestion,EnterPlanMode,ExitPlanMode,SendMessage,ListAgents,"
@@ -56,7 +57,7 @@ _ACTIONS: dict[str, tuple[Kind, str]] = {
 }
 _AFTER_A_CALL = ("PostToolUse", "PostToolUseFailure")
 _ANY_COMMAND = ""
-_ROUTINE = ("user", "system", "control_response", "command_lifecycle", "keep_alive")
+_ROUTINE = ("system", "control_response", "command_lifecycle", "keep_alive")
 _INPUT_COUNTS = (
     *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
     *("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"),
@@ -226,11 +227,13 @@ class ClaudeBackend(Backend):
             case "system", "init":
                 self._began(message)
             case "system", "api_retry":
-                self.host.report("member_retrying", reason=message.get("error"))
+                self.host.record(MemberRetrying(reason=message.get("error")))
                 if message.get("error_status") == 401 and message["attempt"] >= _LOGIN_RETRIES:
                     self._settle(LoginMissing(_LOGIN))
             case "assistant", _:
                 self._said(message)
+            case "user", _:
+                self._heard_results(message["message"]["content"])
             case "result", _:
                 self._finished(message)
             case kind, _ if kind not in _ROUTINE:
@@ -249,10 +252,16 @@ class ClaudeBackend(Backend):
             if block["type"] == "text":
                 if not message.get("parent_tool_use_id"):
                     self._last_words = block["text"]
-                self.host.report("member_said", text=block["text"])
+                self.host.record(MemberSaid(text=block["text"]))
             elif block["type"] == "tool_use":
                 action = _action(block["name"], block["input"])
-                self.host.report("tool_called", tool=action.tool, on=action.target[:500])
+                self.host.record(steps.call(action._replace(call_id=block["id"])))
+
+    def _heard_results(self, content: str | list[Record]) -> None:
+        for block in content if isinstance(content, list) else ():
+            if block["type"] == "tool_result":
+                failed = bool(block.get("is_error"))
+                self.host.record(steps.result(block["tool_use_id"], block.get("content"), failed))
 
     def _finished(self, result: Record) -> None:
         awaited = self._awaited[0] if self._awaited else None
@@ -302,16 +311,16 @@ class ClaudeBackend(Backend):
 
     async def _relay(self, request_id: str, action: Action) -> None:
         try:
-            ending = await self.host.gate.ask(action)
+            decision = await self.host.gate.ask(action)
         finally:
             del self._asks[request_id]
-        if ending.note:
-            self._keep_note(action, prompts.approval_note(ending))
-        if ending.allow:
-            given = action.input if ending.input is None else ending.input
+        if decision.note:
+            self._keep_note(action, prompts.approval_note(decision))
+        if decision.allow:
+            given = action.input if decision.input is None else decision.input
             self._answer(request_id, response={"behavior": "allow", "updatedInput": given})
         else:
-            self._answer(request_id, response={"behavior": "deny", "message": ending.reason})
+            self._answer(request_id, response={"behavior": "deny", "message": decision.reason})
 
     def _keep_note(self, action: Action, note: str) -> None:
         # The sandbox asks in the middle of a command, and does not say which command.

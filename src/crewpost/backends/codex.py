@@ -29,12 +29,13 @@ from crewpost.backends.base import (
 from crewpost.backends.transport.lines import note_unknown
 from crewpost.backends.transport.rpc import Rpc, RpcError
 from crewpost.model import jsontext
+from crewpost.model.events.members import EventUnknown, MemberRetrying, MemberSaid
 from crewpost.model.jsontext import Record
 from crewpost.team.permissions import read_only
 from crewpost.team.permissions.answers import Decision
 from crewpost.team.permissions.policy import Action
 
-# A hook that times out lets its call through, so it must outlast any wait for a person.
+# A hook that times out lets its call through, so it must outlast any wait for a user.
 _HOOK_SECONDS = 10**9 + 60
 _HOOK = {
     "type": "mcp_tool",
@@ -116,14 +117,14 @@ class CodexBackend(Backend):
             sandboxPolicy=self._sandboxes[turn.read_only],
         )
         # Awaited together: a quick turn's end can arrive in the same read as its start.
-        ending = asyncio.ensure_future(self._rpc.expect("turn"))
+        decision = asyncio.ensure_future(self._rpc.expect("turn"))
         try:
             await self._rpc.expect(started)
             self.host.session_started(self._thread)
-            ended = await ending
+            ended = await decision
         finally:
-            ending.cancel()
-            await asyncio.gather(ending, return_exceptions=True)
+            decision.cancel()
+            await asyncio.gather(decision, return_exceptions=True)
             self._end_turn()
         if ended["status"] == "interrupted":
             raise Interrupted
@@ -178,21 +179,21 @@ class CodexBackend(Backend):
                 return {}
             confined = codex_calls.confined(action.target, self._folder)
             return {"permissionDecision": "allow", "updatedInput": {"command": confined}}
-        ending = await self._ask(action)
-        if not ending.allow:
-            return _denial(ending.reason)
-        if ending.input in (None, given):
+        decision = await self._ask(action)
+        if not decision.allow:
+            return _denial(decision.reason)
+        if decision.input in (None, given):
             self._allowed[action.call_id] = action
             return {}
-        changed = codex_calls.from_hook(call["tool"], ending.input or {}, action.call_id)
+        changed = codex_calls.from_hook(call["tool"], decision.input or {}, action.call_id)
         self._allowed[action.call_id] = changed
-        return {"permissionDecision": "allow", "updatedInput": ending.input}
+        return {"permissionDecision": "allow", "updatedInput": decision.input}
 
     async def _ask(self, action: Action) -> Decision:
-        ending = await self.host.gate.ask(action)
-        if ending.note:
-            await self._steer(prompts.approval_note(ending))
-        return ending
+        decision = await self.host.gate.ask(action)
+        if decision.note:
+            await self._steer(prompts.approval_note(decision))
+        return decision
 
     async def _steer(self, text: str) -> None:
         """Add words to the running turn. The model reads them with the call's result."""
@@ -275,18 +276,20 @@ class CodexBackend(Backend):
                 )
             case "item/completed", "agentMessage":
                 self._last_words = item["text"]
-                self.host.report("member_said", text=item["text"])
+                self.host.record(MemberSaid(text=item["text"]))
             case "item/started", "commandExecution" | "mcpToolCall" | "fileChange":
                 self._changes[item["id"]] = item.get("changes", [])
-                on = str(item.get("command") or "")[:500]
-                self.host.report("tool_called", tool=item.get("tool") or item["type"], on=on)
+                self.host.record(codex_calls.call_in(item))
+            case "item/completed", "commandExecution" | "fileChange":
+                self.host.record(codex_calls.result_in(item))
             case "item/completed", "mcpToolCall":
+                self.host.record(codex_calls.result_in(item))
                 waiting = self._outside_calls.get(codex_calls.server_key(item["server"]), [])
                 waiting[:] = [action for action in waiting if action.call_id != item["id"]]
             case "serverRequest/resolved", _:
                 self._rpc.cancel_served(news["requestId"])
             case "error", _ if news.get("willRetry"):
-                self.host.report("member_retrying", reason=news["error"]["message"])
+                self.host.record(MemberRetrying(reason=news["error"]["message"]))
             case _ if not method.startswith((*_ROUTINE, "error")):
                 note_unknown(self.host, method, self._unknown)
 
@@ -323,17 +326,19 @@ class CodexBackend(Backend):
         """An allowed call is not put to anyone a second time because it needs the sandbox open."""
         if settled:
             return {"decision": "accept"}
-        ending = await self._ask(action)
-        if ending.allow and ending.input in (None, action.input):
+        decision = await self._ask(action)
+        if decision.allow and decision.input in (None, action.input):
             return {"decision": "accept"}
-        self.host.note(ending.reason or f"Use this instead: {jsontext.encode_text(ending.input)}")
+        self.host.note(
+            decision.reason or f"Use this instead: {jsontext.encode_text(decision.input)}"
+        )
         return {"decision": "decline"}
 
     async def _elicited(self, asked: Record) -> Record:
         # It does not say which call it asks about, so every open call to that server is put.
         calls = list(self._outside_calls.get(codex_calls.server_key(asked["serverName"]), ()))
         if not calls or (asked.get("requestedSchema") or {}).get("properties"):
-            self.host.report("event_unknown", kind=f"a question from {asked['serverName']}")
+            self.host.record(EventUnknown(kind=f"a question from {asked['serverName']}"))
             return {"action": "decline"}
         for action in calls:
             decided = await self._decide(action, settled=action.call_id in self._allowed)

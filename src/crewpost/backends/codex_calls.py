@@ -4,7 +4,9 @@ import os
 import re
 import shlex
 
+from crewpost.backends import steps
 from crewpost.model import shell
+from crewpost.model.events.members import ToolCalled, ToolReturned
 from crewpost.model.jsontext import Record
 from crewpost.team.permissions.policy import Action
 
@@ -65,3 +67,16 @@ def from_file_changes(changes: list[Record], call_id: str) -> Action:
     first, *others = paths or [""]
     given = {"changes": changes}
     return Action("edit", first, "apply_patch", given, call_id=call_id, others=tuple(others))
+
+
+def call_in(item: Record) -> ToolCalled:
+    """The step of a command, a patch or an MCP call that has begun."""
+    paths = ", ".join(change["path"] for change in item.get("changes", ()))
+    given: Record = {key: item[key] for key in ("command", "arguments", "changes") if key in item}
+    tool, target = item.get("tool") or item["type"], item.get("command") or paths
+    return steps.call(Action("tool", target, tool, given, call_id=item["id"]))
+
+
+def result_in(item: Record) -> ToolReturned:
+    content = item.get("aggregatedOutput") or item.get("error") or item.get("result")
+    return steps.result(item["id"], content, item.get("status") != "completed")

@@ -66,7 +66,7 @@ def tool_server(tools: ToolAccess) -> Record:
     # Codex's `.env` replaces the variable that we set. The bridge uses no proxy.
     return {
         "command": sys.executable,
-        "args": ["-P", mcp_bridge.__file__, tools.url],
+        "args": ["-I", mcp_bridge.__file__, tools.url],
         "env": {TOKEN_VARIABLE: tools.token},
     }
 

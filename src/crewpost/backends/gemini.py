@@ -42,7 +42,7 @@ toolName = {team_tools}
 decision = "allow"
 priority = 999
 """
-# These need a person at the keyboard, or run tools whose calls do not reach us.
+# These need a user at the keyboard, or run tools whose calls do not reach us.
 _WITHHELD = ["ask_user", "enter_plan_mode", "exit_plan_mode", "invoke_agent"]
 _OWN = ("update_topic", "write_todos", "list_background_processes", "read_background_output")
 # Gemini itself confines these to the workspace.

@@ -43,8 +43,8 @@ def ask(options: Options) -> int:
     if not options.json:
         output.show(_render(verdict))
     undecided = question.choices and not verdict["decision"]
-    if undecided and verdict["answers"] and (choice := _ask_person(question, verdict)):
-        verdict |= {"decision": choice, "decided_by": "the person"}
+    if undecided and verdict["answers"] and (choice := _ask_user(question, verdict)):
+        verdict |= {"decision": choice, "decided_by": "the user"}
     decided = f"Decided by {verdict['decided_by']}: {verdict['decision']}"
     line = (
         decided if verdict["decision"] else "The votes do not decide it, so it is yours to decide."
@@ -67,7 +67,7 @@ def _render(verdict: Record) -> str:
     return "\n\n".join([*blocks, *["\n".join(used)] * bool(used)])
 
 
-def _ask_person(question: asking.Question, verdict: Record) -> str | None:
+def _ask_user(question: asking.Question, verdict: Record) -> str | None:
     votes = ", ".join(f"{choice}: {verdict['votes'].get(choice, 0)}" for choice in question.choices)
     while sys.stderr.isatty() and posix.owns_terminal(0):
         output.write(f"The votes are {votes}. Your decision: ", sys.stderr)

@@ -1,5 +1,6 @@
 """`log`, `follow` and `why`."""
 
+import os
 import sys
 import time
 from collections import deque
@@ -7,9 +8,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from crewpost.cli import narration, output
+from crewpost.cli import merge_queue, output
 from crewpost.cli.command import Command, Options, argument, switch
 from crewpost.errors import BadInput, NotFound
+from crewpost.model.events.catalog import as_sentence
 from crewpost.model.jsontext import Record
 from crewpost.team import membership
 from crewpost.team.history.log import holds
@@ -78,28 +80,51 @@ def why(options: Options) -> None:
     try:
         _explain(options)
     except (NotFound, BadInput):
-        from crewpost.team import trail
+        from crewpost.vcs import trailers
+        from crewpost.vcs.git import Git
 
-        if not (origin := trail.origin(options.id)):
+        origin = trailers.origin(Git(os.getcwd()), options.id)
+        if origin is None:
             raise
-        options.team, options.id = origin
+        if str(Team.history_of(origin.team).last_roster().get("createdAt")) != origin.team_created:
+            raise NotFound(
+                f"An earlier team named {origin.team} made that commit, for task {origin.task}.",
+                f"See the commit's message, with `git show --no-patch {options.id}`.",
+            ) from None
+        options.team, options.id = origin.team, origin.task
         _explain(options)
 
 
 def _explain(options: Options) -> None:
     receipt: Record = {}
-    with suppress(NotFound):  # the team is gone, or this is no message
+    in_queue: Record = {}
+    with suppress(NotFound):  # The team may be gone, and the id need not be a message's.
         team = Team.open(options.team)
         team.back_up()
+        in_queue = _place_in_queue(team, options.id.removeprefix("#"))
         receipt = team.receipts.of(options.id).to_json()
     events = Team.history_of(options.team).about(options.id)
-    verdict = [f"{receipt['receipt'].capitalize()}. {receipt['story']}"] if receipt else []
-    text = "\n".join([*map(_line, events), *verdict])
-    output.result(options.json, {"id": options.id, **receipt, "events": events}, text)
+    lines = list(map(_line, events))
+    if receipt:
+        lines.append(f"{receipt['receipt'].capitalize()}. {receipt['story']}")
+    if in_queue:
+        lines += merge_queue.lines(in_queue["queue"], team.tasks.by_id(max_age=60))
+    shown = {"id": options.id, **receipt, **in_queue, "events": events}
+    output.result(options.json, shown, "\n".join(lines))
+
+
+def _place_in_queue(team: Team, task_id: str) -> Record:
+    """The part of the merge queue that concerns the task. Empty if the task is not queued."""
+    if not task_id.isdecimal():
+        return {}
+    queue = team.merge_queue.status(team.tasks.by_id())
+    entries = [entry for entry in queue["entries"] if entry["id"] == task_id]
+    checks = [check for check in queue["checks"] if task_id in check["tasks"]]
+    return {"queue": queue | {"entries": entries, "checks": checks}} if entries or checks else {}
 
 
 def _line(event: Record) -> str:
-    return f"{event['time']}  " + narration.tell(event).replace("\n", "\n    ")
+    return f"{event['time']}  " + as_sentence(event).replace("\n", "\n    ")
 
 
 COMMANDS = {

@@ -9,11 +9,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from crewpost.cli import output, status
+from crewpost.cli import merge_queue, output, status
 from crewpost.model.plaintext import safe
 from crewpost.team.team import Team
 
 _REDRAW_SECONDS = 0.5
+_MOST_QUEUE_LINES = 8
 _COLOURS = {
     "busy": "green",
     "waiting": "yellow",
@@ -24,6 +25,8 @@ _COLOURS = {
 
 
 class LiveBoard:
+    """The part of the terminal that is redrawn."""
+
     def __init__(self, team: Team, stream: TextIO) -> None:
         self._team = team
         self._console = Console(file=stream)
@@ -59,20 +62,21 @@ class LiveBoard:
         self._console.print(Text(safe(text.removesuffix("\n"))), soft_wrap=True)
 
     def _picture(self) -> Group:
-        facts = self._team.status()
+        state = self._team.status()
         tasks = self._team.tasks.by_id(max_age=60)
         rows = Table.grid(padding=(0, 2))
-        names = (len(member["name"]) for member in facts["members"])
+        names = (len(member["name"]) for member in state["members"])
         rows.add_column(min_width=min(max(names, default=0), 20), no_wrap=True)
-        for member in facts["members"]:
-            cells = status.member_row(member, facts, tasks)
+        for member in state["members"]:
+            cells = status.member_row(member, state, tasks)
             style = _COLOURS.get(member["state"], "dim")
             texts = [Text(safe(cell), no_wrap=True) for cell in cells]
             if member["color"]:
                 texts[0].stylize(f"color({output.TERMINAL_COLORS[member['color']]})")
             rows.add_row(*texts, style=style)
-        counts = facts["tasks"]
+        counts = state["tasks"]
         bar = ProgressBar(total=sum(counts.values()) or 1, completed=counts["completed"], width=30)
         head = Table.grid(padding=(0, 2))
-        head.add_row(Text(facts["team"], "bold"), bar, Text(status.progress(facts)))
-        return Group(Text(), head, rows)
+        head.add_row(Text(state["team"], "bold"), bar, Text(status.progress(state)))
+        queue = output.first_of(merge_queue.lines(state["queue"], tasks), _MOST_QUEUE_LINES)
+        return Group(Text(), head, rows, *(Text(safe(line), no_wrap=True) for line in queue))

@@ -51,7 +51,7 @@ COMMANDS = {
         "init": ("starting", "write a team file, and install hooks for your own agents"),
         "schema": ("starting", "print the team file's JSON Schema, for editors"),
         "completion": ("starting", "print a script that completes commands in a shell"),
-        "doctor": ("maintenance", "find what is wrong, and mend it"),
+        "doctor": ("maintenance", "find what is wrong, and fix it"),
         "config": ("maintenance", "show each setting and where it comes from"),
         "cleanup": ("maintenance", "trim the inboxes, and delete old history"),
     },

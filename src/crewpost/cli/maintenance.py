@@ -1,6 +1,7 @@
 """`doctor`, `config` and `cleanup`."""
 
 import time
+from itertools import chain
 
 from crewpost.cli import output
 from crewpost.cli.command import FAILED, Command, Options, argument, switch, team_of
@@ -13,10 +14,12 @@ from crewpost.team.team import Team
 
 
 def doctor(options: Options) -> int:
-    from crewpost.runtime.doctor import examine
+    from crewpost.backends import versions
+    from crewpost.team.admin.doctor import examine
 
     findings: list[Record] = []
-    for team, finding in examine(options.team):
+    of_agents = ((None, finding) for finding in versions.examine())
+    for team, finding in chain(examine(options.team), of_agents):
         row = finding._asdict() | {"team": team, "fix": finding.fix is not None, "fixed": False}
         if options.fix and finding.fix:
             try:
@@ -27,8 +30,8 @@ def doctor(options: Options) -> int:
         findings.append(row)
     left = [row for row in findings if row["problem"] and not row["fixed"]]
     verdict = f"{output.counted(len(left), 'problem')}." if left else "No problems."
-    if not options.fix and (mendable := sum(row["fix"] for row in left)):
-        verdict += f" `crewpost doctor --fix` mends {mendable}."
+    if not options.fix and (fixable := sum(row["fix"] for row in left)):
+        verdict += f" `crewpost doctor --fix` fixes {fixable}."
     text = "\n".join([*map(_render_finding, findings), verdict])
     output.result(options.json, {"ok": not left, "findings": findings}, text)
     return FAILED if left else 0
@@ -86,7 +89,7 @@ def cleanup(options: Options) -> None:
 
 
 COMMANDS = {
-    "doctor": Command(doctor, switch("--fix", "mend what can be mended safely"), example="doctor"),
+    "doctor": Command(doctor, switch("--fix", "fix what can be repaired safely"), example="doctor"),
     "config": Command(config, example="config"),
     "cleanup": Command(
         cleanup,

@@ -22,7 +22,8 @@ from crewpost.team.team import Team
 
 def spawn(options: Options) -> None:
     from crewpost.config import goal
-    from crewpost.runtime import detached, doctor
+    from crewpost.runtime import detached
+    from crewpost.team.admin import doctor
 
     team = team_of(options)
     if options.pane:
@@ -39,7 +40,9 @@ def spawn(options: Options) -> None:
     if deaf := doctor.deaf_lead(team):
         output.warn(f"The lead will not hear {options.name} yet. {deaf.text} {deaf.remedy}")
     spawned = {"name": options.name, "team": team.name, "backend": table["backend"]}
-    spawned["folder"] = folder = team.hosts.last_run()["folder"]
+    run = team.hosts.last_run()
+    assert run
+    spawned["folder"] = folder = run.folder
     output.result(options.json, spawned, f"{options.name} is running in {team.name}, at {folder}.")
 
 

@@ -105,6 +105,11 @@ def table(rows: Iterable[Sequence[str]]) -> str:
     )
 
 
+def first_of(lines: list[str], most: int) -> list[str]:
+    """The first lines, and one that says how many more there are."""
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]
+
+
 def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"

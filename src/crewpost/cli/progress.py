@@ -1,4 +1,4 @@
-"""Shows a run as it goes, from its log, and puts its requests to the person at the terminal."""
+"""Shows a run as it goes, from its log, and puts its requests to the user at the terminal."""
 
 import asyncio
 import os
@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, TextIO
 
-from crewpost.cli import narration, output
+from crewpost.cli import output
 from crewpost.errors import CrewpostError
+from crewpost.model.events.catalog import as_sentence
 from crewpost.model.jsontext import Record
-from crewpost.runtime.startup import Run
+from crewpost.runtime.run import Run
 from crewpost.system import posix
 from crewpost.team import settings
 from crewpost.team.mail import escalation
@@ -22,13 +23,17 @@ _REFRESH_SECONDS = 0.1
 _QUIET = frozenset(
     {"task_added", "task_edited", "mail_taken", "mail_handled", "mail_collected", "usage"}
     | {"turn_started", "task_reviewed", "member_joined", "member_said", "tool_called", "run_ended"}
+    | {"tool_returned", "task_queued"}
 )
 _IN_FULL = frozenset(
     {"notice", "request_opened", "file_salvaged", "run_started", "ignored_files_kept"}
+    | {"queue_paused"}
 )
 
 
 class Progress:
+    """The lines that a run prints, and its questions."""
+
     def __init__(self, run: Run, stream: TextIO, verbose: bool) -> None:
         self._run = run
         self._team = run.team
@@ -80,7 +85,7 @@ class Progress:
     def _catch_up(self) -> None:
         if self._asked:
             request = self._team.requests.get(self._asked)
-            if request and not request.ending and self._can_ask:
+            if request and not request.decision and self._can_ask:
                 return  # other lines wait, so that the question stays in view
             self._stop_asking()
             self._print("")
@@ -102,11 +107,11 @@ class Progress:
             self._waiting.append(event["id"])
         elif kind == "request_ended" and event["id"] in self._waiting:
             self._waiting.remove(event["id"])
-        if not self._can_ask and _needs_person(event):
-            self._notify(f"{self._team.name}: {narration.tell(event)}")
+        if not self._can_ask and _needs_the_user(event):
+            self._notify(f"{self._team.name}: {as_sentence(event)}")
         if not self._verbose and _is_routine(event):
             return []
-        text = narration.tell(event)
+        text = as_sentence(event)
         text = text.replace("\n", "\n    ") if kind in _IN_FULL else output.brief(text, 160)
         lines = [f"{time.strftime('%H:%M:%S')}  {text}"]
         if yours:
@@ -119,7 +124,7 @@ class Progress:
 
     def _notify(self, text: str) -> None:
         with suppress(CrewpostError):
-            escalation.tell_person(settings.get("escalation.notify").value, text)
+            escalation.notify_user(settings.get("escalation.notify").value, text)
 
     def _is_for_lead(self, opened: Record) -> bool:
         return bool(self._lead and self._lead.answers(opened["kind"], opened["actor"]))
@@ -179,11 +184,11 @@ class Progress:
                 self._stream.flush()
 
 
-def _needs_person(event: Record) -> bool:
+def _needs_the_user(event: Record) -> bool:
     match event:
         case {"type": "member_stalled"} | {"type": "member_state", "state": "failed"}:
             return True
-        case {"type": "run_ended", "ok": False}:
+        case {"type": "run_ended", "ok": False} | {"type": "queue_paused"}:
             return True
     return False
 
@@ -191,6 +196,8 @@ def _needs_person(event: Record) -> bool:
 def _is_routine(event: Record) -> bool:
     if event["type"] == "message":
         return bool(event["kind"] != "text")
+    if event["type"] == "task_checked":
+        return not (event["failure"] or event["flaky"])
     if event["type"] == "member_state":
         return not event["detail"]
     return event["type"] in _QUIET

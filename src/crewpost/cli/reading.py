@@ -35,7 +35,7 @@ def read(options: Options) -> int:
         move_cursor=not (options.peek or options.no_update_seen),
         timeout=options.timeout or 0,
     )
-    with reading.read(team, name, viewer, query) as messages:
+    with reading.read(team.mail, name, viewer, query) as messages:
         show(messages, name, options)
         sys.stdout.flush()  # if the reader has gone, the mail must stay unread
     return NOTHING_CAME if options.timeout is not None and not messages else 0
@@ -76,7 +76,7 @@ def _inboxes(team: Team, options: Options) -> list[Record]:
         if (unread := inboxes.get(name, [])) is None:
             output.warn(f"The inbox of {name} cannot be read. See `crewpost doctor`.")
             continue
-        counts = reading.counts(team, name, unread, viewer)
+        counts = reading.counts(team.mail, name, unread, viewer)
         rows.append({"team": team.name, "name": name, **counts})
     team.close()
     return rows

@@ -16,7 +16,8 @@ from crewpost.errors import BadInput
 from crewpost.model import names
 from crewpost.model.jsontext import Record
 from crewpost.runtime import detached
-from crewpost.runtime.startup import Run, open_run
+from crewpost.runtime.run import Run
+from crewpost.runtime.startup import open_run
 from crewpost.runtime.summary import Summary
 from crewpost.runtime.supervisor import Supervisor
 from crewpost.team.team import Team

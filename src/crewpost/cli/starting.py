@@ -12,7 +12,7 @@ from crewpost.hooks import quick
 from crewpost.model import jsontext
 from crewpost.model.jsontext import Record
 from crewpost.model.names import HUMAN
-from crewpost.team.liveness import presence
+from crewpost.model.records import MemberState
 from crewpost.team.team import Team
 
 _VENDORS = ("claude", "codex", "gemini")
@@ -30,7 +30,7 @@ def welcome(_: Options) -> None:
             steps["crewpost doctor"] = "find what is wrong"
             continue
         live = facts["running"] or any(
-            m["state"] in (presence.BUSY, presence.RUNNING) for m in facts["members"]
+            m["state"] in (MemberState.BUSY, MemberState.RUNNING) for m in facts["members"]
         )
         rows.append((name, "running" if live else "not running", status.progress(facts)))
         if waiting := len(facts["requests"]):

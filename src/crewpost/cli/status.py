@@ -3,11 +3,12 @@
 import sys
 import time
 
-from crewpost.cli import output, requests
+from crewpost.cli import merge_queue, output, requests
 from crewpost.cli.command import Command, Options, argument, switch
 from crewpost.cli.output import Span
 from crewpost.model.graph import Tasks
 from crewpost.model.jsontext import Record
+from crewpost.model.task import State
 from crewpost.team.team import Team
 
 _MOST_LISTED = 10
@@ -20,16 +21,17 @@ def status(options: Options) -> None:
     redraws = options.watch and not options.json and sys.stdout.isatty()
     shown = None
     while True:
-        began, facts = time.monotonic(), team.status()
+        began, state = time.monotonic(), team.status()
         if team.roster.made_by_claude_code:  # which deletes its team when it exits
             team.back_up()
-        if redraws or facts != shown:
-            shown = facts
+        if redraws or state != shown:
+            shown = state
             if options.json:
-                output.show_json(facts)
+                output.show_json(state)
             else:
-                spans = _render(facts, team.tasks.by_id(max_age=60))
-                sys.stdout.write(_CLEAR_SCREEN * redraws)
+                spans = _render(state, team.tasks.by_id(max_age=60))
+                if redraws:
+                    sys.stdout.write(_CLEAR_SCREEN)
                 output.show_spans(spans)
             sys.stdout.flush()
         if not options.watch:
@@ -38,24 +40,28 @@ def status(options: Options) -> None:
 
 
 def members(options: Options) -> None:
-    facts = Team.open(options.name or options.team).status()
+    state = Team.open(options.name or options.team).status()
     keys = ("name", "state", "role", "model")
-    rows = [[output.brief(str(member[key] or "")) for key in keys] for member in facts["members"]]
-    if facts["warning"]:
-        output.warn(facts["warning"])
+    rows = [[output.brief(str(member[key] or "")) for key in keys] for member in state["members"]]
+    if state["warning"]:
+        output.warn(state["warning"])
     if options.json:
-        output.show_json({key: facts[key] for key in ("team", "members")})
+        output.show_json({key: state[key] for key in ("team", "members")})
     else:
-        output.show_spans(_member_table(rows, facts["members"]))
+        output.show_spans(_member_table(rows, state["members"]))
 
 
-def progress(facts: Record) -> str:
-    counts = facts["tasks"]
+def progress(state: Record) -> str:
+    counts = state["tasks"]
+    in_review, queued = len(state["in_review"]), len(state["queue"]["entries"])
     parts = {
-        "running": counts["in_progress"],
-        "ready": len(facts["ready"]),
-        "blocked": len(facts["blocked"]),
-        "failed": len(facts["failed"]),
+        "running": counts["in_progress"] - in_review - queued,
+        "in review": in_review,
+        "queued": queued,
+        "ready": len(state["ready"]),
+        "blocked": len(state["blocked"]),
+        "failed": len(state["failed"]),
+        "cancelled": len(state["cancelled"]),
     }
     rest = "".join(f", {count} {word}" for word, count in parts.items() if count)
     return (
@@ -63,9 +69,9 @@ def progress(facts: Record) -> str:
     )
 
 
-def member_row(member: Record, facts: Record, tasks: Tasks) -> list[str]:
+def member_row(member: Record, state: Record, tasks: Tasks) -> list[str]:
     doing = [tasks[task_id].label for task_id in member["tasks"] if task_id in tasks]
-    unread = facts["unread"].get(member["name"])
+    unread = state["unread"].get(member["name"])
     return [
         output.brief(member["name"], 40),
         member["state"] + (f" {output.age(member['since'])}" if member["since"] else ""),
@@ -84,56 +90,57 @@ def _member_table(rows: list[list[str]], members: list[Record], margin: str = ""
     return spans
 
 
-def _usage_lines(facts: Record) -> list[str]:
-    users = {"In all": facts["usage"]}
-    users |= {member["name"]: member["usage"] for member in facts["members"]}
-    users |= {f"{member['name']} (left)": member["usage"] for member in facts["former_members"]}
+def _usage_lines(state: Record) -> list[str]:
+    users = {"In all": state["usage"]}
+    users |= {member["name"]: member["usage"] for member in state["members"]}
+    users |= {f"{member['name']} (left)": member["usage"] for member in state["former_members"]}
     return [f"{who}: {output.usage(used)}" for who, used in users.items() if used]
 
 
-def _render(facts: Record, tasks: Tasks) -> list[Span]:
-    """`tasks` was read after `facts`, and so lacks a task that was deleted meanwhile."""
+def _render(state: Record, tasks: Tasks) -> list[Span]:
+    """`tasks` was read after `state`, and so lacks a task that was deleted meanwhile."""
 
-    def holder(task_id: str) -> str:
+    def blocker(task_id: str) -> str:
         task = tasks.get(task_id)
         if task is None or not task.owner:
             return f"#{task_id}"
-        return f"#{task_id} ({'failed' if task.failed else task.owner})"
+        return f"#{task_id} ({task.member or task.state})"
 
     def label(task_id: str) -> str:
         return output.brief(tasks[task_id].label, 70) if task_id in tasks else f"#{task_id}"
 
-    failed = [tasks[task_id] for task_id in facts["failed"] if task_id in tasks]
-    members = {member["name"] for member in facts["members"]}
-    running = [t for t in tasks.values() if t.status == "in_progress" and not t.hidden]
+    failed = [tasks[task_id] for task_id in state["failed"] if task_id in tasks]
+    members = {member["name"] for member in state["members"]}
+    running = [t for t in tasks.values() if t.state is State.WORKING and not t.hidden]
     sections = {
-        "Waiting for an answer": [requests.render(request) for request in facts["requests"]],
-        "Ready": [label(task_id) for task_id in facts["ready"]],
+        "Waiting for an answer": [requests.render(request) for request in state["requests"]],
+        "Merge queue": merge_queue.lines(state["queue"], tasks),
+        "In review": [label(task_id) for task_id in state["in_review"]],
+        "Ready": [label(task_id) for task_id in state["ready"]],
         "Blocked": [
-            f"{label(task_id)} waits for {output.brief(', '.join(map(holder, blockers)))}"
-            for task_id, blockers in facts["blocked"].items()
+            f"{label(task_id)} waits for {output.brief(', '.join(map(blocker, blockers)))}"
+            for task_id, blockers in state["blocked"].items()
         ],
         "Failed": [f"{label(task.id)}: {output.brief(task.error or '')}" for task in failed],
-        "Unreadable": [label(task_id) for task_id in facts["unreadable"]]
-        + [f"The inbox of {name}" for name in facts["unreadable_inboxes"]],
-        "Damaged, so shown in part (see `crewpost doctor`)": facts["damaged"],
-        "Used": _usage_lines(facts),
+        "Unreadable": [label(task_id) for task_id in state["unreadable"]]
+        + [f"The inbox of {name}" for name in state["unreadable_inboxes"]],
+        "Damaged, so shown in part (see `crewpost doctor`)": state["damaged"],
+        "Used": _usage_lines(state),
         "Held by others": [f"{label(t.id)} ({t.owner})" for t in running if t.owner not in members],
         "Unread by others": [
             f"{name}: {count}"
-            for name, count in facts["unread"].items()
+            for name, count in state["unread"].items()
             if count and name not in members
         ],
     }
-    head = f"{facts['team']}{' (running)' if facts['running'] else ''}: {progress(facts)}"
-    if facts["warning"]:
-        head += f"\n{facts['warning']}"
-    rows = [member_row(member, facts, tasks) for member in facts["members"]]
-    spans = [Span(f"{head}\n\n"), *_member_table(rows, facts["members"], margin="  ")]
+    head = f"{state['team']}{' (running)' if state['running'] else ''}: {progress(state)}"
+    if state["warning"]:
+        head += f"\n{state['warning']}"
+    rows = [member_row(member, state, tasks) for member in state["members"]]
+    spans = [Span(f"{head}\n\n"), *_member_table(rows, state["members"], margin="  ")]
     for title, lines in sections.items():
-        more = [f"and {len(lines) - _MOST_LISTED:,} more"] * (len(lines) > _MOST_LISTED)
         if lines:
-            block = output.indented("\n".join(lines[:_MOST_LISTED] + more))
+            block = output.indented("\n".join(output.first_of(lines, _MOST_LISTED)))
             spans.append(Span(f"\n\n{title}:\n{block}"))
     return spans
 

@@ -1,27 +1,34 @@
 """A run's closing summary."""
 
+from collections import Counter
+
 from crewpost.cli import output
 from crewpost.model.jsontext import Record
 from crewpost.runtime.summary import Summary
 
 _MOST_LISTED = 40
+# What went wrong comes last, where the eye lands, and is the last to be left out.
+_ORDER = ("cancelled", "completed", "blocked", "failed")
 
 
 def render(summary: Summary) -> str:
-    done = sum(task["outcome"] == "completed" for task in summary.tasks)
-    total = output.counted(len(summary.tasks), "task")
-    lines = [
-        "",
-        f"{summary.team}: {done} of {total} completed in {output.duration(summary.seconds)}.",
-    ]
-    # What went wrong comes last, where the eye lands, and is the last to be left out.
-    listed = sorted(
-        summary.tasks, key=lambda task: ("completed", "blocked", "failed").index(task["outcome"])
-    )
+    counts = Counter(task["outcome"] for task in summary.tasks)
+    total = output.counted(len(summary.tasks) - counts["cancelled"], "task")
+    seconds = output.duration(summary.seconds)
+    lines = ["", f"{summary.team}: {counts['completed']} of {total} completed in {seconds}."]
+    listed = sorted(summary.tasks, key=lambda task: _ORDER.index(task["outcome"]))
     if len(listed) > _MOST_LISTED:
         lines.append(f"  ({len(listed) - _MOST_LISTED:,} more are in `crewpost tasks list`)")
     if listed:
         lines.append(output.indented(output.table(map(_task_row, listed[-_MOST_LISTED:]))))
+    remarks = [
+        f"{_name_of(task)}: {output.brief(remark, 300)}"
+        for task in summary.tasks
+        for remark in task["remarks"]
+    ]
+    if remarks:
+        lines.append("Worth a look:")
+        lines.append(output.indented("\n".join(output.first_of(remarks, _MOST_LISTED))))
     for member in summary.members:
         if member["usage"]:
             lines.append(f"{member['name']} used {output.usage(member['usage'])}.")
@@ -46,7 +53,11 @@ def render(summary: Summary) -> str:
 def _task_row(task: Record) -> list[str]:
     return [
         task["outcome"],
-        output.brief(task["key"] or f"#{task['id']}", 30),
+        _name_of(task),
         task["member"] or "",
         output.brief(task["reason"] or task["result"] or "", 90),
     ]
+
+
+def _name_of(task: Record) -> str:
+    return output.brief(task["key"] or f"#{task['id']}", 30)

@@ -1,6 +1,6 @@
 """`tasks`."""
 
-from crewpost.cli import output
+from crewpost.cli import output, task_details
 from crewpost.cli.command import (
     NOTHING_CAME,
     Command,
@@ -10,7 +10,8 @@ from crewpost.cli.command import (
     seconds,
     switch,
 )
-from crewpost.model import graph
+from crewpost.model import graph, usage
+from crewpost.model.plaintext import listed
 from crewpost.model.task import Task
 from crewpost.team.member import Member
 from crewpost.team.team import Team
@@ -62,26 +63,15 @@ def draw(options: Options) -> None:
 def show(options: Options) -> None:
     team = board_of(options)
     task = team.tasks.get(options.id)
-    inputs = team.tasks.inputs(task)
-    facts = {
-        "State": team.tasks.state(task),
-        "Owner": None if task.failed else task.owner,
-        "For": task.group,
-        "Paths": ", ".join(task.paths),
-        "Reviewer": task.reviewer,
-        "Work": task.work and (task.work.landing or f"{task.work.stage}, on {task.work.branch}"),
-        "After": ", ".join(task.blocked_by),
-        "Attempts": task.attempts,
-        "Used": (used := team.history.usage_of(task.id)) and output.usage(used),
-    }
-    texts = {"Description": task.description, "Result": task.result, "Error": task.error}
-    texts |= {f"Input from {key}": text for key, text in inputs.items()}
-    lines = [output.brief(task.label, 500)]
-    lines += [f"{name}: {value}" for name, value in facts.items() if value]
-    lines += [f"{name}:\n{output.indented(text)}" for name, text in texts.items() if text]
-    output.result(
-        options.json, task.to_json() | {"inputs": inputs, "usage": used}, "\n".join(lines)
-    )
+    inputs, attempts = team.tasks.inputs(task), team.attempts.whole(task.id)
+    used = usage.as_json(team.attempts.usage_of(task.id))
+    details = {"inputs": inputs, "usage": used, "history": [each.to_json() for each in attempts]}
+    lines = task_details.describe(task, team.tasks.standing(task), inputs, used)
+    for attempt in attempts:
+        lines += task_details.describe_attempt(attempt, in_full=options.full)
+    if not options.full and any(each.steps or each.checks for each in attempts):
+        lines.append("Add --full to see every step, and the whole output of each check.")
+    output.result(options.json, task.to_json() | details, "\n".join(lines))
 
 
 def assign(options: Options) -> None:
@@ -128,6 +118,28 @@ def retry(options: Options) -> None:
     _report(me.team.tasks.retry(options.id, by=me.name), "Reopened", options)
 
 
+def cancel(options: Options) -> None:
+    me = _me(options)
+    task = me.team.tasks.cancel(options.id, by=me.name)
+    lines = [f"Cancelled {output.brief(task.label)}"]
+    if dependants := [f"#{each.id}" for each in me.team.tasks.cancelled_with(task)]:
+        lines.append(f"The tasks that waited for it are cancelled too: {listed(dependants)}.")
+    if task.work and task.work.commit:
+        lines.append(f"Its work stays on the branch {task.work.branch}.")
+    output.result(options.json, task.to_json(), "\n".join(lines))
+
+
+def accept(options: Options) -> None:
+    from crewpost.runtime import detached
+    from crewpost.runtime.merge import accepting
+
+    team = board_of(options)
+    by = team.member(options.identity).name
+    with output.working("Merging"):
+        task = accepting.accept(team, detached.hosting(team, {}), options.id, by=by)
+    _report(task, "Accepted and merged", options)
+
+
 def delete(options: Options) -> None:
     me = _me(options)
     _report(me.team.tasks.delete(options.id, by=me.name), "Deleted", options)
@@ -149,8 +161,8 @@ def _list(team: Team, tasks: list[Task], options: Options) -> None:
     rows = [
         (
             f"#{task.id}",
-            graph.state(task, lookup),
-            "" if task.failed else task.owner or "",
+            graph.standing(task, lookup),
+            task.member or "",
             output.brief(task.subject, 70) + _after(graph.open_blockers(task, lookup)),
         )
         for task in tasks
@@ -190,7 +202,11 @@ COMMANDS = {
                 example="tasks list --ready",
             ),
             "show": Command(
-                show, _ID, summary="show a task with its inputs and result", example="tasks show 1"
+                show,
+                _ID,
+                switch("--full", "with every step, and the whole output of each check"),
+                summary="show a task with its inputs, its result and its attempts",
+                example="tasks show 1",
             ),
             "graph": Command(
                 draw,
@@ -261,7 +277,21 @@ COMMANDS = {
                 summary="mark a task as failed",
                 example='tasks fail 1 --as ada --reason "No database."',
             ),
-            "retry": Command(retry, _ID, summary="reopen a failed task", example="tasks retry 1"),
+            "retry": Command(
+                retry, _ID, summary="reopen a failed or cancelled task", example="tasks retry 1"
+            ),
+            "cancel": Command(
+                cancel,
+                _ID,
+                summary="drop an open task, and those that wait for it",
+                example="tasks cancel 2",
+            ),
+            "accept": Command(
+                accept,
+                _ID,
+                summary="merge a task's work in spite of its check or reviewer",
+                example="tasks accept 2",
+            ),
             "delete": Command(delete, _ID, summary="remove a task", example="tasks delete 2"),
         },
     )

@@ -38,7 +38,7 @@ def delete(options: Options) -> None:
         from crewpost.runtime import detached
 
         detached.stop(team, 0, by=team.identity(options.identity).value)
-    left = repair.tidy_work(team)
+    left = _tidy_worktrees(team, for_good=True)
     team.delete()
     kept = f"Its history stays in `crewpost log --team {team.name}`."
     lines = [f"Deleted the team {team.name}. {kept}", *output.git_report(left)]
@@ -82,7 +82,8 @@ def clean_up(options: Options) -> int:
         lines.append(f"Their mail stays in `crewpost log --team {team.name}`.")
     if "unknown" in kept.values() or (options.member and kept):
         lines.append("To remove one that is not known to be dead, name it and add --force.")
-    lines += output.git_report(left := repair.tidy_work(team, dry_run=options.dry_run))
+    left = _tidy_worktrees(team, dry_run=options.dry_run)
+    lines += output.git_report(left)
     output.result(options.json, {"removed": removed, "kept": kept, "git": left}, "\n".join(lines))
     return FAILED if options.member and kept else 0
 
@@ -116,6 +117,12 @@ def join(options: Options) -> None:
     member = team.join(options.name, role=options.role, model=options.model, cwd=options.cwd)
     joined = {"name": member.name, "team": member.team.name}
     output.result(options.json, joined, f"{member.name} has joined {member.team.name}.")
+
+
+def _tidy_worktrees(team: Team, **settings: bool) -> Record | None:
+    from crewpost.runtime.merge import leftovers
+
+    return leftovers.tidy(team, **settings)
 
 
 def _describe(team: Team) -> Record:

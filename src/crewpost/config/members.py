@@ -5,7 +5,7 @@ from typing import NamedTuple
 from crewpost import backends
 from crewpost.backends.base import Backend, Settings
 from crewpost.config import schema
-from crewpost.config.schema import Caps, MemberTable, PolicyTable, TeamCaps
+from crewpost.config.schema import Caps, MemberTable, MergeTable, PolicyTable, TeamCaps
 from crewpost.errors import BadInput
 from crewpost.model import names
 from crewpost.team import membership
@@ -24,6 +24,8 @@ class TeamDefaults(NamedTuple):
     setup: str | None
     check: str | None
     """For the tasks that have none of their own."""
+    protect: tuple[str, ...]
+    merge: MergeTable
     trusted: bool = True
     """False for a command that only looks, which must run no code from the folder."""
 
@@ -137,7 +139,7 @@ def _check_lead(group: str, table: MemberTable, backend: type[Backend]) -> None:
             raise BadInput(f"Only {names.LEAD} answers requests.", "Remove 'approves'.")
     elif group != names.LEAD or not backend.is_model or (table.count or 1) > 1 or table.plan:
         raise BadInput(
-            f"{names.LEAD} is the person, or one model that needs no plan.", "Choose another name."
+            f"{names.LEAD} is the user, or one model that needs no plan.", "Choose another name."
         )
 
 

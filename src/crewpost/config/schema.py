@@ -10,8 +10,7 @@ from msgspec import Meta, Struct, field
 
 from crewpost.errors import BadInput, choices
 from crewpost.model import limits
-from crewpost.model.task import DEFAULT_ATTEMPTS
-from crewpost.model.work import DEFAULT_ROUNDS
+from crewpost.model.task import DEFAULT_ATTEMPTS, DEFAULT_ROUNDS
 
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 Text = Annotated[str, Meta(pattern=r"\S")]
@@ -42,6 +41,13 @@ class Caps(_Table):
 class TeamCaps(Caps):
     time: Seconds | None = None
     members: Count | None = None
+
+
+class MergeTable(_Table):
+    """The table `[merge]`, which sets up the merge queue."""
+
+    parallel: Annotated[int, Meta(ge=1, le=64)] = 1
+    timeout: Seconds | None = None
 
 
 class MemberTable(_Table):
@@ -85,6 +91,8 @@ class FileTable(_Table):
     check: Text | None = None
     workspace: Workspace | None = None
     setup: Text | None = None
+    protect: list[str] = []
+    merge: dict[str, Any] = {}
     policy: dict[str, Any] = {}
     limits: dict[str, Any] = {}
     members: dict[str, Any] = {}
@@ -112,12 +120,15 @@ MEANINGS = {
     "key": "What `after` and later runs know the task by.",
     "limits": "Caps on what is spent.",
     "members": "Each member or group by name; under [limits], how many may run at once.",
+    "merge": "How the merge queue runs its checks.",
     "model": "The model, if not the CLI's own.",
     "name": "The team's name.",
+    "parallel": "How many checks may run at once.",
     "paths": "The files that it touches. Tasks that may overlap do not run together.",
     "plan": "It changes nothing until its plan is approved.",
     "policy": "What is allowed or denied without asking.",
     "prompt": "Standing instructions.",
+    "protect": "Paths that a task may change only if its own `paths` name them.",
     "remote": "The git remote through which several hosts share work.",
     "reviewer": "Who approves its diff.",
     "rounds": "How often a reviewer may send it back.",
@@ -125,7 +136,7 @@ MEANINGS = {
     "subject": "What is to be done, in a line.",
     "tasks": "The board.",
     "time": "Seconds of one run.",
-    "timeout": "Seconds for one attempt; in a policy, for an answer.",
+    "timeout": "Seconds for one attempt; in a policy, for an answer; under [merge], for a check.",
     "tokens": "Tokens, in and out.",
     "turns": "Model turns.",
     "workspace": "The team file's folder, or a git worktree for each task.",

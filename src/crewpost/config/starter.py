@@ -12,8 +12,8 @@ from crewpost.config import schema
 from crewpost.errors import Conflict, NotFound, choices
 from crewpost.model import jsontext, limits, names
 from crewpost.model.jsontext import Record
-from crewpost.team import repository
 from crewpost.team.team import Team
+from crewpost.vcs import repository
 
 FILE = "team.toml"
 _SCHEMA_FILE = "team.schema.json"
@@ -68,7 +68,7 @@ after = ["look"]  # it gets that task's result
 def write(agents: Sequence[str], folder: str, name: str | None) -> list[str]:
     """Returns the files' names."""
     name = names.check(name, "team") if name else _unused_name(folder)
-    workspace = "worktree" if repository.is_usable(folder) else "shared"
+    workspace = "worktree" if repository.has_commit(folder) else "shared"
     text = _HEAD.format(schema=_SCHEMA_FILE, name=name, workspace=workspace)
     text += "".join(_AGENT.format(backend=agent) for agent in dict.fromkeys(agents)) or _PROGRAM
     files = {FILE: (text + _TASKS.format(member=[*agents, "program"][0])).encode()}
@@ -90,16 +90,17 @@ def copy_example(name: str, folder: str) -> list[str]:
 
 def json_schema() -> Record:
     """The team file's JSON Schema, from the tables that check it."""
-    shapes = schema.MemberTable, schema.TaskTable, schema.PolicyTable, schema.Caps, schema.TeamCaps
-    (_, member, task, policy, caps, team_caps), defined = msgspec.json.schema_components(
-        [schema.FileTable, *shapes]
-    )
+    shapes = [schema.FileTable, schema.MemberTable, schema.TaskTable, schema.PolicyTable]
+    shapes += [schema.Caps, schema.TeamCaps, schema.MergeTable]
+    references, defined = msgspec.json.schema_components(shapes)
+    _, member, task, policy, caps, team_caps, merge = references
     top = defined.pop("FileTable")
     top["properties"] |= {
         "members": {"type": "object", "additionalProperties": member},
         "tasks": {"type": "array", "items": task},
         "policy": policy,
         "limits": team_caps,
+        "merge": merge,
     }
     defined["MemberTable"]["properties"] |= {"policy": policy, "limits": caps}
     for table in (top, *defined.values()):

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from crewpost.config.members import MemberSpec, TeamDefaults, read_group, read_policy
-from crewpost.config.schema import FileTable, TaskTable, TeamCaps, convert, place
+from crewpost.config.schema import FileTable, MergeTable, TaskTable, TeamCaps, convert, place
 from crewpost.errors import BadInput, choices
 from crewpost.model import graph, jsontext, limits, names, paths, stamps
 from crewpost.model.jsontext import Record
 from crewpost.model.plaintext import excerpt
-from crewpost.team import repository
 from crewpost.team.settings import read_toml
-from crewpost.team.tasks.board import NewTask, check_words
+from crewpost.team.tasks.new_tasks import NewTask, check_words
+from crewpost.vcs import repository
 
 GOAL = "goal"
 """The key of the lead's own task. A team's later goals have `goal:2`, `goal:3` and so on."""
@@ -77,10 +77,23 @@ def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
         policy = read_policy(table.policy)
     with place("[limits]"):
         caps = convert((_LED_CAPS if led else {}) | table.limits, TeamCaps)
-    usual = "worktree" if table.goal and repository.is_usable(folder) else "shared"
+    with place("[merge]"):
+        merge = convert(table.merge, MergeTable)
+    with place("protect"):
+        protect = tuple(map(paths.check, table.protect))
+    usual = "worktree" if table.goal and repository.has_commit(folder) else "shared"
     workspace = table.workspace or usual
     defaults = TeamDefaults(
-        folder, policy, caps, table.remote, workspace, table.setup, table.check, trusted
+        folder,
+        policy,
+        caps,
+        table.remote,
+        workspace,
+        table.setup,
+        table.check,
+        protect,
+        merge,
+        trusted,
     )
     members: dict[str, MemberSpec] = {}
     for group, member_table in table.members.items():

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from crewpost.config.members import MemberSpec
 from crewpost.errors import NotAllowed
-from crewpost.system.git import Git
+from crewpost.vcs.git import Git
 
 _REMEDY = "If you trust this folder, add --trust."
 # Even `git status`, `git diff` and `git log` run these, and the agent CLIs call git unasked.
@@ -79,7 +79,8 @@ def _programs(git: Git) -> Iterator[str]:
             yield f"{key} is {value!r}"
     if git.maybe("rev-parse", "--git-dir"):
         top = os.path.join(git.folder, git.maybe("rev-parse", "--show-cdup") or "")
-        hooks = os.path.expanduser(settings.get("core.hookspath", f"{git.common_folder}/hooks"))
+        common_folder = git("rev-parse", "--path-format=absolute", "--git-common-dir")
+        hooks = os.path.expanduser(settings.get("core.hookspath", f"{common_folder}/hooks"))
         # `git status` refreshes the index, which runs this hook.
         if os.path.exists(hook := os.path.join(top, hooks, "post-index-change")):
             yield f"the hook {hook}"

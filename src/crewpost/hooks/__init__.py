@@ -1,1 +1,1 @@
-"""The hooks that join a person's own agent session to its team."""
+"""The hooks that join a user's own agent session to its team."""

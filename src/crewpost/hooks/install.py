@@ -26,7 +26,7 @@ def apply(name: str, vendor: Vendor, *, remove: bool = False) -> bool:
             hooks[event] = kept
     for event in () if remove else vendor.events:
         if not isinstance(hooks.setdefault(event, []), list):
-            raise BadInput(f"{path}: hooks.{event} is not a list.", "Mend it, and try again.")
+            raise BadInput(f"{path}: hooks.{event} is not a list.", "Fix it, and try again.")
         hooks[event] = [*hooks[event], {"hooks": _hooks(name, vendor, event)}]
     after = before | {"hooks": hooks}
     if not hooks and before.get("hooks") != {}:
@@ -70,8 +70,8 @@ def _read(path: str) -> Record:
     except ValueError as error:
         raise BadInput(
             f"{path} is not plain JSON ({error}), so it was left as it is.",
-            "Mend it, or take its comments out, and try again.",
+            "Fix it, or take its comments out, and try again.",
         ) from None
     if not (isinstance(settings, dict) and isinstance(settings.get("hooks", {}), dict)):
-        raise BadInput(f"{path} does not have the form of settings.", "Mend it, and try again.")
+        raise BadInput(f"{path} does not have the form of settings.", "Fix it, and try again.")
     return settings

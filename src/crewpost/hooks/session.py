@@ -109,7 +109,7 @@ def _wait(vendor: str, session_id: str, agent: Seen, bookmark: str) -> int:
 
 
 def _nudge_codex(binding: Binding, nudged: set[str]) -> None:
-    """The prompt's own hook brings the mail, which so is never taken for the person's words."""
+    """The prompt's own hook brings the mail, which so is never taken for the user's words."""
     unread = binding.team.mail.peek(binding.name)
     if new := {message.id for message in unread if envelope.is_worth_a_turn(message)} - nudged:
         words = ["queue", f"--thread={binding.session.id}", "--message=You have team mail."]

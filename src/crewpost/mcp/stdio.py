@@ -13,7 +13,7 @@ from crewpost.errors import Conflict
 from crewpost.mcp import tools
 from crewpost.model import envelope
 from crewpost.model.jsontext import Record
-from crewpost.model.task import IN_PROGRESS, Task
+from crewpost.model.task import State, Task
 from crewpost.store.contract import TakenMail
 from crewpost.team.member import Member
 from crewpost.team.toolbox import Toolbox
@@ -65,7 +65,7 @@ class VisitorToolbox(Toolbox):
 
     def ask_lead(self, question: str) -> str:
         """Ask the lead what you cannot decide."""
-        self._send(self._team.overseer_of(self._member.name), question)
+        self._send(self._team.roster.overseer_of(self._member.name), question)
         return "Sent. Call read for the answer."
 
     def submit_plan(self, plan: str) -> str:
@@ -91,7 +91,7 @@ class VisitorToolbox(Toolbox):
 
     def _held(self) -> Task | None:
         tasks = self._team.tasks.all()
-        mine = (t for t in tasks if t.status == IN_PROGRESS and t.owner == self._member.name)
+        mine = (t for t in tasks if t.state is State.WORKING and t.owner == self._member.name)
         return next(mine, None)
 
 

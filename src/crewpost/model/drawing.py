@@ -53,4 +53,4 @@ def _edges(tasks: Tasks) -> Iterator[tuple[str, str]]:
 
 
 def _label(task: Task, tasks: Tasks) -> str:
-    return " ".join(f"{task.label} ({graph.state(task, tasks.get)})".split())
+    return " ".join(f"{task.label} ({graph.standing(task, tasks.get)})".split())

@@ -1,13 +1,24 @@
 """Questions about the dependencies between tasks."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from crewpost.errors import BadInput
-from crewpost.model import paths, work
-from crewpost.model.task import COMPLETED, DELETED, IN_PROGRESS, PENDING, Task
+from crewpost.model import paths
+from crewpost.model.task import HANDED_IN, State, Task
 
 Tasks = Mapping[str, Task]
 Lookup = Callable[[str], Task | None]
+
+_WORDS = {
+    State.WORKING: "running",
+    State.REVIEW: "in review",
+    State.REVIEWING: "in review",
+    State.QUEUED: "queued",
+    State.MERGED: "completed",
+    State.DONE: "completed",
+    State.FAILED: "failed",
+    State.CANCELLED: "cancelled",
+}
 
 
 def open_blockers(task: Task, lookup: Lookup) -> list[str]:
@@ -15,34 +26,46 @@ def open_blockers(task: Task, lookup: Lookup) -> list[str]:
     return [
         blocker.id
         for blocker in map(lookup, task.blocked_by)
-        if blocker and blocker.status not in (COMPLETED, DELETED)
+        if blocker and not blocker.completed and blocker.state is not State.DELETED
     ]
 
 
-def startable(tasks: Tasks) -> Iterable[Task]:
-    """Pending tasks that wait for nothing, assigned ones included."""
-    return (
-        task
-        for task in tasks.values()
-        if task.status == PENDING
-        and not (task.blocked_by and open_blockers(task, tasks.get))
-        and not (task.failed or task.hidden)
-    )
+def startable(tasks: Tasks) -> Iterator[Task]:
+    """The pending tasks that wait for nothing, assigned ones included."""
+    for task in tasks.values():
+        if task.state is not State.PENDING or task.hidden:
+            continue
+        if not task.blocked_by or not open_blockers(task, tasks.get):
+            yield task
 
 
 def ready(tasks: Tasks) -> list[Task]:
     return [task for task in startable(tasks) if task.owner is None]
 
 
-def state(task: Task, lookup: Lookup) -> str:
-    """One word for people: running, completed, failed, blocked, assigned or ready."""
-    if task.status != PENDING:
-        return task.status.replace("in_progress", "running")
-    if task.failed:
-        return "failed"
+def standing(task: Task, lookup: Lookup) -> str:
+    """The task's state in the user's words, which also tell a ready task from a blocked one."""
+    if task.state is not State.PENDING:
+        return _WORDS.get(task.state, task.status)
     if open_blockers(task, lookup):
         return "blocked"
     return "assigned" if task.owner else "ready"
+
+
+def dependants(task_id: str, tasks: Tasks) -> list[Task]:
+    """The tasks that wait for this one, however indirectly, nearest first."""
+    waiting_for: dict[str, list[Task]] = {}
+    for task in tasks.values():
+        for blocker in task.blocked_by:
+            waiting_for.setdefault(blocker, []).append(task)
+    found: dict[str, Task] = {}
+    frontier = [task_id]
+    for current in frontier:
+        for task in waiting_for.get(current, ()):
+            if task.id not in found and task.id != task_id and not task.completed:
+                found[task.id] = task
+                frontier.append(task.id)
+    return list(found.values())
 
 
 def in_order(blockers: Mapping[str, Iterable[str]]) -> list[str]:
@@ -57,11 +80,12 @@ def in_order(blockers: Mapping[str, Iterable[str]]) -> list[str]:
 
 
 def refuse_cycle(task_id: str, new_blockers: Iterable[str], lookup: Lookup) -> None:
-    """Refuse blockers that themselves wait, however indirectly, for the task."""
+    """Refuses blockers that themselves wait, however indirectly, for the task."""
     reached_from = dict.fromkeys(new_blockers, task_id)
     frontier = list(reached_from)
     while frontier and task_id not in reached_from:
-        task = lookup(current := frontier.pop())
+        current = frontier.pop()
+        task = lookup(current)
         for blocker in task.blocked_by if task else ():
             if blocker not in reached_from:
                 reached_from[blocker] = current
@@ -73,24 +97,44 @@ def refuse_cycle(task_id: str, new_blockers: Iterable[str], lookup: Lookup) -> N
         raise _cycle(path[::-1])
 
 
-def obstacle(task: Task, tasks: Tasks) -> Task | None:
-    """A begun task that names some of the same files."""
+def under_way(tasks: Tasks) -> list[Task]:
+    """The begun tasks that name files, and so keep tasks with the same files waiting."""
+    return [task for task in tasks.values() if task.paths and _is_begun(task)]
+
+
+def overlapping(task: Task, begun: Iterable[Task]) -> Task | None:
+    """One of the begun tasks that names some of the same files as this task."""
     if not task.paths or _is_begun(task):
         return None
-    begun = (other for other in tasks.values() if other.paths and _is_begun(other))
     return next((other for other in begun if paths.overlap(task.paths, other.paths)), None)
 
 
-def _is_begun(task: Task) -> bool:
-    handed_in = task.status == PENDING and task.work and task.work.stage != work.OPEN
-    return not task.hidden and bool(task.status == IN_PROGRESS or (handed_in and not task.failed))
+def chain_lengths(tasks: Tasks) -> dict[str, int]:
+    """For each unfinished task, the length of the longest chain of tasks that begins with it.
+
+    The tasks of a cycle, which Claude Code allows, count only what waits behind the cycle.
+    """
+    left = _unfinished(tasks)
+    lengths = dict.fromkeys(left, 1)
+    waiting = dict.fromkeys(left, 0)
+    for task in left.values():
+        for blocker in task.blocked_by:
+            if blocker in left:
+                waiting[blocker] += 1
+    settled = [task_id for task_id, count in waiting.items() if count == 0]
+    for task_id in settled:
+        for blocker in left[task_id].blocked_by:
+            if blocker in left:
+                lengths[blocker] = max(lengths[blocker], lengths[task_id] + 1)
+                waiting[blocker] -= 1
+                if waiting[blocker] == 0:
+                    settled.append(blocker)
+    return lengths
 
 
 def critical_path(tasks: Tasks) -> list[Task]:
     """The longest chain of unfinished tasks, first to last."""
-    left = {
-        task.id: task for task in tasks.values() if task.status != COMPLETED and not task.hidden
-    }
+    left = _unfinished(tasks)
     length: dict[str, int] = {}
     previous: dict[str, str] = {}
     for task_id in in_order({task.id: task.blocked_by for task in left.values()}):
@@ -104,6 +148,22 @@ def critical_path(tasks: Tasks) -> list[Task]:
         path.append(left[last])
         last = previous.get(last)
     return path[::-1]
+
+
+def is_unfinished(task: Task) -> bool:
+    """Whether the task is still wanted, and not completed."""
+    return not (task.completed or task.hidden or task.state is State.CANCELLED)
+
+
+def _unfinished(tasks: Tasks) -> dict[str, Task]:
+    return {task.id: task for task in tasks.values() if is_unfinished(task)}
+
+
+def _is_begun(task: Task) -> bool:
+    # A task that is out to resolve a conflict keeps its files, or it could wait for its own rival.
+    is_resolving = task.work is not None and bool(task.work.reserved)
+    is_active = task.state is State.WORKING or task.state in HANDED_IN
+    return not task.hidden and (is_active or is_resolving)
 
 
 def _cycle(path: list[str]) -> BadInput:

@@ -13,3 +13,8 @@ TASKS = 100_000
 NAME_LENGTH = 64
 NOTES = 100
 NOTE_LENGTH = 1_000
+STEP_LENGTH = 32_000
+"""Characters of one thing that an agent says, or of one tool's input or result."""
+TRANSCRIPT_LENGTH = 8_000_000
+"""Characters of all such steps of one attempt."""
+CHECK_OUTPUT_BYTES = 4 * MIB

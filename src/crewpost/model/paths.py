@@ -1,8 +1,9 @@
-"""Whether two tasks name the same files. In doubt, they do."""
+"""The `paths` of tasks: which files they name, and whether two tasks may name the same."""
 
 import posixpath
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from crewpost.errors import BadInput
 
@@ -34,3 +35,22 @@ def _ends(path: str) -> tuple[str, str]:
 def _meet(one: tuple[str, str], other: tuple[str, str]) -> bool:
     begin = one[0].startswith(other[0]) or other[0].startswith(one[0])
     return begin and (one[1].endswith(other[1]) or other[1].endswith(one[1]))
+
+
+def covers(patterns: Iterable[str], path: str) -> bool:
+    """Whether one of the patterns names this file, or a folder that holds it."""
+    file = path.casefold()
+    for pattern in patterns:
+        plain = pattern.casefold()
+        glob = plain.replace("**/", "*")
+        if plain in (".", file) or file.startswith(f"{plain}/"):
+            return True
+        if fnmatchcase(file, glob) or fnmatchcase(file, f"{glob}/*"):
+            return True
+    return False
+
+
+def literal_part(pattern: str) -> str:
+    """The pattern's leading folders that hold no wildcard, or all of it if it has none."""
+    head, *rest = _WILD.split(pattern)
+    return posixpath.dirname(head) if rest else pattern

@@ -62,7 +62,7 @@ class Payload(NamedTuple):
         if shape is None:
             return "its type is unknown"
         if shape.senders == "lead" and not from_lead:
-            return "only the lead or the person may send it"
+            return "only the lead or the user may send it"
         for name in shape.required:
             if not isinstance(self.fields.get(name), _FIELD_TYPES.get(name, str)):
                 return f"its {name} is missing or of the wrong type"

@@ -1,5 +1,7 @@
 """Others' text, made safe and short enough to look at."""
 
+from collections.abc import Sequence
+
 # Control characters, and the marks that reorder text, by which a command could look harmless.
 _ESCAPES = {
     code: f"\\x{code:02x}" if code < 0x100 else ascii(chr(code))[1:-1]
@@ -29,3 +31,18 @@ def brief(text: str, width: int = 100) -> str:
     """On one line, cut to the width."""
     flat = " ".join(text[: 4 * width].split())
     return flat if len(flat) <= width and len(text) <= 4 * width else f"{flat[: width - 3]}..."
+
+
+def both_ends(text: str, length: int) -> str:
+    """A long output's beginning and its end, which is where an error usually stands."""
+    if len(text) <= length:
+        return text
+    head = length // 4
+    left_out = f"\n[... {len(text) - length:,} characters are left out ...]\n"
+    return text[:head] + left_out + text[head - length :]
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first ten names, and how many more there are."""
+    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    return ", ".join(names[:10]) + more

@@ -66,8 +66,12 @@ class Roster:
         return str(self.members.get(self.lead, {}).get("cwd") or "") or None
 
     def leads(self, name: str) -> bool:
-        """Whether `name` has the lead's authority. The person always has."""
+        """Whether `name` has the lead's authority. The user always has."""
         return name in (self.lead, names.HUMAN)
+
+    def overseer_of(self, name: str) -> str:
+        """Whom a member reports to. That is the lead, and the lead reports to the user."""
+        return self.lead if self.lead != name and self.lead in self.members else names.HUMAN
 
     def joined(self, name: str) -> float:
         """What is known of the name from before this time is about another member."""

@@ -1,85 +1,210 @@
-"""A task: Claude Code's record of it, joined with what only the ledger knows."""
+"""A task: the record that Claude Code knows, joined with what only the ledger knows."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from enum import StrEnum
 
+from crewpost.model import stored
 from crewpost.model.jsontext import Record
-from crewpost.model.work import DEFAULT_ROUNDS, Work
-
-PENDING = "pending"
-IN_PROGRESS = "in_progress"
-COMPLETED = "completed"
-DELETED = "deleted"
-UNREADABLE = "unreadable"
-
-# Claude Code has no failed status. No member can have this name, so none claims such a task.
-FAILED_OWNER = "crewpost:failed"
+from crewpost.model.stored import Stored
 
 DEFAULT_ATTEMPTS = 2
+DEFAULT_ROUNDS = 3
+
+# Claude Code has no status for these. No member can have such a name, so none claims the task.
+FAILED_OWNER = "crewpost:failed"
+CANCELLED_OWNER = "crewpost:cancelled"
 
 
-class Task(NamedTuple):
+class Status(StrEnum):
+    """The statuses of Claude Code's task files."""
+
+    PENDING = "pending"
+    IN_PROGRESS = "in_progress"
+    COMPLETED = "completed"
+    DELETED = "deleted"
+
+
+class State(StrEnum):
+    """Where a task is in its life. `model.lifecycle` has the moves between these."""
+
+    PENDING = "pending"
+    WORKING = "working"
+    REVIEW = "review"
+    """The work waits for its reviewer."""
+    REVIEWING = "reviewing"
+    QUEUED = "queued"
+    """The work waits in the merge queue."""
+    MERGED = "merged"
+    DONE = "done"
+    """The task was finished in a shared folder, or by hand."""
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    DELETED = "deleted"
+    UNREADABLE = "unreadable"
+    """The task's file is damaged, or has a status that crewpost does not know."""
+
+
+STATUS_OF = {
+    State.PENDING: Status.PENDING,
+    State.WORKING: Status.IN_PROGRESS,
+    State.REVIEW: Status.IN_PROGRESS,
+    State.REVIEWING: Status.IN_PROGRESS,
+    State.QUEUED: Status.IN_PROGRESS,
+    State.MERGED: Status.COMPLETED,
+    State.DONE: Status.COMPLETED,
+    State.FAILED: Status.PENDING,
+    State.CANCELLED: Status.PENDING,
+    State.DELETED: Status.DELETED,
+}
+CLAIMED = frozenset({State.WORKING, State.REVIEWING})
+HANDED_IN = frozenset({State.REVIEW, State.REVIEWING, State.QUEUED})
+COMPLETED = frozenset({State.MERGED, State.DONE})
+
+_STAGES = {State.REVIEW: "in review", State.REVIEWING: "in review", State.QUEUED: "queued"}
+_NATIVE_FIELDS = ("id", "subject", "description", "owner", "blocked_by", "blocks", "record")
+
+
+class Claim(Stored, frozen=True):
+    """A member's hold on a task, to work on it or to review it."""
+
+    member: str
+    at: float
+    expires: float | None = None
+    supervised: bool = False
+    """A run holds the task for the member, and only that run can finish it."""
+    is_judged: bool = False
+    """That run will check or merge the work before the task counts as completed."""
+
+
+class Work(Stored, frozen=True):
+    """The changes of a task that is done in a worktree."""
+
+    branch: str
+    commit: str | None = None
+    """What the author last handed in."""
+    attempt: int = 0
+    """The number of the attempt that handed it in."""
+    author: str = ""
+    backend: str = ""
+    result: str = ""
+    remarks: tuple[str, ...] = ()
+    """What the reviewer and the user should know about the changes."""
+
+    reviewed_by: str | None = None
+    accepted_by: str | None = None
+    """Who has the work merged in spite of its check and its reviewer."""
+    rounds: int = 0
+    """How often a reviewer has sent the work back."""
+    failed_reviews: int = 0
+    """How often a reviewer has come to no verdict."""
+
+    conflicts: int = 0
+    """How often the work has conflicted with the team's branch."""
+    reserved: tuple[str, ...] = ()
+    """The files of the latest conflict. Other work on these files waits until this has merged."""
+    unresolved: dict[str, str] = {}
+    """The files with conflicts that the author has yet to change, each with its object id."""
+
+    queued_at: float = 0.0
+    landing: str | None = None
+    """The commit that the team's branch is about to move past. It may have done so already."""
+    merged_as: str | None = None
+    """The task's commit on the team's branch. None also if the task changed no file."""
+
+
+class Task(Stored, frozen=True):
+    """One piece of work on a team's board."""
+
     id: str
     subject: str
-    description: str
-    status: str
-    owner: str | None
-    blocked_by: tuple[str, ...]
-    blocks: tuple[str, ...]
-    record: Record
-    """The native record as last read, unknown fields included."""
+    description: str = ""
+    owner: str | None = None
+    """The assignee of a pending task, and the author of a task that has been begun."""
+    blocked_by: tuple[str, ...] = ()
+    blocks: tuple[str, ...] = ()
+    record: Record = {}
+    """Claude Code's record as it was last read, with any fields that other tools added."""
 
     # Claude Code drops fields that it does not know, so the rest live in the ledger.
+    state: State = State.PENDING
     key: str | None = None
     group: str | None = None
-    """The member, or role, that the task is for. None: anyone."""
+    """The member or role that the task is for. None stands for anyone."""
     max_attempts: int = DEFAULT_ATTEMPTS
     check: str | None = None
     timeout: float | None = None
-    paths: Sequence[str] = ()
+    paths: tuple[str, ...] = ()
     reviewer: str | None = None
     max_rounds: int = DEFAULT_ROUNDS
     definition: str | None = None
-    """A digest of the task's entry in the team file, to notice when that changes."""
+    """A digest of the task's entry in the team file, by which a change to that entry is noticed."""
 
     attempts: int = 0
+    """How many attempts have been counted against `max_attempts`."""
     result: str | None = None
     error: str | None = None
-    work_record: Record | None = None
-
     fence: int = 0
-    """Raised by every claim. Whoever holds a lower number has lost the task."""
-    holder: str | None = None
-    """Who made the latest claim. The four fields below describe that claim."""
-    claimed_at: float = 0.0
-    expires: float | None = None
-    supervised: bool = False
-    assigned: bool = False
+    """Every claim raises this number. Whoever holds a lower one has lost the task."""
+    last_claim: Claim | None = None
+    assignee: str | None = None
+    """Whom the task returns to if its attempt fails."""
+    work: Work | None = None
+    cancelled_with: str | None = None
+    """The blocker whose cancellation also cancelled this task."""
+
+    @property
+    def status(self) -> str:
+        """The task's status in Claude Code's terms."""
+        if self.state is State.UNREADABLE:
+            return status_in(self.record)
+        return STATUS_OF[self.state].value
 
     @property
     def failed(self) -> bool:
-        return self.status == PENDING and self.owner == FAILED_OWNER
+        return self.state is State.FAILED
 
     @property
-    def work(self) -> Work | None:
-        return Work(**self.work_record) if self.work_record else None
+    def completed(self) -> bool:
+        return self.state in COMPLETED
+
+    @property
+    def claim(self) -> Claim | None:
+        """The claim that stands. Claude Code may have given the task to someone else."""
+        claim = self.last_claim
+        if claim is None or self.state not in CLAIMED:
+            return None
+        return claim if self.state is State.REVIEWING or self.owner == claim.member else None
+
+    @property
+    def claimant(self) -> str | None:
+        """Who is working on the task, or reviewing it, right now."""
+        if self.state is State.WORKING:
+            return self.owner
+        return self.claim.member if self.claim else None
+
+    @property
+    def member(self) -> str | None:
+        """The owner, if that is a member's name and not a mark."""
+        return None if self.owner in (FAILED_OWNER, CANCELLED_OWNER) else self.owner
+
+    @property
+    def author(self) -> str | None:
+        """Who last worked on the task. A reviewer is never its author."""
+        if self.state in (State.WORKING, State.DONE):
+            return self.owner
+        if self.work and self.work.author:
+            return self.work.author
+        return self.last_claim.member if self.last_claim else None
 
     @property
     def needs_worktree(self) -> bool:
-        return bool(self.reviewer or self.work_record)
-
-    @property
-    def leased(self) -> bool:
-        """Whether the latest claim still stands. Claude Code may have overruled it."""
-        return self.status == IN_PROGRESS and self.owner is not None and self.owner == self.holder
+        return bool(self.reviewer or self.work)
 
     @property
     def hidden(self) -> bool:
-        """Deleted, or one of Claude Code's bookkeeping records."""
+        """Whether the task is deleted, or is one of Claude Code's bookkeeping records."""
         metadata = self.record.get("metadata")
-        return self.status == DELETED or (
-            isinstance(metadata, dict) and bool(metadata.get("_internal"))
-        )
+        is_internal = isinstance(metadata, dict) and bool(metadata.get("_internal"))
+        return self.state is State.DELETED or is_internal
 
     @property
     def label(self) -> str:
@@ -102,55 +227,43 @@ class Task(NamedTuple):
         return record
 
     def ledger_fields(self) -> Record:
-        return {
-            name: value
-            for name, default in Task._field_defaults.items()
-            if (value := getattr(self, name)) != default
-        }
+        fields = stored.dump(self.replace(record={}))
+        return {name: value for name, value in fields.items() if name not in _NATIVE_FIELDS}
 
     def to_json(self) -> Record:
+        work = self.work
+        is_open_work = work is not None and not self.completed
         return {
             "id": self.id,
             "key": self.key,
             "subject": self.subject,
             "description": self.description,
+            "state": self.state.value,
             "status": self.status,
             "failed": self.failed,
             "owner": self.owner,
+            "author": self.author,
             "for": self.group,
             "blockedBy": list(self.blocked_by),
             "blocks": list(self.blocks),
             "attempts": self.attempts,
             "fence": self.fence,
-            "expires": self.expires if self.leased else None,
+            "expires": self.claim.expires if self.claim else None,
             "result": self.result,
             "error": self.error,
             "paths": list(self.paths),
             "reviewer": self.reviewer,
-            "stage": self.work.stage if self.work and self.status != COMPLETED else None,
+            "reviewedBy": work.reviewed_by if work else None,
+            "stage": _STAGES.get(self.state, "open") if is_open_work else None,
+            "branch": work.branch if work and is_open_work else None,
+            "commit": work.merged_as if work else None,
+            "remarks": list(work.remarks) if work else [],
         }
 
 
-def read(task_id: str, record: Record, ledger_fields: Mapping[str, Any]) -> Task:
-    """The id is the file's name: a hand-written record may hold a number, or nothing."""
-    return Task(
-        task_id,
-        str(record.get("subject") or ""),
-        str(record.get("description") or ""),
-        str(record.get("status") or PENDING).strip().lower(),
-        str(record.get("owner") or "") or None,
-        _ids(record.get("blockedBy") or record.get("blocked_by")),
-        _ids(record.get("blocks")),
-        record,
-        **ledger_fields,
-    )
+def status_in(record: Record) -> str:
+    return str(record.get("status") or Status.PENDING).strip().lower()
 
 
 def is_id(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) <= 15
-
-
-def _ids(value: object) -> tuple[str, ...]:
-    if not value:
-        return ()
-    return tuple(map(str, value)) if isinstance(value, list) else (str(value),)

@@ -15,8 +15,8 @@ from crewpost.errors import BadInput
 from crewpost.model import envelope
 from crewpost.model.jsontext import Record
 from crewpost.runtime.summary import Summary
-from crewpost.system.git import Git
-from crewpost.team.tasks.board import NewTask
+from crewpost.team.tasks.new_tasks import NewTask
+from crewpost.vcs.git import Git
 
 _TURNS_EACH = 3
 
@@ -49,14 +49,14 @@ def diff_of(revision: str, *, trusted: bool = False) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         index = git.maybe("rev-parse", "--git-path", "index")
         if with_new_files and index and os.path.exists(index):
-            # In a copy of the person's index, since git compares only the files that it lists.
+            # In a copy of the user's index, since git compares only the files that it lists.
             git = Git(os.getcwd(), {"GIT_INDEX_FILE": shutil.copy2(index, scratch)})
             git.run("add", "--intent-to-add", "--", ":/")
         done = git.run("--no-optional-locks", "diff", *options, revision, "--")
-    if done.returncode or not done.stdout:
-        cause = done.stderr.strip().partition("\n")[0] or "it is empty"
+    if not (done.ok and done.output):
+        cause = done.errors.strip().partition("\n")[0] or "it is empty"
         raise BadInput(f"There is no diff against {revision}: {cause}.", "Name another revision.")
-    return done.stdout
+    return done.output.decode(errors="replace")
 
 
 def panel(
@@ -71,7 +71,7 @@ def panel(
 ) -> TeamFile:
     """A team for one question. An agent is `BACKEND` or `BACKEND:ANGLE`."""
     if not question.text.strip() or (tokens is not None and tokens < 1) or seconds <= 0:
-        raise BadInput("The question is empty, or a limit is not above 0.", "Mend that.")
+        raise BadInput("The question is empty, or a limit is not above 0.", "Fix that.")
     envelope.check_text(question.in_full(), "The question")
     raw = {"name": f"ask-{os.urandom(4).hex()}", "policy": policy, "members": {}}
     folder = os.path.realpath(os.getcwd())
@@ -109,9 +109,8 @@ def panel(
         )
         for m in members
     ]
-    return team._replace(
-        members=members, tasks=tasks, goal=None, defaults=team.defaults._replace(workspace="shared")
-    )
+    defaults = team.defaults._replace(workspace="shared", check=None, setup=None)
+    return team._replace(members=members, tasks=tasks, goal=None, defaults=defaults)
 
 
 def verdict(question: Question, summary: Summary) -> Record:

@@ -2,6 +2,8 @@
 
 
 class Backoff:
+    """Pauses that double with each failure in a row."""
+
     def __init__(self, first: float, longest: float, tries: int) -> None:
         self._first = first
         self._longest = longest

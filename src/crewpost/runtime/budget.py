@@ -1,11 +1,9 @@
-"""Caps on what a team spends. They count every run, on every host; only time starts anew."""
-
-import time
+"""Caps on what a team spends. They count every run on every host, and only time starts anew."""
 
 from crewpost.config.schema import Caps, TeamCaps
-from crewpost.model.jsontext import Record
-from crewpost.team import usage
-from crewpost.team.team import Team
+from crewpost.model.usage import Usage
+from crewpost.system.clock import Clock
+from crewpost.team.spending import Spending
 
 
 class OverBudget(Exception):
@@ -13,44 +11,46 @@ class OverBudget(Exception):
 
 
 class Budget:
-    def __init__(self, team: Team, caps: TeamCaps) -> None:
-        self._ledger = team.store.ledger
+    """Holds a team's spending against its caps."""
+
+    def __init__(self, spending: Spending, caps: TeamCaps, clock: Clock) -> None:
+        self._spending = spending
         self._caps = caps
-        self._began = time.monotonic()
+        self._clock = clock
+        self._began = clock.monotonic()
 
-    def spend(self, more: Record) -> None:
-        """Raises OverBudget for a turn that no cap has room for."""
+    def spend(self, more: Usage) -> None:
+        """Raises OverBudget for a turn that the caps have no room for."""
 
-        def add() -> None:
-            used = self._ledger.fact("spent")
-            if more.get("turns") and (reason := reached("The team", self._caps, used)):
+        def permit(used: Usage) -> None:
+            if more.turns and (reason := reached("The team", self._caps, used)):
                 raise OverBudget(reason)
-            self._ledger.set_fact("spent", "", usage.plus(used, more))
 
-        self._ledger.attempt(add)
+        self._spending.add(more, permit)
 
     @property
     def out_of_time(self) -> str | None:
-        if self._caps.time and time.monotonic() - self._began >= self._caps.time:
+        if self._caps.time and self._clock.monotonic() - self._began >= self._caps.time:
             return f"The run reached its limit of {self._caps.time:g} s."
         return None
 
     @property
     def exhausted(self) -> str | None:
-        counts = self._caps.cost or self._caps.tokens or self._caps.turns
-        used = self._ledger.fact("spent") if counts else None
+        """Which cap forbids another turn, if one does."""
+        has_usage_cap = self._caps.cost or self._caps.tokens or self._caps.turns
+        used = self._spending.total() if has_usage_cap else None
         return self.out_of_time or reached("The team", self._caps, used)
 
 
-def reached(who: str, caps: Caps, used: Record | None) -> str | None:
+def reached(who: str, caps: Caps, used: Usage | None) -> str | None:
     if used is None:
         return None
-    if caps.cost and (used["cost_usd"] or 0) >= caps.cost:
+    if caps.cost and (used.cost_usd or 0) >= caps.cost:
         limit = f"${caps.cost:g}"
-    elif caps.tokens and usage.tokens(used) >= caps.tokens:
+    elif caps.tokens and used.tokens >= caps.tokens:
         limit = f"{caps.tokens:,} tokens"
-    elif caps.turns and used["turns"] >= caps.turns:
+    elif caps.turns and used.turns >= caps.turns:
         limit = f"{caps.turns:,} turns"
     else:
         return None
-    return f"{who} reached its limit of {limit}. Raise it to go on."
+    return f"{who} reached its limit of {limit}. Raise the limit to go on."

@@ -5,36 +5,39 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from crewpost.config import members, team_file
 from crewpost.config.team_file import TeamFile
 from crewpost.errors import Conflict, CrewpostError
 from crewpost.model.jsontext import Record
+from crewpost.model.records import Activity, ControlCommand, MemberState
 from crewpost.runtime.worker.agent import START_SECONDS
-from crewpost.store import backend_from_environment
+from crewpost.system.waiting import wait_until
 from crewpost.team import membership
-from crewpost.team.liveness import presence
-from crewpost.team.liveness.control import wait_until
+from crewpost.team.directory import Directory
 from crewpost.team.shutdowns import ENDING_SECONDS
 from crewpost.team.team import Team
 
 
 def hosting(team: Team, overrides: Record) -> TeamFile:
     """A run of the team's spawned members alone, under the rules and limits that it last had."""
-    last = team.hosts.latest_run()
-    theirs = team.roster.folder if team.roster.made_by_claude_code else None
-    theirs = theirs if theirs and os.path.isdir(theirs) else None
-    folder = os.path.realpath(team.hosts.last_run().get("folder") or theirs or os.getcwd())
-    raw = {"name": "hosting", "policy": last.get("policy", {}), "limits": last.get("limits", {})}
-    raw |= {key: last.get(key) for key in ("workspace", "setup", "check", "remote")}
+    latest, last = team.hosts.latest_run(), team.hosts.last_run()
+    leads_folder = team.roster.folder if team.roster.made_by_claude_code else None
+    folder = leads_folder if leads_folder and os.path.isdir(leads_folder) else os.getcwd()
+    raw: Record = {"name": "hosting"}
+    if latest:
+        raw |= {"workspace": latest.workspace, "remote": latest.remote, "setup": latest.setup}
+        raw |= {"check": latest.check, "protect": list(latest.protect), "merge": latest.merge}
+        raw |= {"policy": latest.policy, "limits": latest.limits}
+    folder = os.path.realpath(last.folder if last else folder)
     return team_file.read(team_file.overlay(raw, overrides), folder)._replace(name=team.name)
 
 
 def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:
     """Run `crewpost run --stay` in the background. Returns its pid and log, once it is up."""
-    store_backend = backend_from_environment()
-    with open(log := f"{store_backend.private_folder(name)}/run.log", "ab") as output:
+    directory = Directory()
+    with open(log := f"{directory.private_folder(name)}/run.log", "ab") as output:
         earlier = output.tell()
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "crewpost", "run", "--stay", *arguments],
@@ -45,15 +48,11 @@ def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:
         )
 
     def is_up() -> bool:
-        store = store_backend.open(name)
-        if store is None:
+        team = directory.find(name)
+        if team is None:
             return False
-        try:
-            return bool(
-                (store.ledger.fact("heartbeat", store_backend.host) or {}).get("pid") == process.pid
-            )
-        finally:
-            store.close()
+        with closing(team):
+            return team.hosts.heartbeat(team.hosts.here).pid == process.pid
 
     wait_until(lambda: process.poll() is not None or is_up(), START_SECONDS)
     if not is_up():
@@ -68,7 +67,7 @@ def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:
 def spawn(team: Team, name: str, table: Record, *, by: str) -> None:
     """Returns once the member is ready. A team that is not running is started for it."""
     team.presence.require_authority(by, "spawn a member")
-    began = team.store.ledger.now()
+    began = team.now()
     if not team.control.running:
         members.read_group(name, table, hosting(team, {}).defaults)
         # Or the new run would bring back the member that this one replaces.
@@ -78,17 +77,17 @@ def spawn(team: Team, name: str, table: Record, *, by: str) -> None:
         except Conflict:
             if not team.control.running:  # else another spawn was quicker
                 raise
-    team.control.give("spawn", by, name=name, table=table)
+    team.control.send(ControlCommand(kind="spawn", by=by, name=name, table=table))
 
-    def settled() -> presence.Activity | None:
+    def settled() -> Activity | None:
         activity = team.presence.activity(name)
-        new = activity and activity.since >= began and activity.state != presence.STARTING
+        new = activity and activity.since >= began and activity.state != MemberState.STARTING
         return activity if new else None
 
     activity = wait_until(lambda: settled() or not team.control.running, 2 * START_SECONDS)
-    if not isinstance(activity, presence.Activity) or activity.state == presence.STOPPED:
+    if not isinstance(activity, Activity) or activity.state == MemberState.STOPPED:
         raise Conflict(f"The run ended before {name} was ready.", "See `crewpost log`.")
-    if activity.state == presence.FAILED:
+    if activity.state == MemberState.FAILED:
         raise CrewpostError(f"{name} did not start. {activity.detail}")
 
 
@@ -98,9 +97,9 @@ def stop(team: Team, grace: float, *, by: str) -> bool:
     running = team.hosts.running()
     for host in running:
         with suppress(Conflict):  # it has ended by itself, or the wait below will tell
-            team.control.give("stop", by, host, grace=grace)
+            team.control.send(ControlCommand(kind="stop", by=by, grace=grace), host)
     if not wait_until(lambda: not team.hosts.running(), grace + ENDING_SECONDS):
-        left = [f"{team.hosts.heartbeat(h)['pid']} {h}".strip() for h in team.hosts.running()]
+        left = [f"{team.hosts.heartbeat(h).pid} {h}".strip() for h in team.hosts.running()]
         raise Conflict(f"The run does not end: process {', '.join(left)}.", "Kill it.")
     return bool(running)
 
@@ -108,22 +107,21 @@ def stop(team: Team, grace: float, *, by: str) -> bool:
 def attach(team: Team, name: str, *, by: str, on_wait: Callable[[], None]) -> int:
     """Open a member's conversation in its vendor's UI. Returns that program's status."""
     name = membership.resolve(name, team.roster)
-    seat = team.store.locks.take(presence.terminal_lock(name))
-    if seat is None:
+    lock = team.presence.take_terminal(name)
+    if lock is None:
         raise Conflict(f"Someone is attached to {name} already.", "Leave that terminal first.")
-    with seat:
-        terminal = team.control.give("attach", by, name=name)
+    with lock:
+        terminal = team.control.send(ControlCommand(kind="attach", by=by, name=name)).terminal
+        assert terminal
         on_wait()
         if not wait_until(
-            lambda: team.presence.state(name, team.roster) == presence.ATTACHED, START_SECONDS
+            lambda: team.presence.state(name, team.roster) == MemberState.ATTACHED, START_SECONDS
         ):
             raise Conflict(f"{name} did not hand over its conversation.", "See `crewpost status`.")
         # Ctrl-C is the UI's. A handler, unlike ignoring, is not inherited.
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            environment = (
-                os.environ | backend_from_environment().environment() | terminal["variables"]
-            )
-            return subprocess.call(terminal["command"], cwd=terminal["folder"], env=environment)
+            environment = os.environ | Directory().child_environment() | terminal.variables
+            return subprocess.call(terminal.command, cwd=terminal.folder, env=environment)
         finally:
             signal.signal(signal.SIGINT, before)

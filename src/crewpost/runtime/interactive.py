@@ -1,4 +1,4 @@
-"""The person's own interactive Claude Code as a member: in this terminal, or in a tmux pane."""
+"""The user's own interactive Claude Code as a member: in this terminal, or in a tmux pane."""
 
 import os
 import shlex
@@ -10,13 +10,11 @@ from typing import NoReturn
 from crewpost.backends.base import locate
 from crewpost.errors import BadInput, Conflict, CrewpostError
 from crewpost.model import names
-from crewpost.model.events import Event
-from crewpost.model.roster import OUR_PANE, Roster
 from crewpost.runtime import detached
-from crewpost.store import backend_from_environment
 from crewpost.system import processes
+from crewpost.system.waiting import wait_until
 from crewpost.team import membership as rosters
-from crewpost.team.liveness.control import wait_until
+from crewpost.team.directory import Directory
 from crewpost.team.liveness.sessions import Session
 from crewpost.team.team import Team
 
@@ -27,14 +25,12 @@ _EARLY_EXIT_SECONDS = 1.5
 def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
     """A team that Claude Code has deleted is restored, and one that never was is made."""
     _claude()
-    store_backend = backend_from_environment()
-    if (
-        name
-        and not store_backend.restore(name, unless_deleted=True)
-        and not store_backend.open(name)
-    ):
-        Team.create(name, backend=store_backend)
-    team = Team.open(name, backend=store_backend)
+    if name:
+        directory = Directory()
+        directory.restore_unless_deleted(name)
+        team = directory.find(name) or directory.open_or_create(name)
+    else:
+        team = Team.open()
     team.presence.require_authority(names.HUMAN, "lead")
     _refuse_live(team, team.roster.lead)
     team.presence.sessions.record(team.roster.lead, Session(processes.current(), polls=True))
@@ -46,7 +42,7 @@ def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
 def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
     """Replace this process with a Claude Code that is the member."""
     program = _claude()
-    polls = not team.store.host  # it reads only files; on a server, the hooks bring its mail
+    polls = not team.hosts.here  # it reads only files; on a server, the hooks bring its mail
     role = f"You are {name}, a member of the team {team.name}. `crewpost brief` prints its state."
     if name == team.roster.lead:
         role += " To add a member, run `crewpost spawn NAME --backend claude|codex|gemini`."
@@ -62,7 +58,7 @@ def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
     team.presence.sessions.record(name, session)
     team.close()
     command = [program, *identity, "--append-system-prompt", role, *arguments]
-    os.execve(program, command, inherited | backend_from_environment().environment() | variables)
+    os.execve(program, command, inherited | Directory().child_environment() | variables)
 
 
 def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, by: str) -> str:
@@ -71,15 +67,15 @@ def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, b
     rosters.check_new_name(name)
     _claude()
     [tmux] = locate(["tmux"], os.getcwd(), "Install tmux, or leave out --pane.")
-    last = team.hosts.last_run()
-    if team.hosts.latest_run().get("policy", {}).get("deny"):
+    last, latest = team.hosts.last_run(), team.hosts.latest_run()
+    if latest and latest.policy.get("deny"):
         raise BadInput("The team's deny rules would not hold in a pane.", "Leave out --pane.")
     _refuse_live(team, name)
-    folder = last.get("folder") or team.roster.folder or os.getcwd()
-    rosters.enrol(team.store, [rosters.Joiner(name, rosters.DEFAULT_ROLE, folder, model)])
+    folder = last.folder if last else team.roster.folder or os.getcwd()
+    team.enrol([rosters.Joiner(name, rosters.DEFAULT_ROLE, folder, model)])
     team.hosts.forget_spawned(name)
     # A tmux server that is running already has an environment of its own.
-    variables = backend_from_environment().environment() | {"PATH": os.environ.get("PATH", "")}
+    variables = Directory().child_environment() | {"PATH": os.environ.get("PATH", "")}
     command = ["env", *(f"{key}={value}" for key, value in variables.items())]
     command += [sys.executable, "-P", "-m", __name__, team.name, name]
     command += [f"--model={model}"] if model else []
@@ -98,11 +94,7 @@ def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, b
         cause = opened.stderr.strip() or "Claude Code exited at once"
         raise CrewpostError(f"{name} did not start: {cause}.", "See that `claude` runs by itself.")
     pane = opened.stdout.strip()
-
-    def seat(roster: Roster) -> tuple[Roster, list[Event]]:
-        return roster.with_fields(name, backendType="tmux", tmuxPaneId=pane, **{OUR_PANE: True}), []
-
-    team.store.roster.update(seat)
+    team.record_pane(name, pane)
     if prompt:
         team.member(team.roster.lead).send(name, prompt)
     return pane

@@ -8,6 +8,8 @@ from crewpost.team.team import Team
 
 
 class Poller:
+    """Watches the inboxes of a run's members."""
+
     def __init__(self, team: Team, on_change: Callable[[], None]) -> None:
         self._team = team
         self._on_change = on_change
@@ -33,13 +35,13 @@ class Poller:
             elif not name:
                 loop.call_soon_threadsafe(self._on_change)
 
-        with self._team.store.inboxes.watch(notify):
+        with self._team.mail.watch_all(notify):
             self.suspect_all()
             self._on_change()
             await loop.create_future()
 
     def suspect_all(self) -> None:
-        self._suspects.update(self._inboxes.keys() & self._team.store.inboxes.with_mail())
+        self._suspects.update(self._inboxes.keys() & self._team.mail.inboxes_with_mail())
 
     def poll(self) -> bool:
         """Returns whether any control took effect."""

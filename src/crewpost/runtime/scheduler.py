@@ -1,108 +1,126 @@
-"""Who gets which task, and whom mail wakes."""
+"""Gives free members their next job: a task, a review, or their mail."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from crewpost.errors import Conflict, NotFound
-from crewpost.model import graph, names, stamps
-from crewpost.model.roster import Roster
-from crewpost.model.task import Task
-from crewpost.runtime.pool import Crew
-from crewpost.runtime.worker.conversation import MOST_IDLE_TURNS
-from crewpost.runtime.worker.worker import Job, Worker
-from crewpost.team.liveness import presence
-from crewpost.team.tasks.claims import fits
+from crewpost.model import names, scheduling, stamps
+from crewpost.model.graph import Tasks
+from crewpost.model.records import MemberState
+from crewpost.model.scheduling import Offer, Taker
+from crewpost.runtime.pool import WorkerPool
+from crewpost.runtime.worker.job import Job
+from crewpost.runtime.worker.worker import Worker
 
 _LULL_SECONDS = 300
 
 
-class Dispatcher:
-    def __init__(self, crew: Crew) -> None:
-        self._crew = crew
-        self._team = crew.run.team
+class Scheduler:
+    """Carries out the choices of `model.scheduling` for one run."""
+
+    def __init__(self, pool: WorkerPool) -> None:
+        self._pool = pool
+        self._run = pool.run
+        self._team = pool.run.team
         self.tasks_started = 0
         self.board_is_stale = False
+        """A claim was refused, so another process has changed the board."""
+        self._ranking: list[str] = []
+        self._ranked_count: int | None = None
+
+    def note_rescan(self) -> None:
+        """The board has been read anew, and its dependencies may have changed."""
+        self.board_is_stale = False
+        self._ranked_count = None
 
     def dispatch(self) -> None:
-        free = []
-        for worker in self._crew:
-            if worker.available and (reason := worker.desk.exhausted):
-                worker.desk.enter(presence.IDLE, reason)
+        free: dict[str, Worker] = {}
+        for worker in self._pool:
+            if worker.available and (reason := worker.context.exhausted):
+                worker.context.activity.enter(MemberState.IDLE, reason)
             elif worker.available:
-                free.append(worker)
+                free[worker.name] = worker
         if not free:
             return
-        roster, covered = self._team.roster, self._covered()
-        # A task is not offered again while a member is still on it, whatever the board says.
-        held = {job.task.id for worker in self._crew if (job := worker.job) and job.task}
-        for task in self._startable():
-            # What was sent back goes to its author, who knows it, if that one is free.
-            last = (task.work and task.work.author) or task.holder
-            liked = sorted(free, key=lambda worker: worker.name != last) if last else free
-            offers = ((w, name) for w in liked if (name := _takes_as(w, task, roster, covered)))
-            if task.id not in held and (offer := next(offers, None)) and self._give(task, *offer):
-                free.remove(offer[0])
-                if not free:
-                    return
-        for worker in free:
-            if _mail_wakes(worker) and (mail := worker.inbox.take()).messages:
+        refused: set[str] = set()
+        while offer := self._first_refused(free, refused):
+            refused.add(offer.task.id)
+        for worker in free.values():
+            mail = worker.inbox.take() if _mail_wakes(worker) else None
+            if mail and mail.messages:
                 worker.give(Job(None, mail))
             else:
-                worker.desk.enter(presence.IDLE)
+                worker.context.activity.enter(MemberState.IDLE)
 
     def has_work(self) -> bool:
         """Whether a member has a job, or will have one once it has started or rested."""
-        roster, covered, tasks = self._team.roster, self._covered(), list(self._startable())
 
         def is_needed(worker: Worker) -> bool:
             if worker.conversation.awaits_team:
                 return worker.inbox.wakes
-            if worker.job or not worker.is_staying or worker.agent.wanted_by_person:
+            if worker.job or not worker.is_staying or worker.agent.wanted_by_user:
                 return True
-            takes = (_takes_as(worker, task, roster, covered) for task in tasks)
-            return not worker.desk.exhausted and (_mail_wakes(worker) or any(takes))
+            if worker.context.exhausted:
+                return False
+            return _mail_wakes(worker) or any(self._offers([worker], set()))
 
-        return any(map(is_needed, self._crew))
+        return any(map(is_needed, self._pool))
 
-    def _startable(self) -> Iterator[Task]:
+    def _first_refused(self, free: dict[str, Worker], refused: set[str]) -> Offer | None:
+        """Hands tasks to the free workers, and takes those out of `free`, until a claim fails."""
+        for offer in self._offers(list(free.values()), refused):
+            if not self._give(offer, free[offer.member]):
+                return offer
+            del free[offer.member]
+        return None
+
+    def _offers(self, workers: Sequence[Worker], refused: set[str]) -> Iterator[Offer]:
         tasks = self._team.tasks.by_id(max_age=float("inf"))
-        return (task for task in graph.startable(tasks) if not graph.obstacle(task, tasks))
+        # A task is not offered again while a member is still on it, whatever the board says.
+        held = {worker.job.task.id for worker in self._pool if worker.job and worker.job.task}
+        absent = [w for w in self._pool.workers.values() if w.rate_limited or w.ended]
+        takers = [_as_taker(worker, absent) for worker in workers]
+        return scheduling.offers(
+            tasks, self._rank(tasks), takers, self._team.roster, held | refused
+        )
 
-    def _covered(self) -> list[Worker]:
-        """The members whose tasks go to their fallback for now."""
-        workers = self._crew.workers.values()
-        return [w for w in workers if w.spec.fallback and (w.rate_limited or w.ended)]
+    def _rank(self, tasks: Tasks) -> list[str]:
+        # Ranking walks the whole graph, so it is done again only if the board has new tasks.
+        if len(tasks) != self._ranked_count:
+            self._ranking, self._ranked_count = scheduling.rank(tasks), len(tasks)
+        return self._ranking
 
-    def _give(self, task: Task, worker: Worker, name: str) -> bool:
+    def _give(self, offer: Offer, worker: Worker) -> bool:
+        check = self._run.check_of(offer.task)
         try:
-            claimed = self._team.claims.claim(worker.name, task, supervised=True, instead_of=name)
+            claimed = self._team.supervised.claim(
+                worker.name,
+                offer.task,
+                instead_of=offer.in_the_right_of,
+                is_judged=check is not None or worker.spec.worktree,
+            )
         except (Conflict, NotFound):
             self.board_is_stale = True
             return False
-        checked = claimed._replace(check=claimed.check or worker.spec.check)
-        worker.give(Job(checked, worker.inbox.take()))
+        worker.give(
+            Job(claimed.replace(check=check.command if check else None), worker.inbox.take())
+        )
         self.tasks_started += 1
-        for other in self._crew:
-            other.conversation.turns_left = MOST_IDLE_TURNS
+        for other in self._pool:
+            other.conversation.note_progress()
         return True
 
 
-def _takes_as(worker: Worker, task: Task, roster: Roster, covered: list[Worker]) -> str | None:
-    """The member in whose right the worker may take the task: itself, or one that it covers."""
-    if (worker.spec.leads or roster.made_by_claude_code) and not (task.owner or task.group):
-        return None  # a lead does not do the work, and Claude Code's lead shares it out itself
-    if task.needs_worktree and not worker.spec.worktree:
-        return None
-    if fits(task, worker.name, roster):
-        return worker.name
-    mine = (other for other in covered if other.spec.fallback in (worker.name, worker.spec.group))
-    return next((other.name for other in mine if fits(task, other.name, roster)), None)
+def _as_taker(worker: Worker, absent: Sequence[Worker]) -> Taker:
+    own_names = worker.name, worker.spec.group
+    stands_in_for = tuple(other.name for other in absent if other.spec.fallback in own_names)
+    return Taker(worker.name, worker.spec.leads, worker.spec.worktree, stands_in_for)
 
 
 def _mail_wakes(worker: Worker) -> bool:
-    if worker.inbox.wakes and worker.conversation.turns_left < MOST_IDLE_TURNS:
-        # The person's words are no runaway, and nor is mail that comes after a long silence.
-        lull = stamps.iso(worker.desk.activity.since + _LULL_SECONDS)
-        new = [m for m in worker.desk.team.mail.peek(worker.name) if not m.redelivered]
+    if worker.inbox.wakes and worker.conversation.has_spent_idle_turns:
+        # The user's words are no runaway, and nor is mail that comes after a long silence.
+        lull = stamps.iso(worker.context.activity.current.since + _LULL_SECONDS)
+        new = [m for m in worker.context.team.mail.peek(worker.name) if not m.redelivered]
         if any(message.sender == names.HUMAN or message.timestamp > lull for message in new):
-            worker.conversation.turns_left = MOST_IDLE_TURNS
-    return worker.inbox.wakes and worker.conversation.turns_left > 0
+            worker.conversation.note_progress()
+    return worker.inbox.wakes and worker.conversation.has_idle_turns_left

@@ -1,187 +1,206 @@
-"""Opening a run: taking a team over, whatever an earlier run left behind."""
+"""Starts a run: takes a team over, whatever an earlier run left behind."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
 
 import msgspec
 
-from crewpost.config.members import MemberSpec
 from crewpost.config.team_file import TeamFile
-from crewpost.errors import BadInput, Conflict
+from crewpost.errors import BadInput, Conflict, NotFound
 from crewpost.model import names
-from crewpost.model.events import Event
-from crewpost.model.task import COMPLETED
-from crewpost.runtime.notices import listed, tell
+from crewpost.model.events.teams import RunStarted
+from crewpost.model.plaintext import listed
+from crewpost.model.records import RunRecord
+from crewpost.model.task import Task
+from crewpost.runtime.merge import branch_startup, leftovers
+from crewpost.runtime.run import Run
 from crewpost.runtime.task_sync import sync_tasks
-from crewpost.store import backend_from_environment
-from crewpost.store.contract import StoreBackend
 from crewpost.system import processes
-from crewpost.team import membership
-from crewpost.team.holder import Holder
-from crewpost.team.liveness import hosts, presence
-from crewpost.team.repository import Repository
+from crewpost.system.clock import Clock, SystemClock
+from crewpost.system.ports import Ports
+from crewpost.team.directory import Directory
+from crewpost.team.liveness import presence
+from crewpost.team.membership import Joiner
 from crewpost.team.team import Team
-
-
-class Run(NamedTuple):
-    id: str
-    file: TeamFile
-    store_backend: StoreBackend
-    team: Team
-    first_seq: int
-    """The run's events are those after this one."""
-    repository: Repository | None
-    """For a team that may work in worktrees."""
-
-    def folder_of(self, member: MemberSpec) -> str:
-        if not member.worktree:
-            return self.file.folder
-        assert self.repository
-        root = self.repository.worktree(member.name).root
-        return os.path.normpath(os.path.join(root, self.repository.prefix))
+from crewpost.workspace.project import Project
 
 
 @contextmanager
-def open_run(file: TeamFile, *, fresh: bool = False, retry: bool = False) -> Iterator[Run]:
-    store_backend = backend_from_environment()
-    repository = None
-    if file.defaults.workspace == "worktree" or any(member.worktree for member in file.members):
-        repository = Repository(
-            file.folder, file.name, store_backend.private_folder(file.name), file.defaults.remote
-        )
-        if store_backend.host and file.only and not file.defaults.remote:
-            raise BadInput("Worktrees on several hosts need a remote.", 'Add remote = "origin".')
-    seat = store_backend.locks(file.name).take(hosts.run_lock(store_backend.host))
-    store = store_backend.open(file.name)
-    team = Team(store) if store else None
-    if seat is None:
-        pid = (team.hosts.last_run() if team else {}).get("process", ["unknown"])[0]
-        raise Conflict(
-            f"The team {file.name!r} is already running, in process {pid}.",
-            f"Watch it with `crewpost status --team {file.name}`, stop that run, "
-            "or give this team another name.",
-        )
-    with seat:
+def open_run(
+    file: TeamFile, *, fresh: bool = False, retry: bool = False, clock: Clock | None = None
+) -> Iterator[Run]:
+    directory = Directory()
+    project = _project_of(file, directory)
+    lock = directory.take_run_lock(file.name)
+    team = directory.find(file.name)
+    if lock is None:
+        raise _already_running(file.name, team)
+    with lock:
         if team:
-            if file.members:
-                _refuse_stranger(team, file, fresh)
-            _refuse_other_hosts(team, file, fresh)
-            _end_leftovers(team)
-        if not repository:
-            Holder(store_backend.private_folder(file.name)).remove()
-        notices = list(repository.open(fresh=fresh)) if repository else []
+            _refuse_stranger(team, file, fresh=fresh)
+            _refuse_other_hosts(team, file, fresh=fresh)
+            _end_leftover_processes(team)
+        notices, branch = [], None
+        if project:
+            notices += leftovers.rescue(project, directory.private_folder(file.name), team)
+            branch, branch_notices = branch_startup.open_branch(project.branch, team, fresh=fresh)
+            notices += branch_notices
         if team and fresh:
             team.discard()
             team.close()
         if team is None or fresh:
-            with suppress(Conflict):  # another host was quicker
-                Team.create(file.name, file.description, backend=store_backend).close()
-            team = Team.open(file.name, backend=store_backend)
+            team = directory.open_or_create(file.name, file.description)
+        if branch and not team.hosts.running_elsewhere():
+            team.merge_queue.record_branch(branch)
+
+        run_id, first_seq = os.urandom(8).hex(), team.history.last_seq()
         run = Run(
-            os.urandom(8).hex(), file, store_backend, team, team.history.last_seq(), repository
+            run_id, file, directory, team, first_seq, project, clock or SystemClock(), Ports()
         )
-        with team.store.tasks.exclusive():  # hosts that start together add each task once
-            _take_over(run, retry)
-        if repository and (apart := [m.name for m in file.members if not m.worktree]):
-            notices.append(f"These work in your folder, without the merged work: {listed(apart)}.")
-        writers = [
-            m
-            for m in file.hosted
-            if m.backend.is_model and not (m.worktree or m.read_only or m.leads)
-        ]
-        if len(writers) > 1 and not all(task.paths for task in file.tasks):
-            notices.append(
-                f"{listed([m.name for m in writers])} share one folder, where one can undo "
-                "another's edit. "
-                'Give tasks `paths`, or set workspace = "worktree".'
-            )
-        for notice in notices:
-            tell(team, notice)
-        with repository.holding_branch() if repository else nullcontext():
-            yield run
+        # Hosts that start together must add each task once.
+        with team.tasks.exclusive():
+            _take_over(run, retry=retry)
+        for notice in (*notices, *_folder_notices(run)):
+            team.history.announce(notice)
+        yield run
 
 
-def _refuse_stranger(team: Team, file: TeamFile, fresh: bool) -> None:
-    if team.roster.made_by_claude_code and not team.hosts.latest_run().get("members"):
+def _project_of(file: TeamFile, directory: Directory) -> Project | None:
+    if file.defaults.workspace != "worktree" and not any(m.worktree for m in file.members):
+        return None
+    remote = file.defaults.remote
+    project = Project.open(file.folder, file.name, directory.private_folder(file.name), remote)
+    if directory.is_shared and file.only and not remote:
+        raise BadInput("Worktrees on several hosts need a remote.", 'Add remote = "origin".')
+    return project
+
+
+def _already_running(name: str, team: Team | None) -> Conflict:
+    last = team.hosts.last_run() if team else None
+    process = f", in process {last.process.pid}" if last else ""
+    return Conflict(
+        f"The team {name!r} is already running{process}.",
+        f"Watch that run with `crewpost status --team {name}`, stop it, "
+        "or give this team another name.",
+    )
+
+
+def _refuse_stranger(team: Team, file: TeamFile, *, fresh: bool) -> None:
+    """Refuses a team of the same name that is not the one which the file describes."""
+    if not file.members:
+        return
+    latest, last = team.hosts.latest_run(), team.hosts.last_run()
+    if team.roster.made_by_claude_code and not (latest and latest.members):
         raise Conflict(
             f"The team {team.name!r} belongs to a Claude Code session.",
             "Give this team another name, or add members to that one with `crewpost spawn`.",
         )
-    folder = team.hosts.last_run().get("folder", file.folder)
-    if folder != file.folder and not fresh:
+    # If the last run's folder is gone, the project has been moved or renamed.
+    if last and last.folder != file.folder and os.path.isdir(last.folder) and not fresh:
         raise Conflict(
-            f"The team {team.name!r} did its work in another folder, {folder}.",
+            f"The team {team.name!r} did its work in another folder, {last.folder}.",
             "Give this team another name, or use --fresh to replace that one.",
         )
 
 
-def _refuse_other_hosts(team: Team, file: TeamFile, fresh: bool) -> None:
-    others = [host for host in team.hosts.running() if host != team.hosts.here]
+def _refuse_other_hosts(team: Team, file: TeamFile, *, fresh: bool) -> None:
+    others = team.hosts.running_elsewhere()
     if others and fresh:
         raise Conflict(f"The team is running on {', '.join(others)}.", "Run `crewpost stop` first.")
     for member in file.hosted if others else ():
         activity = team.presence.activity(member.name)
         if activity and activity.host in others and team.presence.is_listening(member.name):
             raise Conflict(
-                f"{member.name} is running on {activity.host}.", "Name this host's own with --only."
+                f"{member.name} is running on {activity.host}.",
+                "Name this host's own members with --only.",
             )
 
 
-def _end_leftovers(team: Team) -> None:
-    """The last run's reaper should have ended these, but may have been killed along with it."""
+def _end_leftover_processes(team: Team) -> None:
+    """The last run's reaper should have ended these, but may have been killed with the run."""
     last = team.hosts.last_run()
-    if last and not last.get("ended"):
+    if last and not last.ended:
         activities = team.presence.activities().values()
         recorded = [each.process for each in activities if each.host == team.hosts.here]
-        processes.end(filter(None, recorded), presence.run_mark(last["id"]))
+        processes.end(filter(None, recorded), presence.run_mark(last.id))
 
 
-def _take_over(run: Run, retry: bool) -> None:
+def _take_over(run: Run, *, retry: bool) -> None:
     team, file = run.team, run.file
-    last, activities = team.hosts.latest_run(), team.presence.activities()
-    ours = {name for name, activity in activities.items() if activity.host == team.hosts.here}
-    ours |= {member.name for member in file.hosted}
-    before = (last or {}).get("members", [])
+    latest = team.hosts.latest_run()
+    former_members = latest.members if latest else ()
     # A run that only hosts spawned members leaves the team file's members and tasks alone.
-    wanted = [member.name for member in file.members] or before
+    members = tuple(member.name for member in file.members) or former_members
     team.requests.end_lapsed()
-    if last:
-        tasks = team.tasks.all()
-        done = sum(task.status == COMPLETED for task in tasks)
-        if file.members:
-            tell(team, f"Carrying on: {done} of {len(tasks)} tasks are done. --fresh starts over.")
-        for task in tasks:
-            if task.leased and task.supervised and task.owner in ours:
-                team.claims.recover(task, "the last run was cut short")
-            elif task.failed and retry:
-                team.tasks.retry(task, by=names.SYSTEM)
-    for name in before:
-        if name not in wanted:
+    tasks = team.tasks.all()
+    if latest and file.members:
+        done = sum(task.completed for task in tasks)
+        team.history.announce(
+            f"Carrying on: {done} of {len(tasks)} tasks are done. --fresh starts over."
+        )
+    _recover_tasks(run, tasks, retry=retry)
+    for name in former_members:
+        if name not in members:
             team.shutdowns.clear_up(name)
-            tell(team, f"{name} is no longer in the team file, and has left the team.")
-    facts = {
-        "id": run.id,
-        "at": team.store.ledger.now(),
-        "remote": file.defaults.remote,
-        "process": processes.current(),
-        "folder": file.folder,
-        "members": wanted,
-        "file": file.path or team.hosts.last_run().get("file"),
-        "goal": file.goal,
-        "workspace": file.defaults.workspace,
-        "setup": file.defaults.setup,
-        "check": file.defaults.check,
-        "worktrees": bool(run.repository or (last or {}).get("worktrees")),
-        "policy": msgspec.to_builtins(file.defaults.policy),
-        "limits": msgspec.to_builtins(file.defaults.caps),
-    }
-    started = Event("run_started", names.SYSTEM, None, {"team": team.name, "file": file.path})
-    team.hosts.record_run(facts, started)
+            team.history.announce(f"{name} is no longer in the team file, and has left the team.")
+
+    has_had_worktrees = latest is not None and latest.worktrees
+    started = RunStarted(team=team.name, file=file.path)
+    team.hosts.record_run(_record_of(run, members, has_had_worktrees), started)
     if file.members:
-        joiners = [
-            membership.Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members
-        ]
-        membership.enrol(team.store, joiners)
+        team.enrol([Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members])
         sync_tasks(team, file)
+
+
+def _recover_tasks(run: Run, tasks: list[Task], *, retry: bool) -> None:
+    team = run.team
+    activities = team.presence.activities().items()
+    ours = {name for name, activity in activities if activity.host == team.hosts.here}
+    ours |= {member.name for member in run.file.hosted}
+    for task in tasks:
+        is_by_hand = task.claim is not None and not task.claim.supervised
+        if task.claimant in ours and not is_by_hand:
+            with suppress(Conflict, NotFound):
+                team.supervised.recover(task)
+        elif task.failed and retry:
+            team.tasks.retry(task, by=names.SYSTEM)
+
+
+def _record_of(run: Run, members: tuple[str, ...], has_had_worktrees: bool) -> RunRecord:
+    file, defaults, last = run.file, run.file.defaults, run.team.hosts.last_run()
+    return RunRecord(
+        id=run.id,
+        at=run.team.now(),
+        process=processes.current(),
+        folder=file.folder,
+        file=file.path or (last.file if last else None),
+        members=members,
+        goal=file.goal,
+        worktrees=run.project is not None or has_had_worktrees,
+        workspace=defaults.workspace,
+        remote=defaults.remote,
+        setup=defaults.setup,
+        check=defaults.check,
+        protect=defaults.protect,
+        policy=msgspec.to_builtins(defaults.policy),
+        limits=msgspec.to_builtins(defaults.caps),
+        merge=msgspec.to_builtins(defaults.merge),
+    )
+
+
+def _folder_notices(run: Run) -> Iterator[str]:
+    file = run.file
+    outside = [member.name for member in file.members if not member.worktree]
+    if run.project and outside:
+        yield f"These work in your folder, without the merged work: {listed(outside)}."
+    writers = [
+        member.name
+        for member in file.hosted
+        if member.backend.is_model and not (member.worktree or member.read_only or member.leads)
+    ]
+    if len(writers) > 1 and not all(task.paths for task in file.tasks):
+        yield (
+            f"{listed(writers)} share one folder, where one can undo another's edit. "
+            'Give tasks `paths`, or set workspace = "worktree".'
+        )

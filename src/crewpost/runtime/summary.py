@@ -2,80 +2,90 @@
 
 from typing import NamedTuple
 
-from crewpost.model import graph
+from crewpost.model import envelope, graph, usage
 from crewpost.model.envelope import Message
 from crewpost.model.graph import Tasks
 from crewpost.model.jsontext import Record
-from crewpost.model.task import COMPLETED, Task
-from crewpost.runtime.startup import Run
+from crewpost.model.task import State, Task
+from crewpost.runtime.run import Run
 from crewpost.runtime.task_sync import goal_task
+
+_OUTCOMES = {
+    State.MERGED: "completed",
+    State.DONE: "completed",
+    State.FAILED: "failed",
+    State.CANCELLED: "cancelled",
+}
 
 
 class Summary(NamedTuple):
+    """What `crewpost run --json` prints."""
+
     team: str
     ok: bool
     tasks: list[Record]
     members: list[Record]
     unread: dict[str, int]
     stopped: str | None
-    """Why the run ended before its board did."""
+    """Why the run ended before its board was finished."""
     seconds: float
     report: str | None
-    """The lead's, if the team had a goal."""
+    """The lead's report, if the team had a goal."""
     git: Record | None
 
     def to_json(self) -> Record:
         return self._asdict()
 
 
-def of(run: Run, crew: list[str], stopped: str | None, seconds: float) -> Summary:
+def of(
+    run: Run, names: list[str], stopped: str | None, seconds: float, git: Record | None
+) -> Summary:
+    """`names` are the run's members."""
     team = run.team
     board = team.tasks.by_id()
     goal = goal_task(team, run.file)
-    keys = {spec.key for spec in run.file.tasks}
-    if goal:
-        keys.add(goal.key)
-    wiped = [task for task in team.tasks.wiped() if task.key in keys and task.status == COMPLETED]
-    listed = sorted((*wiped, *board.values()), key=lambda task: int(task.id))
-    tasks = [_outcome(run, task, board, stopped) for task in listed if not task.hidden]
+    keys = {spec.key for spec in run.file.tasks} | ({goal.key} if goal else set())
+    wiped = [task for task in team.tasks.wiped() if task.key in keys and task.completed]
+    shown = sorted((*wiped, *board.values()), key=lambda task: int(task.id))
+    tasks = [_describe(run, task, board, stopped) for task in shown if not task.hidden]
+
     activities = team.presence.activities()
     members = [
-        {"name": name, "state": activity.state, "detail": activity.detail, "usage": activity.usage}
-        for name in crew
-        if (activity := activities.get(name))
+        {
+            "name": name,
+            "state": activities[name].state.value,
+            "detail": activities[name].detail,
+            "usage": usage.as_json(activities[name].usage),
+        }
+        for name in names
+        if name in activities
     ]
-    if any(member["usage"] for member in members):
-        for task in tasks:
-            task["usage"] = team.history.usage_of(task["id"])
-    inboxes = team.store.inboxes
-    unread = {
-        name: count
-        for name in inboxes.names()
-        if (count := sum(not _repeats_outcome(message) for message in inboxes.peek(name)))
-    }
-    ok = all(task["outcome"] == "completed" for task in tasks)
-    git = run.repository.report(board.values()) if run.repository else None
+    used = team.attempts.usage_by_task() if team.spending.total() else {}
+    flaky = team.attempts.flaky_checks(after=run.first_seq)
+    for task in tasks:
+        task["usage"] = usage.as_json(used.get(task["id"]))
+        if command := flaky.get(task["id"]):
+            task["remarks"].append(f"The check `{command}` is flaky: it failed, and then passed.")
+
+    unread = {}
+    for name, messages in team.mail.unread().items():
+        if count := sum(not _repeats_an_outcome(message) for message in messages or ()):
+            unread[name] = count
+    ok = all(task["outcome"] in ("completed", "cancelled") for task in tasks)
     report = goal.result if goal else None
     return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3), report, git)
 
 
-def _repeats_outcome(message: Message) -> bool:
-    notice = message.payload if message.kind == "idle_notification" else None
+def _repeats_an_outcome(message: Message) -> bool:
+    notice = message.payload if message.kind == envelope.IDLE_NOTICE else None
     return bool(notice and notice.fields.get("completed_task_id"))
 
 
-def _outcome(run: Run, task: Task, board: Tasks, stopped: str | None) -> Record:
-    outcome, reason = "blocked", None
-    if task.status == COMPLETED:
-        outcome = "completed"
-    elif task.failed:
-        outcome, reason = "failed", task.error
-    elif blockers := graph.open_blockers(task, board.get):
-        reason = f"It waits for {', '.join(board[b].key or f'#{b}' for b in blockers)}."
-    elif task.needs_worktree and not run.repository:
-        reason = 'It was begun in a worktree or has a reviewer, so it needs workspace = "worktree".'
-    else:
-        reason = "The run stopped first." if stopped else "No running member could take it."
+def _describe(run: Run, task: Task, board: Tasks, stopped: str | None) -> Record:
+    outcome = _OUTCOMES.get(task.state, "blocked")
+    reason = task.error if task.failed else None
+    if outcome == "blocked":
+        reason = _why_blocked(run, task, board, stopped)
     return {
         "id": task.id,
         "key": task.key,
@@ -83,8 +93,21 @@ def _outcome(run: Run, task: Task, board: Tasks, stopped: str | None) -> Record:
         "outcome": outcome,
         "result": task.result,
         "attempts": task.attempts,
-        "member": (task.work and task.work.author) or task.holder,
-        "commit": task.work.landing if task.work and outcome == "completed" else None,
+        "member": task.author,
+        "reviewer": task.work.reviewed_by if task.work else None,
+        "commit": task.work.merged_as if task.work else None,
+        "remarks": list(task.work.remarks) if task.work else [],
         "reason": reason,
-        "usage": None,
     }
+
+
+def _why_blocked(run: Run, task: Task, board: Tasks, stopped: str | None) -> str:
+    if blockers := graph.open_blockers(task, board.get):
+        return f"It waits for {', '.join(board[each].key or f'#{each}' for each in blockers)}."
+    if task.needs_worktree and not run.project:
+        return 'It was begun in a worktree or has a reviewer, so it needs workspace = "worktree".'
+    if task.state is State.QUEUED:
+        return "Its work waits in the merge queue."
+    if task.state is State.REVIEW:
+        return f"Its work waits for a review by {task.reviewer}."
+    return "The run stopped first." if stopped else "No running member could take it."

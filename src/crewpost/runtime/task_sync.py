@@ -1,14 +1,17 @@
 """Bringing the board in line with a team file's tasks."""
 
+from typing import Any
+
 from crewpost.config.team_file import GOAL, TeamFile, is_goal_key
 from crewpost.model import names
-from crewpost.model.task import COMPLETED, DELETED, Task
-from crewpost.runtime.notices import listed, tell
-from crewpost.team.tasks.board import NewTask
+from crewpost.model.plaintext import listed
+from crewpost.model.task import State, Task
+from crewpost.team.tasks.new_tasks import NewTask
 from crewpost.team.team import Team
 
 
 def sync_tasks(team: Team, file: TeamFile) -> None:
+    _recognize_by_words(team, file.tasks)
     existing, wanted = _keyed_tasks(team), file.tasks
     if file.goal:
         goal, *others = wanted
@@ -30,7 +33,9 @@ def sync_tasks(team: Team, file: TeamFile) -> None:
         added = team.tasks.add_many(new, by=names.SYSTEM)
         ids |= {str(task.key): task.id for task in added}
         if existing:
-            tell(team, f"New in the team file: {listed([str(task.key) for task in added])}.")
+            team.history.announce(
+                f"New in the team file: {listed([str(task.key) for task in added])}."
+            )
     renewed = {spec.key for spec in new}
     changed = [
         (existing[spec.key], spec)
@@ -40,11 +45,13 @@ def sync_tasks(team: Team, file: TeamFile) -> None:
     ]
     _apply_changes(team, changed, ids)
     keys = {spec.key for spec in wanted}
-    dropped = [t for t in existing.values() if t.key not in keys and t.status != COMPLETED]
+    dropped = [t for t in existing.values() if t.key not in keys and not t.completed]
     for task in dropped:
         team.tasks.delete(task, by=names.SYSTEM)
     if dropped:
-        tell(team, f"Gone from the team file, so deleted: {listed([str(t.key) for t in dropped])}.")
+        team.history.announce(
+            f"Gone from the team file, so deleted: {listed([str(t.key) for t in dropped])}."
+        )
 
 
 def goal_task(team: Team, file: TeamFile) -> Task | None:
@@ -62,7 +69,7 @@ def _goal_key(goal: NewTask, existing: dict[str, Task]) -> str:
         if task.definition == goal.definition:
             return key
     for key, task in goals.items():
-        if task.status != COMPLETED:
+        if not task.completed:
             return key
     key, number = GOAL, 1
     while key in goals:
@@ -71,26 +78,48 @@ def _goal_key(goal: NewTask, existing: dict[str, Task]) -> str:
     return key
 
 
+def _recognize_by_words(team: Team, wanted: list[NewTask]) -> None:
+    """Gives the tasks their keys back after the loss of the ledger, so that none runs twice."""
+    strangers: dict[str, list[Task]] = {}
+    for task in team.tasks.unknown_to_the_ledger():
+        strangers.setdefault(task.subject, []).append(task)
+    known = _keyed_tasks(team) if strangers else {}
+    for spec in wanted:
+        alike = strangers.get(spec.subject)
+        if alike and spec.key not in known:
+            task = next((t for t in alike if t.description == spec.description), alike[0])
+            alike.remove(task)
+            team.tasks.edit(task, by=names.SYSTEM, **_settings_of(spec))
+
+
+def _settings_of(spec: NewTask) -> dict[str, Any]:
+    """All that the team file says of a task, apart from its blockers."""
+    fields = spec._asdict()
+    del fields["after"], fields["after_keys"]
+    return fields
+
+
 def _keyed_tasks(team: Team) -> dict[str, Task]:
     """The team file's tasks by key, with completed ones that Claude Code has since wiped."""
     board = team.tasks.by_id()
-    wiped = [task for task in team.tasks.wiped() if task.status == COMPLETED]
-    return {t.key: t for t in (*wiped, *board.values()) if t.key and t.status != DELETED}
+    wiped = [task for task in team.tasks.wiped() if task.completed]
+    return {t.key: t for t in (*wiped, *board.values()) if t.key and t.state is not State.DELETED}
 
 
 def _apply_changes(team: Team, changed: list[tuple[Task, NewTask]], ids: dict[str, str]) -> None:
-    if kept := [str(task.key) for task, _ in changed if task.status == COMPLETED]:
-        tell(team, f"Changed in the team file but completed, so not run again: {listed(kept)}.")
-    unfinished = [(task, spec) for task, spec in changed if task.status != COMPLETED]
+    if kept := [str(task.key) for task, _ in changed if task.completed]:
+        team.history.announce(
+            f"Changed in the team file but completed, so not run again: {listed(kept)}."
+        )
+    unfinished = [(task, spec) for task, spec in changed if not task.completed]
     # Old dependencies go first, or reversing one would look like a cycle.
     for task, _ in unfinished:
         team.tasks.edit(task, after=[], definition=None, by=names.SYSTEM)
     for task, spec in unfinished:
         if task.failed:
             team.tasks.retry(task, by=names.SYSTEM)
-        fields = spec._asdict() | {"after": [ids[key] for key in spec.after_keys if key in ids]}
-        del fields["after_keys"]
-        team.tasks.edit(task, by=names.SYSTEM, **fields)
+        after = [ids[key] for key in spec.after_keys if key in ids]
+        team.tasks.edit(task, after=after, by=names.SYSTEM, **_settings_of(spec))
     if unfinished:
         keys = listed([str(task.key) for task, _ in unfinished])
-        tell(team, f"Changed in the team file, so updated: {keys}.")
+        team.history.announce(f"Changed in the team file, so updated: {keys}.")

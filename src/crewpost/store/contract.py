@@ -10,8 +10,10 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from crewpost.errors import Conflict
+from crewpost.model.attempt import Attempt
 from crewpost.model.envelope import Message, OutgoingMessage
-from crewpost.model.events import Event
+from crewpost.model.events.base import Event
+from crewpost.model.finding import Finding
 from crewpost.model.roster import Roster
 from crewpost.model.task import Task
 from crewpost.store.ledger import Ledger
@@ -22,19 +24,22 @@ class Change(NamedTuple):
 
     task: Task
     events: Sequence[Event] = ()
-    letters: Sequence[OutgoingMessage] = ()
+    messages: Sequence[OutgoingMessage] = ()
+    attempts: Sequence[Attempt] = ()
     durable: bool = True
     """False if a power cut would make the change void anyway, so that it need not be synced."""
 
 
 def commit(ledger: Ledger, changes: Sequence[Change]) -> list[Task]:
     """The ledger's part of storing them."""
-    saved = [change.task._replace(record=change.task.to_record()) for change in changes]
+    saved = [change.task.replace(record=change.task.to_record()) for change in changes]
     with ledger.transaction(durable=any(change.durable for change in changes)):
         ledger.save_tasks(saved)
         ledger.record(*(event for change in changes for event in change.events))
-        if letters := [letter for change in changes for letter in change.letters]:
-            ledger.post(letters)
+        if attempts := [attempt for change in changes for attempt in change.attempts]:
+            ledger.attempts.put(attempts)
+        if messages := [message for change in changes for message in change.messages]:
+            ledger.post(messages)
     return saved
 
 
@@ -50,16 +55,6 @@ class TakenMail(NamedTuple):
 
     messages: list[Message]
     rows: list[int]
-
-
-class Finding(NamedTuple):
-    """Something that is wrong, or worth knowing."""
-
-    kind: str
-    text: str
-    remedy: str
-    problem: bool = True
-    fix: Callable[[], object] | None = None
 
 
 class RosterStore(Protocol):
@@ -223,7 +218,7 @@ class StoreBackend(Protocol):
     def restore(self, name: str, *, unless_deleted: bool = False) -> bool:
         """Bring a team that is gone back from its ledger. False if there is none to bring back.
 
-        With `unless_deleted`, not one that a person deleted.
+        With `unless_deleted`, not one that a user deleted.
         """
 
     def examine(self) -> Iterable[Finding]:

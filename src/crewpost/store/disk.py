@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from crewpost.errors import BadInput, StoreError
-from crewpost.model import jsontext, limits, names
-from crewpost.model.events import Event
+from crewpost.model import jsontext, limits
+from crewpost.model.events.base import Event
+from crewpost.model.events.teams import FileSalvaged
 from crewpost.store.locks import NativeLock, explain
 from crewpost.system import posix
 
@@ -188,4 +189,4 @@ class Salvage:
         self._disk.make_folder(self._folder, 0o700)
         copy = f"{self._folder}/{time.time_ns()}-{os.path.basename(path)}"
         self._disk.replace(copy, data)
-        self._record(Event("file_salvaged", names.SYSTEM, None, {"file": path, "copy": copy}))
+        self._record(FileSalvaged(file=path, copy=copy))

@@ -6,11 +6,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Final, NamedTuple
 
-from crewpost.model import task as tasks
+from crewpost.model import task_file
 from crewpost.model.envelope import Message, OutgoingMessage
-from crewpost.model.events import MESSAGE, UNSENT, Event
+from crewpost.model.events.base import MESSAGE, UNSENT_MESSAGE, Event, LogEntry
+from crewpost.model.events.mail import MailBatch
 from crewpost.model.jsontext import Record, encode_text
 from crewpost.model.task import Task
+from crewpost.store.attempts import AttemptStore
+from crewpost.store.records import Records
+from crewpost.store.sql import schema
 from crewpost.store.sql.database import Database
 
 Queue = dict[str, tuple[str, int, int, int]]
@@ -25,6 +29,8 @@ TABLES = {
     "tasks": ("id", "record", "fields"),
     "requests": ("id", "asker", "payload", "opened", "deadline", "ending"),
     "facts": ("kind", "name", "data"),
+    "attempts": ("task", "number", "data"),
+    "checks": ("id", "at", "data"),
 }
 
 
@@ -45,8 +51,10 @@ class RequestRow(NamedTuple):
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self.records = Records(database)
+        self.attempts = AttemptStore(database)
         self.transaction = database.transaction
-        self.attempt = database.attempt
+        self.retrying = database.retrying
         self.reachable_since = database.reachable_since
         self.reclaim = database.reclaim
         self.now = database.now
@@ -64,8 +72,8 @@ class Ledger:
             yield from page
             after = page[-1][0]
 
-    def replace_rows(self, rows: Iterable[Sequence[Any]]) -> None:
-        """Each row begins with its table's name."""
+    def replace_rows(self, rows: Iterable[Sequence[Any]], version: int) -> None:
+        """Each row begins with its table's name, and was stored in that version of the format."""
         with self.transaction():
             for table in TABLES:
                 self._db.execute(f"DELETE FROM {table}")
@@ -74,13 +82,17 @@ class Ledger:
                 sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({_marks(columns)})"
                 self._db.execute_many(sql, (row[1:] for row in own))
             self._db.resume_numbering()
+            schema.convert_rows(version, self._db.execute)
 
     # Events
 
-    def record_receipt(self, kind: str, name: str, messages: Iterable[Message]) -> None:
-        self.record(Event(kind, name, None, {"ids": [message.id for message in messages]}))
+    def record_receipt(self, kind: type[MailBatch], name: str, messages: Iterable[Message]) -> None:
+        self.record(kind(actor=name, ids=[message.id for message in messages]))
 
     def record(self, *events: Event) -> None:
+        self.append([event.to_entry() for event in events])
+
+    def append(self, events: Sequence[LogEntry]) -> None:
         now = self.now()
         with self.transaction(durable=False):
             self._db.execute_many(
@@ -92,7 +104,7 @@ class Ledger:
         """No event with this number or a lower one is still to commit."""
         return int(self._db.settled("SELECT coalesce(max(seq), 0) FROM events")[0][0])
 
-    def events(self, after: int = 0, words: Sequence[str] = ()) -> Iterator[Event]:
+    def events(self, after: int = 0, words: Sequence[str] = ()) -> Iterator[LogEntry]:
         """In order. Events that lack one of the words may be left out, to save decoding them."""
         condition, patterns = _holding(words, ("data", "type", "actor", "ref", "target"))
         sql = f"{_EVENT} WHERE seq > ? AND seq <= ?{condition} ORDER BY seq LIMIT {_PAGE}"
@@ -101,7 +113,9 @@ class Ledger:
             yield from map(_event, rows)
             after = rows[-1][5]
 
-    def mail_backwards(self, words: Sequence[str] = (), to: str | None = None) -> Iterator[Event]:
+    def mail_backwards(
+        self, words: Sequence[str] = (), to: str | None = None
+    ) -> Iterator[LogEntry]:
         """Newest first. Messages that lack one of the words may be left out."""
         condition, patterns = _holding(words, ("data", "target"))
         if to:
@@ -114,7 +128,7 @@ class Ledger:
             yield from map(_event, rows)
             before = rows[-1][5]
 
-    def receipts_of(self, message: Event) -> Iterator[Event]:
+    def receipts_of(self, message: LogEntry) -> Iterator[LogEntry]:
         """The events for the batches in which it was taken and handled, in order."""
         sql = "SELECT taken FROM queue WHERE recipient = ? AND seq = ?"
         if self._db.execute(sql, (message.target, message.seq)) == [(0,)]:
@@ -140,7 +154,7 @@ class Ledger:
                 [(number,) for number in numbers],
             )
 
-    def events_about(self, ref: str) -> list[Event]:
+    def events_about(self, ref: str) -> list[LogEntry]:
         rows = self._db.execute(
             f"{_EVENT} WHERE ref = ? AND target IS NULL"
             f" UNION ALL {_EVENT} WHERE ref = ? AND target IS NOT NULL ORDER BY seq",
@@ -221,7 +235,7 @@ class Ledger:
         with self.transaction():
             rows = [row for row, name, _ in self.outbox(recipient) if name in wanted]
             self.settle(recipient, rows)
-            sql = f"UPDATE events SET type = '{UNSENT}' WHERE seq = ?"
+            sql = f"UPDATE events SET type = '{UNSENT_MESSAGE}' WHERE seq = ?"
             self._db.execute_many(sql, [(row,) for row in rows])
 
     def _each_span(self, statement: str, recipient: str, rows: Iterable[int]) -> None:
@@ -260,6 +274,9 @@ class Ledger:
     def recall_tasks(self) -> dict[str, Task]:
         return {str(row[0]): _task(row) for row in self._db.execute("SELECT * FROM tasks")}
 
+    def has_task(self, task_id: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM tasks WHERE id = ?", (int(task_id),)))
+
     def task_ids(self) -> list[str]:
         return [str(row[0]) for row in self._db.execute("SELECT id FROM tasks ORDER BY id")]
 
@@ -295,32 +312,6 @@ class Ledger:
         sql = f"{_REQUEST} WHERE ending IS NULL ORDER BY opened"
         return [_request(row) for row in self._db.execute(sql)]
 
-    # Facts
-
-    def fact(self, kind: str, name: str = "") -> Record | None:
-        rows = self._db.execute("SELECT data FROM facts WHERE kind = ? AND name = ?", (kind, name))
-        return json.loads(rows[0][0]) if rows else None
-
-    def facts_about(self, name: str, kinds: Sequence[str]) -> dict[str, Record]:
-        sql = f"SELECT kind, data FROM facts WHERE name = ? AND kind IN ({_marks(kinds)})"
-        return {kind: json.loads(data) for kind, data in self._db.execute(sql, (name, *kinds))}
-
-    def facts(self, kind: str) -> dict[str, Record]:
-        rows = self._db.execute("SELECT name, data FROM facts WHERE kind = ?", (kind,))
-        return {name: json.loads(data) for name, data in rows}
-
-    def set_fact(self, kind: str, name: str, data: Record) -> None:
-        with self.transaction(durable=False):
-            self._db.execute(
-                "INSERT INTO facts VALUES (?, ?, ?)"
-                " ON CONFLICT (kind, name) DO UPDATE SET data = excluded.data",
-                (kind, name, encode_text(data)),
-            )
-
-    def drop_fact(self, kind: str, name: str) -> None:
-        with self.transaction(durable=False):
-            self._db.execute("DELETE FROM facts WHERE kind = ? AND name = ?", (kind, name))
-
 
 def _marks(values: Sized) -> str:
     return ", ".join("?" * len(values))
@@ -336,12 +327,12 @@ def _loose_pattern(word: str) -> str:
     return "%" + re.sub(r"[^A-Za-z0-9_.,:/@#-]+", "%", word[:200]) + "%"
 
 
-def _event(row: Any) -> Event:
-    return Event(row[0], row[1], row[2], json.loads(row[3]), row[4], row[5], row[6])
+def _event(row: Any) -> LogEntry:
+    return LogEntry(row[0], row[1], row[2], json.loads(row[3]), row[4], row[5], row[6])
 
 
 def _task(row: Any) -> Task:
-    return tasks.read(str(row[0]), json.loads(row[1]), json.loads(row[2]))
+    return task_file.read(str(row[0]), json.loads(row[1]), json.loads(row[2]))
 
 
 def _request(row: Any) -> RequestRow:

@@ -126,6 +126,12 @@ def end(roots: Iterable[Process], mark: str | None = None) -> None:
         posix.signal_group(group, posix.SIGKILL)
 
 
+def family(roots: Iterable[Process], mark: str) -> set[Process]:
+    """The processes that `end` would end."""
+    found = (find(process.pid) for process in _family(list(roots), mark))
+    return {process for process in found if process}
+
+
 def _family(roots: list[Process], mark: str | None) -> "set[psutil.Process]":
     import psutil
 

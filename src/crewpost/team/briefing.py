@@ -1,22 +1,20 @@
 """The team's state in a few lines, for a model that has lost its context."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from crewpost.model import graph
 from crewpost.model.plaintext import brief
-from crewpost.model.task import COMPLETED
-
-if TYPE_CHECKING:
-    from crewpost.team.team import Team
+from crewpost.team import status as team_status
+from crewpost.team.services import TeamServices
 
 
-def of(team: "Team", name: str) -> str:
-    status = team.status()
+def of(team: TeamServices, name: str) -> str:
+    status = team_status.of(team)
     board = team.tasks.by_id(max_age=60)
-    unfinished = [task for task in board.values() if task.status != COMPLETED and not task.hidden]
+    unfinished = [task for task in board.values() if graph.is_unfinished(task)]
     unread = status["unread"]
-    goal = team.hosts.latest_run().get("goal")
+    run = team.hosts.latest_run()
+    goal = run.goal if run else None
     sections = {
         "Goal": [brief(goal, 300)] if goal else [],
         "Notes, newest first": [brief(note.text, 200) for note in reversed(team.notes.all())],
@@ -27,7 +25,7 @@ def of(team: "Team", name: str) -> str:
             for member in status["members"]
         ],
         f"Open tasks ({status['tasks']['completed']} completed)": [
-            f"{brief(task.label, 50)} ({graph.state(task, board.get)})" for task in unfinished
+            f"{brief(task.label, 50)} ({graph.standing(task, board.get)})" for task in unfinished
         ],
         "Open requests": [
             f"{request['id']} from {request['from']}: {brief(request['subject'], 50)}"

@@ -4,7 +4,7 @@ import os
 from contextlib import closing, suppress
 
 from crewpost.errors import BadInput, CrewpostError, NotFound, choices
-from crewpost.store.contract import StoreBackend
+from crewpost.store.contract import Store, StoreBackend
 from crewpost.team import settings
 from crewpost.team.liveness.hosts import Hosts
 from crewpost.team.liveness.sessions import Sessions
@@ -29,6 +29,16 @@ def team_name(stated: str | None, backend: StoreBackend) -> str:
     return nearby[0]
 
 
+def open_store(name: str, backend: StoreBackend) -> Store:
+    store = backend.open(name)
+    if store is None:
+        remedy = choices(name, backend.names(), "teams")
+        if backend.past_ledger(name):
+            remedy = f"The team was deleted. `crewpost teams resume {name}` brings it back."
+        raise NotFound(f"There is no team {name[:80]!r}.", remedy)
+    return store
+
+
 def _nearby(teams: list[str], backend: StoreBackend) -> list[str]:
     """This Claude Code session's team, or those that a live one leads here, or those run here."""
     led_here, run_here = [], []
@@ -42,7 +52,7 @@ def _nearby(teams: list[str], backend: StoreBackend) -> list[str]:
                     lead = sessions.of(roster.lead, roster)
                     if lead and lead.alive and roster.folder == os.getcwd():
                         led_here.append(name)
-                    folder = Hosts(store).last_run().get("folder")
-                    if folder and f"{os.getcwd()}/".startswith(f"{folder}/"):
-                        run_here.append((len(folder), name))
+                    run = Hosts(store).last_run()
+                    if run and f"{os.getcwd()}/".startswith(f"{run.folder}/"):
+                        run_here.append((len(run.folder), name))
     return led_here or [name for length, name in run_here if length == max(run_here)[0]]

@@ -1,62 +1,82 @@
-"""What a payload does to the team as its mail is taken, before its reader sees it."""
-
-from typing import TYPE_CHECKING
+"""What a payload does to the team as its message is taken, before its reader sees it."""
 
 from crewpost.errors import Conflict, NotFound
 from crewpost.model import payloads
 from crewpost.model.envelope import Message
+from crewpost.model.events.mail import PayloadRefused
+from crewpost.model.events.tasks import TaskAdded
 from crewpost.model.payloads import Payload
-from crewpost.model.task import COMPLETED, PENDING
+from crewpost.model.task import State
+from crewpost.store.contract import Store
 from crewpost.team import shutdowns
 from crewpost.team.permissions.answers import ANSWER_TYPES, FORMS
+from crewpost.team.permissions.requests import Requests
+from crewpost.team.shutdowns import Shutdowns
+from crewpost.team.tasks.board import Board
+from crewpost.team.tasks.claims import Claims
 
-if TYPE_CHECKING:
-    from crewpost.team.team import Team
+
+def refusal(recipient: str, message: Message, reason: str) -> PayloadRefused:
+    """The event for a payload that has no effect."""
+    sender = ascii(message.sender)[1:-1]
+    return PayloadRefused(
+        actor=sender, ref=message.id, kind=message.kind, to=recipient, reason=reason
+    )
 
 
-def apply(team: "Team", recipient: str, messages: list[Message]) -> None:
-    for message in messages:
-        payload = message.payload
-        if payload and payload.type in payloads.SHAPES:
+class PayloadEffects:
+    """Hands each payload to the part of the team that it concerns."""
+
+    def __init__(
+        self, store: Store, board: Board, claims: Claims, requests: Requests, shutdowns: Shutdowns
+    ) -> None:
+        self._store = store
+        self._board = board
+        self._claims = claims
+        self._requests = requests
+        self._shutdowns = shutdowns
+
+    def apply(self, recipient: str, messages: list[Message]) -> None:
+        for message in messages:
+            payload = message.payload
+            if payload is None or payload.type not in payloads.SHAPES:
+                continue
             try:
-                fault = payload.fault(from_lead=team.roster.leads(message.sender))
-                fault = fault or _apply(team, recipient, message, payload)
+                fault = payload.fault(from_lead=self._leads(message.sender))
+                fault = fault or self._apply_one(recipient, message, payload)
             except (Conflict, NotFound) as error:
                 fault = error.cause
             if fault:
-                refuse(team, recipient, message, fault)
+                self._store.ledger.record(refusal(recipient, message, fault))
 
-
-def refuse(team: "Team", recipient: str, message: Message, reason: str) -> None:
-    details = {"kind": message.kind, "to": recipient, "reason": reason}
-    team.history.record("payload_refused", ascii(message.sender)[1:-1], message.id, **details)
-
-
-def _apply(team: "Team", recipient: str, message: Message, payload: Payload) -> str | None:
-    if payload.type in ANSWER_TYPES:
-        return team.requests.apply_answer(recipient, message, payload)
-    if payload.type == "task_assignment":
-        return _assign(team, recipient, message.sender, str(payload.fields["task_id"]))
-    if not team.roster.leads(recipient):
+    def _apply_one(self, recipient: str, message: Message, payload: Payload) -> str | None:
+        """Returns why the payload has no effect, if it has none."""
+        if payload.type in ANSWER_TYPES:
+            return self._requests.apply_answer(recipient, message, payload)
+        if payload.type == "task_assignment":
+            return self._assign(recipient, message.sender, str(payload.fields["task_id"]))
+        if not self._leads(recipient):
+            return None
+        if payload.type in shutdowns.ANSWERS:
+            return self._shutdowns.apply_answer(message.sender, payload)
+        if payload.type in FORMS:
+            self._requests.apply_request(message, payload)
+        elif payload.type == "task_completed":
+            task = self._board.get(payload.fields["task_id"])
+            if not task.completed:
+                self._claims.complete(message.sender, task.id)
         return None
-    if payload.type in shutdowns.ANSWERS:
-        return team.shutdowns.apply_answer(message.sender, payload)
-    if payload.type in FORMS:
-        team.requests.apply_request(message, payload)
-    elif payload.type == "task_completed":
-        task = team.tasks.get(payload.fields["task_id"])
-        if task.status != COMPLETED:
-            team.claims.complete(message.sender, task.id)
-    return None
 
-
-def _assign(team: "Team", recipient: str, sender: str, task_id: str) -> str | None:
-    """The board outranks a notice, so one counts only for a task that nobody has touched."""
-    task = team.tasks.get(task_id)
-    if task.owner == recipient:
+    def _assign(self, recipient: str, sender: str, task_id: str) -> str | None:
+        """The board outranks a notice, so a notice counts only for an untouched task."""
+        task = self._board.get(task_id)
+        if task.owner == recipient:
+            return None
+        is_touched = not all(e.is_a(TaskAdded) for e in self._store.ledger.events_about(task.id))
+        if task.state is not State.PENDING or task.owner or is_touched or not self._leads(sender):
+            return "the board says otherwise"
+        self._board.assign(task, recipient, by=sender, notify=False)
         return None
-    touched = any(e.type != "task_added" for e in team.store.ledger.events_about(task.id))
-    if task.status != PENDING or task.owner or touched or not team.roster.leads(sender):
-        return "the board says otherwise"
-    team.tasks.assign(task, recipient, by=sender, notify=False)
-    return None
+
+    def _leads(self, name: str) -> bool:
+        return self._store.roster.read().leads(name)

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING
 from crewpost.errors import Conflict, NotAllowed
 from crewpost.model import payloads
 from crewpost.model.envelope import PENDING_ACTION, Message
+from crewpost.model.records import ControlCommand
 from crewpost.model.task import Task
 from crewpost.team import membership
 from crewpost.team.mail.mailbox import Draft, Receipt
+from crewpost.team.services import TeamServices
 
 if TYPE_CHECKING:
-    from crewpost.team.tasks.board import TaskRef
-    from crewpost.team.team import Team
+    from crewpost.team.tasks.new_tasks import TaskRef
 
 
 class Member:
     """Acts under one name. Get it from `Team.join` or `Team.member`."""
 
-    def __init__(self, team: "Team", name: str, *, guessed: bool = False) -> None:
+    def __init__(self, team: TeamServices, name: str, *, guessed: bool = False) -> None:
         self.team = team
         self.name = name
         self.guessed = guessed
@@ -41,7 +42,7 @@ class Member:
     ) -> Receipt:
         """Once this returns, the message is safe. With a `key`, sending it again is harmless.
 
-        With `interrupt`, the lead or the person ends the recipient's turn, so that it reads now.
+        With `interrupt`, the lead or the user ends the recipient's turn, so that it reads now.
         If it is not acted on `within` that many seconds, it is offered again and then escalated.
         """
         team = self.team
@@ -51,19 +52,17 @@ class Member:
                 raise Conflict(f"No run holds {to}, so nothing was sent.", "Send it plainly.")
         receipt = team.mail.send(self.name, [Draft(to, text, key, summary, False, offline_tag)])[0]
         if within is not None and not receipt.duplicate:
-            from crewpost.team.mail import escalation
-
-            escalation.expect(team, self.name, receipt.id, within)
+            team.escalation.expect(self.name, receipt.id, within)
         if interrupt and not receipt.duplicate:
-            team.control.give_for(to, "interrupt", self.name)
+            team.control.send_for_member(ControlCommand(kind="interrupt", by=self.name, name=to))
         return receipt
 
     def set_mode(self, name: str, mode: str) -> Receipt:
-        """For the lead or the person: set a member's permission mode."""
+        """For the lead or the user: set a member's permission mode."""
         from crewpost.team.permissions.policy import check_mode
 
         self.team.presence.require_authority(self.name, "set a mode")
-        sender = self.team.overseer_of(name := membership.resolve(name, self.team.roster))
+        sender = self.team.roster.overseer_of(name := membership.resolve(name, self.team.roster))
         if self.team.presence.is_claude_code(name, self.team.roster):
             raise Conflict(
                 f"{name} is an interactive Claude Code, which may drop a mode set from outside.",

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from crewpost.errors import BadInput, Conflict, NotFound, choices
 from crewpost.model import limits, names
-from crewpost.model.events import Event
+from crewpost.model.events.base import Event
+from crewpost.model.events.members import MemberJoined, MemberLeft
 from crewpost.model.roster import Roster
 from crewpost.store.contract import Store
 
@@ -20,7 +21,7 @@ class Joiner(NamedTuple):
 
 
 def resolve(name: str, roster: Roster) -> str:
-    """The roster's spelling of a member's name. The person is always there."""
+    """The roster's spelling of a member's name. The user is always there."""
     if name in roster.members or name == names.HUMAN:
         return name
     known = [*roster.members, names.HUMAN]
@@ -54,18 +55,18 @@ def enrol(store: Store, joiners: Sequence[Joiner]) -> None:
 
 def leave(store: Store, name: str) -> None:
     def change(roster: Roster) -> tuple[Roster, list[Event]]:
-        left = [Event("member_left", name, None, {})] * (name in roster.members)
+        left: list[Event] = [MemberLeft(actor=name)] if name in roster.members else []
         return roster.without_member(name), left
 
     store.roster.update(change)
 
 
 def _with(roster: Roster, joiners: Sequence[Joiner], now: float) -> tuple[Roster, list[Event]]:
-    events = []
+    events: list[Event] = []
     for name, role, cwd, model in joiners:
         if name not in roster.members:
             _refuse_taken(name, roster)
-            events.append(Event("member_joined", name, None, {"role": role}))
+            events.append(MemberJoined(actor=name, role=role))
         roster = roster.with_member(name, role=role, cwd=cwd, now=now, model=model)
     return roster, events
 

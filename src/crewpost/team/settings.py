@@ -55,7 +55,7 @@ def get(key: str) -> Setting:
     for path, content in _files(project_too=not known.users_only):
         if (stated := _section(path, content, table).get(name)) is not None:
             if not isinstance(stated, known.kind):
-                raise BadInput(f"{path}: {key} has the wrong type.", "Mend it, or remove it.")
+                raise BadInput(f"{path}: {key} has the wrong type.", "Fix it, or remove it.")
             return Setting(stated.strip() if isinstance(stated, str) else stated, path, True)
     return Setting()
 
@@ -90,7 +90,7 @@ def read_toml(path: str) -> Record:
     except UnicodeDecodeError:
         raise BadInput("It is not UTF-8, as TOML must be.", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"It is not valid TOML: {error}.", "Mend that line.") from None
+        raise BadInput(f"It is not valid TOML: {error}.", "Fix that line.") from None
 
 
 def _files(*, project_too: bool = True) -> Iterator[tuple[str, Record]]:

@@ -2,25 +2,27 @@
 
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from crewpost.errors import Conflict, NotFound
 from crewpost.model import names, payloads
-from crewpost.model.events import Event
-from crewpost.model.jsontext import Record
+from crewpost.model.events.members import ShutdownEnded, ShutdownRequested
 from crewpost.model.payloads import Payload
-from crewpost.model.task import COMPLETED, UNREADABLE
+from crewpost.model.records import Grants
+from crewpost.model.roster import Roster
+from crewpost.model.task import State
+from crewpost.store.contract import Store
 from crewpost.system import processes
+from crewpost.system.waiting import wait_until
 from crewpost.team import membership as rosters
-from crewpost.team.liveness.control import wait_until
-
-if TYPE_CHECKING:
-    from crewpost.team.team import Team
+from crewpost.team.liveness.presence import Presence
+from crewpost.team.mail.mailbox import Mail
+from crewpost.team.permissions.requests import Requests
+from crewpost.team.tasks.board import Board
+from crewpost.team.tasks.claims import Claims
 
 ANSWERS = ("shutdown_approved", "shutdown_rejected")
-_UNANSWERED = {"approved": True, "reason": "It was taken off the roster without its answer."}
+_UNANSWERED = "It was taken off the roster without its answer."
 _NOT_OURS = "crewpost ends only the processes that it started. --force takes it off the roster."
-_LEFT = {"approved": True, "reason": ""}
 GRACE_SECONDS = 30.0
 ENDING_SECONDS = 15.0
 """What it may take, after the grace time, to end a process tree."""
@@ -32,9 +34,28 @@ def grace_of(request: Payload) -> float:
 
 
 class Shutdowns:
-    def __init__(self, team: "Team") -> None:
-        self._team = team
-        self._ledger = team.store.ledger
+    """Requests to members to leave, from the request to the cleared roster."""
+
+    def __init__(
+        self,
+        store: Store,
+        mail: Mail,
+        presence: Presence,
+        board: Board,
+        claims: Claims,
+        requests: Requests,
+    ) -> None:
+        self._store = store
+        self._ledger = store.ledger
+        self._mail = mail
+        self._presence = presence
+        self._board = board
+        self._claims = claims
+        self._requests = requests
+
+    @property
+    def _roster(self) -> Roster:
+        return self._store.roster.read()
 
     def stop(
         self,
@@ -46,16 +67,15 @@ class Shutdowns:
         by: str = names.HUMAN,
     ) -> None:
         """Ask a member to leave, and return once it has. With `force`, it gets no say."""
-        team = self._team
-        team.presence.require_authority(by, "stop a member")
-        name = rosters.resolve(name, team.roster)
-        supervised = team.presence.is_supervised(name)
-        team.presence.sessions.discover(team.roster)
-        session = team.presence.sessions.recorded(name)
+        self._presence.require_authority(by, "stop a member")
+        name = rosters.resolve(name, self._roster)
+        supervised = self._presence.is_supervised(name)
+        self._presence.sessions.discover(self._roster)
+        session = self._presence.sessions.recorded(name)
         pane = session.process if session and session.ours and session.alive else None
-        if name in (team.roster.lead, names.HUMAN) and not supervised:
+        if name in (self._roster.lead, names.HUMAN) and not supervised:
             raise Conflict(f"{name} leads the team, and cannot be stopped.", "Name another member.")
-        if team.presence.is_gone(name, team.roster):
+        if self._presence.is_gone(name, self._roster):
             self.clear_up(name)
             return
         grace = 0 if force else grace
@@ -63,12 +83,14 @@ class Shutdowns:
         patience = grace + ENDING_SECONDS * supervised
         # A Claude Code that leads may take the answer first. It then takes the member off too.
         wait_until(
-            lambda: self.outcome(name, request_id) or name not in team.roster.members, patience
+            lambda: self.outcome(name, request_id) or name not in self._roster.members, patience
         )
-        answer = self.outcome(name, request_id) or (None if name in team.roster.members else _LEFT)
-        if answer and not answer["approved"]:
-            raise Conflict(f"{name} will not stop: {answer['reason']}", "Add --force to end it.")
-        if supervised and not wait_until(lambda: not team.presence.is_supervised(name), patience):
+        answer = self.outcome(name, request_id)
+        if answer is None and name not in self._roster.members:
+            answer = _ended(name, request_id, approved=True)
+        if answer and not answer.approved:
+            raise Conflict(f"{name} will not stop: {answer.reason}", "Add --force to end it.")
+        if supervised and not wait_until(lambda: not self._presence.is_supervised(name), patience):
             raise Conflict(f"The run that holds {name} does not respond.", "See `crewpost status`.")
         if pane:
             processes.end([pane])
@@ -81,15 +103,17 @@ class Shutdowns:
         elif not (answer or force or supervised):
             raise Conflict(f"{name} has not answered.", _NOT_OURS)
         if not supervised and not self.recorded(request_id):
-            self._ledger.record(Event("shutdown_ended", name, request_id, answer or _UNANSWERED))
+            self._ledger.record(
+                answer or _ended(name, request_id, approved=True, reason=_UNANSWERED)
+            )
         self.clear_up(name)
 
     def request(
         self, name: str, reason: str = "", grace: float = GRACE_SECONDS, *, by: str = names.HUMAN
     ) -> str:
         """Returns the request's id. A member that a run supervises is ended after `grace`."""
-        self._team.presence.require_authority(by, "stop a member")
-        roster = self._team.roster
+        self._presence.require_authority(by, "stop a member")
+        roster = self._roster
         name = rosters.resolve(name, roster)
         request_id = f"shutdown-{int(self._ledger.now() * 1000)}-{os.urandom(2).hex()}@{name}"
         # Claude Code honours a request only under the lead's name.
@@ -98,9 +122,9 @@ class Shutdowns:
             "shutdown_request", request_id=request_id, sender=sender, reason=reason, grace=grace
         )
         with self._ledger.transaction():
-            self._ledger.record(Event("shutdown_requested", by, request_id, {"member": name}))
-            self._team.mail.post(self._team.mail.compose(sender, name, asked))
-        self._team.mail.flush_outbox()
+            self._ledger.record(ShutdownRequested(actor=by, ref=request_id, member=name))
+            self._mail.post(self._mail.compose(sender, name, asked))
+        self._mail.flush_outbox()
         return request_id
 
     def answer(self, name: str, request_id: str, *, approve: bool, reason: str = "") -> bool:
@@ -110,17 +134,14 @@ class Shutdowns:
         with self._ledger.transaction():
             if self.recorded(request_id):
                 return False
-            details = {"approved": approve, "reason": reason}
-            self._ledger.record(Event("shutdown_ended", name, request_id, details))
-            self._team.mail.post(
-                self._team.mail.compose(name, self._team.overseer_of(name), answer)
-            )
-        self._team.mail.flush_outbox()
+            self._ledger.record(_ended(name, request_id, approved=approve, reason=reason))
+            self._mail.post(self._mail.compose(name, self._roster.overseer_of(name), answer))
+        self._mail.flush_outbox()
         return True
 
     def answer_all(self, name: str, *, approve: bool, reason: str = "") -> None:
         """For a member that no run supervises, and that therefore takes itself off the team."""
-        mail = self._team.store.inboxes.peek(name, handled_too=True)
+        mail = self._store.inboxes.peek(name, handled_too=True)
         asked = [m.payload for m in mail if m.kind == "shutdown_request"]
         ids = [request.request_id for request in asked if request]
         if not [i for i in ids if self.answer(name, i, approve=approve, reason=reason)]:
@@ -128,47 +149,55 @@ class Shutdowns:
         if approve:
             self.clear_up(name)
 
-    def outcome(self, name: str, request_id: str) -> Record | None:
-        """`approved` and `reason`, once the member has answered."""
+    def outcome(self, name: str, request_id: str) -> ShutdownEnded | None:
+        """The member's answer, once it has given one."""
         if recorded := self.recorded(request_id):
             return recorded
         # Claude Code's own teammates answer in the lead's inbox.
-        for message in self._team.store.inboxes.peek(self._team.roster.lead, handled_too=True):
+        for message in self._store.inboxes.peek(self._roster.lead, handled_too=True):
             answer = message.payload if message.kind in ANSWERS else None
             if answer and message.sender == name and answer.request_id == request_id:
-                approved = answer.type == "shutdown_approved"
-                return {"approved": approved, "reason": str(answer.fields.get("reason") or "")}
+                return _from_payload(name, answer)
         return None
 
     def clear_up(self, name: str) -> None:
         """Free a departed member's tasks and its name. Its mail is kept."""
-        for task in self._team.tasks.all():
-            if task.status == UNREADABLE:
+        for task in self._board.all():
+            if task.state is State.UNREADABLE:
                 task = self._ledger.recall_task(task.id) or task
-            if task.owner == name and task.status != COMPLETED:
+            if task.claimant == name or (task.state is State.PENDING and task.owner == name):
                 with suppress(Conflict, NotFound):
-                    self._team.claims.release(names.HUMAN, task.id, by=names.SYSTEM)
-        self._team.hosts.forget_spawned(name)
-        for kind in ("granted", "session"):
-            self._ledger.drop_fact(kind, name)
-        if name != self._team.roster.lead:
-            rosters.leave(self._team.store, name)
-        self._team.requests.end_lapsed()
+                    self._claims.release(names.HUMAN, task.id, by=names.SYSTEM)
+        self._presence.hosts.forget_spawned(name)
+        self._ledger.records.drop(Grants, name)
+        self._presence.sessions.forget(name)
+        if name != self._roster.lead:
+            rosters.leave(self._store, name)
+        self._requests.end_lapsed()
 
     def apply_answer(self, sender: str, answer: Payload) -> str | None:
         """For an answer that came as mail alone. Returns why it has no effect, if it has none."""
-        events = self._ledger.events_about(answer.request_id)
         if self.recorded(answer.request_id):
             return None
-        if not any(e.type == "shutdown_requested" and e.data["member"] == sender for e in events):
+        asked = (e.read(ShutdownRequested) for e in self._ledger.events_about(answer.request_id))
+        if not any(request and request.member == sender for request in asked):
             return f"{sender} was sent no such request"
-        approved = answer.type == "shutdown_approved"
-        details = {"approved": approved, "reason": str(answer.fields.get("reason") or "")}
-        self._ledger.record(Event("shutdown_ended", sender, answer.request_id, details))
-        if approved and not self._team.presence.is_supervised(sender):
+        ended = _from_payload(sender, answer)
+        self._ledger.record(ended)
+        if ended.approved and not self._presence.is_supervised(sender):
             self.clear_up(sender)
         return None
 
-    def recorded(self, request_id: str) -> Record | None:
-        events = self._ledger.events_about(request_id)
-        return next((event.data for event in events if event.type == "shutdown_ended"), None)
+    def recorded(self, request_id: str) -> ShutdownEnded | None:
+        answers = (entry.read(ShutdownEnded) for entry in self._ledger.events_about(request_id))
+        return next(filter(None, answers), None)
+
+
+def _ended(name: str, request_id: str, *, approved: bool, reason: str = "") -> ShutdownEnded:
+    return ShutdownEnded(actor=name, ref=request_id, approved=approved, reason=reason)
+
+
+def _from_payload(name: str, answer: Payload) -> ShutdownEnded:
+    approved = answer.type == "shutdown_approved"
+    reason = str(answer.fields.get("reason") or "")
+    return _ended(name, answer.request_id, approved=approved, reason=reason)

@@ -1,31 +1,27 @@
 """A team at a glance. Looking changes no team file."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
-from crewpost.model import graph, stamps
+from crewpost.model import graph, stamps, usage
 from crewpost.model.jsontext import Record
+from crewpost.model.records import MemberState
 from crewpost.model.roster import Roster
-from crewpost.model.task import COMPLETED, IN_PROGRESS, PENDING
-from crewpost.team.liveness import presence
+from crewpost.model.task import State, Status
 from crewpost.team.permissions.requests import Request
+from crewpost.team.services import TeamServices
 
-if TYPE_CHECKING:
-    from crewpost.team.team import Team
-
-
-_STATUSES = (PENDING, IN_PROGRESS, COMPLETED)
+_COUNTED = (Status.PENDING, Status.IN_PROGRESS, Status.COMPLETED)
 
 
-def of(team: "Team") -> Record:
+def of(team: TeamServices) -> Record:
     team.presence.sessions.discover(team.roster)
     roster, tasks, requests = team.roster, team.tasks.by_id(), team.requests.open()
     shown = [task for task in tasks.values() if not task.hidden]
-    counts = Counter(task.status for task in shown)
-    working: dict[str | None, list[str]] = {}
+    counts = Counter(task.status for task in shown if task.state is not State.CANCELLED)
+    working: dict[str, list[str]] = {}
     for task in shown:
-        if task.status == IN_PROGRESS:
-            working.setdefault(task.owner, []).append(task.id)
+        if task.claimant:
+            working.setdefault(task.claimant, []).append(task.id)
     unread = team.mail.unread()
     missing_roster = team.store.missing_roster()
     return {
@@ -35,23 +31,26 @@ def of(team: "Team") -> Record:
             for name in sorted(roster.members)
         ],
         "former_members": [
-            {"name": name, "usage": activity.usage}
+            {"name": name, "usage": usage.as_json(activity.usage)}
             for name, activity in sorted(team.presence.activities().items())
             if name not in roster.members
         ],
         # The total that the caps are held against, so it includes members who have left.
-        "usage": team.store.ledger.fact("spent"),
+        "usage": usage.as_json(team.spending.total()),
         "unread": {name: len(mail) for name, mail in unread.items() if mail is not None},
         "unreadable_inboxes": [name for name, mail in unread.items() if mail is None],
-        "tasks": {status: counts[status] for status in _STATUSES},
+        "tasks": {status.value: counts[status] for status in _COUNTED},
         "ready": [task.id for task in graph.ready(tasks)],
         "blocked": {
             task.id: blockers
             for task in shown
-            if task.status == PENDING and (blockers := graph.open_blockers(task, tasks.get))
+            if task.state is State.PENDING and (blockers := graph.open_blockers(task, tasks.get))
         },
         "failed": [task.id for task in shown if task.failed],
-        "unreadable": [task.id for task in shown if task.status not in _STATUSES],
+        "cancelled": [task.id for task in shown if task.state is State.CANCELLED],
+        "in_review": [task.id for task in shown if task.state in (State.REVIEW, State.REVIEWING)],
+        "queue": team.merge_queue.status(tasks),
+        "unreadable": [task.id for task in shown if task.state is State.UNREADABLE],
         "damaged": team.store.damaged(),
         "warning": f"{missing_roster.text} {missing_roster.remedy}" if missing_roster else None,
         "requests": [request.to_json() for request in requests],
@@ -60,23 +59,24 @@ def of(team: "Team") -> Record:
 
 
 def _member(
-    team: "Team", name: str, roster: Roster, tasks: list[str], requests: list[Request]
+    team: TeamServices, name: str, roster: Roster, tasks: list[str], requests: list[Request]
 ) -> Record:
     state, activity = team.presence.state(name, roster), team.presence.activity(name)
     asked = []
     since = activity.since if activity and activity.state == state else None
     detail = activity and activity.detail
-    live = (presence.IDLE, presence.BUSY, presence.STARTING)
+    live = (MemberState.IDLE, MemberState.BUSY, MemberState.STARTING)
     if activity and state in live and (stall := team.presence.stall(activity)):
-        state, detail = presence.STALLED, stall
+        state, detail = MemberState.STALLED, stall
     elif asked := [request for request in requests if request.asker == name]:
-        state, since = presence.WAITING, asked[0].opened
-    elif state == presence.UNKNOWN and team.presence.is_listening(name):
-        hired = name in team.hosts.latest_run().get("members", ())
-        state = presence.STARTING if hired and team.hosts.running() else presence.IDLE
+        state, since = MemberState.WAITING, asked[0].opened
+    elif state == MemberState.UNKNOWN and team.presence.is_listening(name):
+        run = team.hosts.latest_run()
+        hired = run is not None and name in run.members
+        state = MemberState.STARTING if hired and team.hosts.running() else MemberState.IDLE
     return {
         "name": name,
-        "state": state,
+        "state": state.value,
         "since": since and stamps.iso(since),
         "role": roster.role(name),
         "color": roster.color(name),
@@ -85,5 +85,5 @@ def _member(
         "tasks": tasks,
         "requests": [request.id for request in asked],
         "detail": detail,
-        "usage": activity and activity.usage,
+        "usage": usage.as_json(activity.usage) if activity else None,
     }

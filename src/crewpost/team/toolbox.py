@@ -9,7 +9,7 @@ from typing import ClassVar
 from crewpost.model import graph
 from crewpost.model.jsontext import Record
 from crewpost.model.plaintext import excerpt
-from crewpost.model.task import COMPLETED
+from crewpost.team import status
 from crewpost.team.mail.mailbox import Receipt
 from crewpost.team.member import Member
 
@@ -31,7 +31,7 @@ class Toolbox:
 
     def roster(self) -> list[Record]:
         """List the members and what each is doing."""
-        members = self._team.status()["members"]
+        members = status.of(self._team)["members"]
         return [{key: m[key] for key in ("name", "role", "state", "tasks")} for m in members]
 
     def board(self, id: str = "") -> Record | list[Record]:
@@ -39,15 +39,13 @@ class Toolbox:
         if id:
             return self._team.tasks.get(id).to_json()
         board = self._team.tasks.by_id()
-        shown = sorted(
-            (t for t in board.values() if not t.hidden), key=lambda t: t.status == COMPLETED
-        )
+        shown = sorted((t for t in board.values() if not t.hidden), key=lambda t: t.completed)
         return [
             {
                 "id": task.id,
                 "subject": excerpt(task.subject, 200),
-                "state": graph.state(task, board.get),
-                "owner": None if task.failed else task.owner,
+                "state": graph.standing(task, board.get),
+                "owner": task.member,
                 "after": task.blocked_by,
             }
             for task in shown[:_MOST_LISTED]

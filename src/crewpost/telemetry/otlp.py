@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from crewpost.errors import BadInput, CrewpostError
 from crewpost.model import graph, stamps
-from crewpost.model.events import Event
+from crewpost.model.events.base import LogEntry
 from crewpost.team.history import spans
 from crewpost.team.history.spans import Span, Spans
 from crewpost.team.team import Team
@@ -47,7 +47,7 @@ class Exporter:
         self._cost = meter.create_counter("crewpost.cost", "{USD}")
         self._depth = meter.create_gauge("crewpost.queue.depth")
 
-    def send(self, events: Sequence[Event]) -> None:
+    def send(self, events: Sequence[LogEntry]) -> None:
         """These events' spans, and the metrics as they stand."""
         ended = [self._convert(span) for event in events if (span := self._count(event))]
         for name, mail in self._team.mail.unread().items():
@@ -60,7 +60,7 @@ class Exporter:
         ):
             raise CrewpostError("The receiver took nothing.", "Check OTEL_EXPORTER_OTLP_ENDPOINT.")
 
-    def _count(self, event: Event) -> Span | None:
+    def _count(self, event: LogEntry) -> Span | None:
         self._events.add(1, {"type": event.type})
         if event.type == "usage":
             for direction in ("input", "output"):
@@ -99,7 +99,7 @@ class Exporter:
             end_time=int(end.at * 1e9),
         )
 
-    def _context(self, root: Event, own: Event) -> trace.SpanContext:
+    def _context(self, root: LogEntry, own: LogEntry) -> trace.SpanContext:
         """The ids come from the log, so a span that is sent twice is the same span."""
         digest = stamps.derived_id(f"{self._team.name} {root.seq} {root.at}".encode())
         sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)

@@ -8,13 +8,14 @@ from crewpost.model import graph
 from crewpost.model.graph import Tasks
 from crewpost.model.jsontext import Record
 from crewpost.model.plaintext import excerpt, safe
+from crewpost.model.task import State
 
 _MOST = {"running": 200, "failed": 50, "ready": 50, "blocked": 50, "completed": 50}
 
 
 def picture(tasks: Tasks) -> Record:
-    listed = (task for task in tasks.values() if not task.hidden)
-    states = {t.id: graph.state(t, tasks.get).replace("assigned", "ready") for t in listed}
+    listed = (task for task in tasks.values() if not (task.hidden or task.state is State.CANCELLED))
+    states = {task.id: _column_of(graph.standing(task, tasks.get)) for task in listed}
     left = Counter(_MOST)
     # The first of those to come, and the last of those done.
     done = [task_id for task_id, state in states.items() if state == "completed"]
@@ -30,7 +31,7 @@ def picture(tasks: Tasks) -> Record:
                     "id": task_id,
                     "subject": safe(excerpt(task.subject, 200)),
                     "state": states[task_id],
-                    "owner": None if task.failed else task.owner,
+                    "owner": task.member,
                     "after": task.blocked_by[:50],
                     "note": safe(excerpt(task.error or task.result or "", 300)),
                 }
@@ -43,3 +44,9 @@ def picture(tasks: Tasks) -> Record:
         "tasks": sorted(shown, key=lambda task: (len(task["id"]), task["id"])),
         "critical": [task_id for task_id in path if task_id in ids],
     }
+
+
+def _column_of(standing: str) -> str:
+    return {"assigned": "ready", "in review": "running", "queued": "running"}.get(
+        standing, standing
+    )

@@ -5,9 +5,10 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from crewpost.model import limits, stamps, task
+from crewpost.model import limits, stamps, task_file
 from crewpost.model.jsontext import Record
 from crewpost.model.plaintext import excerpt, safe
+from crewpost.model.task import State
 from crewpost.observe import BrokenLine, Observer
 from crewpost.system import tailing
 from crewpost.web import board
@@ -30,10 +31,8 @@ class ObservedView:
             deleted = team is not None and self._observer.team is None
         if team is None:
             return {"teams": [], "problem": "The stream has shown no team yet."}
-        tasks = {each["id"]: task.read(each["id"], each, {}) for each in team["tasks"]}
-        doing = {
-            t.owner: safe(t.label[:200]) for t in tasks.values() if t.status == task.IN_PROGRESS
-        }
+        tasks = {each["id"]: task_file.read(each["id"], each, {}) for each in team["tasks"]}
+        doing = {t.owner: safe(t.label[:200]) for t in tasks.values() if t.state is State.WORKING}
         members = [
             {
                 "name": member["name"],

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from crewpost.errors import BadInput, CrewpostError, NotFound
 from crewpost.model import colors, envelope, names, stamps
-from crewpost.model.events import MESSAGE, Event
+from crewpost.model.events.base import MESSAGE, LogEntry
 from crewpost.model.jsontext import Record
 from crewpost.model.plaintext import excerpt, safe
 from crewpost.team.history import spans
@@ -86,7 +86,7 @@ class TeamView:
         self._team = team
         self._seen = max(team.history.last_seq() - _RECENT_EVENTS, 0)
         self._said: dict[str, str] = {}
-        self._mail: deque[Event] = deque(maxlen=_MOST_MAIL)
+        self._mail: deque[LogEntry] = deque(maxlen=_MOST_MAIL)
         self._evidence: dict[str, list[str]] = {}
         self._spans = Spans()
         self._ended: deque[Span] = deque(maxlen=_MOST_SPANS)
@@ -126,7 +126,7 @@ class TeamView:
     def search(self, words: str) -> list[Record]:
         return self._letters(self._team.history.latest_mail(words, _MOST_MAIL))
 
-    def _note(self, event: Event) -> None:
+    def _note(self, event: LogEntry) -> None:
         self._seen = event.seq
         if (span := self._spans.feed(event)) and span.kind != spans.TURN:
             self._ended.append(span)
@@ -162,7 +162,7 @@ class TeamView:
             for span in (*self._ended, *going)
         ]
 
-    def _letters(self, events: list[Event]) -> list[Record]:
+    def _letters(self, events: list[LogEntry]) -> list[Record]:
         unread = self._team.mail.unread()
         waiting = {message.id for mail in unread.values() for message in mail or ()}
         letters = []
@@ -180,8 +180,8 @@ class TeamView:
         return sorted(letters, key=lambda letter: letter["time"], reverse=True)
 
 
-def _words(event: Event) -> str | None:
-    """What a person would read of a message. Control has none."""
+def _words(event: LogEntry) -> str | None:
+    """What a user would read of a message. Control has none."""
     message = envelope.read(event.data, str(event.ref))
     if (payload := message.payload) is None:
         return message.text

@@ -5,9 +5,10 @@ import errno
 import itertools
 import os
 import signal
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
-from crewpost.backends.base import CannotStart, Crashed, Host
+from crewpost.backends.base import CannotStart, Crashed, ProcessOwner
 from crewpost.system import posix, processes
 from crewpost.system.processes import Process
 
@@ -18,8 +19,15 @@ _LASTING = (errno.ENOENT, errno.ENOEXEC, errno.EACCES)
 _numbers = itertools.count()
 
 
+def describe_exit(status: int) -> str:
+    """How a process ended, in words that follow its name."""
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was ended by signal {-status} ({signal.strsignal(-status)})"
+
+
 class Child(asyncio.SubprocessProtocol):
-    def __init__(self, host: Host, on_output: Callable[[bytes], None]) -> None:
+    def __init__(self, host: ProcessOwner, on_output: Callable[[bytes], None]) -> None:
         self._host = host
         self._on_output = on_output
         self._mark = f"{host.mark}{next(_numbers)}/"
@@ -30,13 +38,25 @@ class Child(asyncio.SubprocessProtocol):
         self._drained = asyncio.Event()
 
     async def start(
-        self, command: Sequence[str], folder: str, environment: Mapping[str, str]
+        self,
+        command: Sequence[str],
+        folder: str,
+        environment: Mapping[str, str],
+        *,
+        one_stream: bool = False,
     ) -> None:
+        """With `one_stream`, standard error is part of the output."""
+        errors = subprocess.STDOUT if one_stream else subprocess.PIPE
         environment = {**environment, processes.MARK: self._mark}
         try:
-            # Its own session: Ctrl-C reaches only us, and it cannot read the person's terminal.
+            # Its own session: Ctrl-C reaches only us, and it cannot read the user's terminal.
             self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, *command, cwd=folder, env=environment, start_new_session=True
+                lambda: self,
+                *command,
+                cwd=folder,
+                env=environment,
+                stderr=errors,
+                start_new_session=True,
             )
         except OSError as error:
             reason = f"{command[0]} could not start: {error.strerror}."
@@ -82,10 +102,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def obituary(self, status: int) -> str:
         """How it ended, and its last words."""
-        if status >= 0:
-            how = f"exited with status {status}"
-        else:
-            how = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        how = describe_exit(status)
         words = self._errors.decode(errors="replace").strip()
         earlier, _, last = words.rpartition("\n")
         # The last line first: it is usually the error, and a summary shows only the beginning.

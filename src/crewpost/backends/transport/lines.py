@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from crewpost.backends.base import Crashed, Host
 from crewpost.backends.transport.child import Child
 from crewpost.model import jsontext, limits
+from crewpost.model.events.members import EventUnknown, LineIgnored
 from crewpost.model.jsontext import Record
 
 
@@ -13,7 +14,7 @@ def note_unknown(host: Host, kind: str, noted: set[str]) -> None:
     """Log, once, a kind of event that a newer program has and we do not know."""
     if kind not in noted:
         noted.add(kind)
-        host.report("event_unknown", kind=str(kind)[:100])
+        host.record(EventUnknown(kind=str(kind)[:100]))
 
 
 class JsonLines:
@@ -72,4 +73,4 @@ class JsonLines:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             # Not JSON, or not the shape we know: a newer program may write either.
             text = line[:300].decode(errors="replace")
-            self._host.report("line_ignored", line=text, reason=repr(error))
+            self._host.record(LineIgnored(line=text, reason=repr(error)))

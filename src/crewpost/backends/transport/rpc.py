@@ -7,6 +7,7 @@ from typing import Any
 
 from crewpost.backends.base import Crashed, Host, TurnFailed
 from crewpost.backends.transport.lines import JsonLines
+from crewpost.model.events.members import EventUnknown, LineIgnored
 from crewpost.model.jsontext import Record
 
 _NO_SUCH_METHOD = -32601
@@ -94,7 +95,7 @@ class Rpc:
         elif message["method"] in self._handlers:
             self._serving[message["id"]] = asyncio.create_task(self._serve(message))
         else:
-            self._host.report("event_unknown", kind=str(message["method"])[:100])
+            self._host.record(EventUnknown(kind=str(message["method"])[:100]))
             self._refuse(message, _NO_SUCH_METHOD, "crewpost does not support this.")
 
     async def _serve(self, request: Record) -> None:
@@ -102,7 +103,7 @@ class Rpc:
             result = await self._handlers[request["method"]](request["params"])
             self._write({"id": request["id"], "result": result})
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            self._host.report("line_ignored", line=request["method"], reason=repr(error))
+            self._host.record(LineIgnored(line=request["method"], reason=repr(error)))
             self._refuse(request, _BAD_PARAMETERS, f"crewpost could not read this: {error!r}")
         finally:
             self._serving.pop(request["id"], None)

@@ -1,49 +1,44 @@
-"""A member's program: starting it, stopping it, and lending its conversation to a person."""
+"""A member's program: starting it, stopping it, and handing its conversation to the user."""
 
 import asyncio
 import os
-import sysconfig
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from crewpost.backends import prompts
-from crewpost.backends.base import CannotStart, Crashed, Launch, ToolAccess, TurnFailed, misreading
-from crewpost.backends.transport import oneshot
+from crewpost.backends.base import CannotStart, Crashed, Launch, ToolAccess, misreading
 from crewpost.errors import BadInput, Conflict
-from crewpost.model.jsontext import Record
-from crewpost.runtime.notices import tell
-from crewpost.runtime.startup import Run
-from crewpost.runtime.worker.context import Desk
-from crewpost.system import git, processes, scripts
-from crewpost.team.liveness import presence
+from crewpost.model.records import MemberState, TerminalCommand
+from crewpost.runtime.worker.context import WorkerContext
+from crewpost.system import processes
+from crewpost.system.processes import Process
 
 START_SECONDS = 120
 _LOOK_SECONDS = 0.1
 
 
 class Agent:
-    def __init__(self, run: Run, desk: Desk, tools: Callable[[], Awaitable[ToolAccess]]) -> None:
-        self.backend = desk.spec.backend(desk)
-        self.running = self.has_started = self.wanted_by_person = False
-        self._desk = desk
-        self._team = run.team
-        self._settings = desk.spec.settings
+    """One member's backend, and the processes behind it."""
+
+    def __init__(
+        self,
+        context: WorkerContext,
+        tools: Callable[[str], Awaitable[ToolAccess]],
+        environment: Callable[[], Mapping[str, str]],
+    ) -> None:
+        self.backend = context.spec.backend(context)
+        self.running = False
+        self.has_started = False
+        self.wanted_by_user = False
+        self._context = context
         self._tools = tools
+        self._environment = environment
         self._launch: Launch | None = None
-        unwanted = git.LOCATORS if desk.spec.worktree else ()
-        self._environment = {
-            **{name: value for name, value in os.environ.items() if name not in unwanted},
-            **run.store_backend.environment(),
-            "CREWPOST_TEAM": run.team.name,
-            "CREWPOST_MEMBER": desk.name,
-            "CREWPOST_PROJECT": self._settings.folder,
-            "PWD": desk.folder,
-            # So that a member finds `crewpost`, though the run was started by its full path.
-            "PATH": os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")]),
-        }
+        self._own_processes: set[Process] = set()
+        """What the program had started before it was given any work."""
 
     async def start(self) -> None:
-        desk = self._desk
-        desk.enter(presence.STARTING)
+        context = self._context
+        context.activity.enter(MemberState.STARTING)
         self._launch = launch = await self._describe_launch()
         try:
             async with asyncio.timeout(START_SECONDS):
@@ -53,16 +48,12 @@ class Agent:
             reason = str(error) or f"It was not ready after {START_SECONDS} s."
             await self.stop()
             if launch.session and not isinstance(error, CannotStart | BadInput):
-                desk.session_started(None)
-                try:
-                    await self.start()
-                except BaseException:
-                    desk.session_started(launch.session)  # it was not the conversation's fault
-                    raise
-                tell(self._team, f"{desk.name} could not resume, and starts anew: {reason}")
+                await self._start_anew(launch.session, reason)
                 return
-            # A program that never started will not start by being tried again.
+            # A program that has never started will not start by being tried again.
             raise (Crashed if self.has_started else CannotStart)(reason) from None
+        if self.backend.is_model and context.spec.worktree:
+            self._own_processes = await self._processes()
         self.running = self.has_started = True
 
     async def stop(self) -> None:
@@ -70,48 +61,76 @@ class Agent:
         await self.backend.stop()
 
     async def sweep(self) -> None:
-        """End what a program left running, even if that has left its process group."""
-        await asyncio.to_thread(processes.end, [], self._desk.mark)
+        """Ends all that the member has started, even what has left its process group."""
+        await asyncio.to_thread(processes.end, [], self._context.mark)
 
-    async def run_shell(self, purpose: str, command: str) -> None:
-        shell = scripts.shell_command(command)
-        try:
-            await oneshot.run(self._desk, shell, self._desk.folder, self._environment, b"")
-        except TurnFailed as failure:
-            raise TurnFailed(f"The {purpose} `{command}` {failure}") from None
+    async def end_leftovers(self) -> None:
+        """Ends what the member's work has left running, such as a development server.
 
-    def offer_terminal(self) -> Record:
-        """How a person opens the conversation, once the member's state is `attached`."""
-        name, session = self._desk.name, self._desk.activity.session
-        launch = self._launch and self._launch._replace(session=session)
-        terminal = launch and self.backend.terminal_command(launch)
+        An agent's own helpers cannot be told from such a server. So the agent is stopped too, and
+        resumes its conversation for its next job.
+        """
+        if not self.backend.is_model:
+            await self.sweep()
+        elif await self._processes() - self._own_processes:
+            await self.stop()
+            await self.sweep()
+
+    def offer_terminal(self) -> TerminalCommand:
+        """How the user opens the conversation, once the member's state is `attached`."""
+        name, session = self._context.name, self._context.activity.current.session
+        launch = self._launch._replace(session=session) if self._launch else None
+        terminal = self.backend.terminal_command(launch) if launch else None
         if launch and not terminal:
             raise Conflict(f"{name} has no terminal UI.", f"Use `crewpost follow {name}`.")
-        if not (terminal and session):
-            raise Conflict(f"{name} has had no conversation yet.", "Send it a message first.")
-        self.wanted_by_person = True
-        return {"command": terminal[0], "variables": terminal[1], "folder": self._desk.folder}
+        if not (launch and terminal and session):
+            raise Conflict(f"{name} has had no conversation yet.", f"Send {name} a message first.")
+        self.wanted_by_user = True
+        return TerminalCommand(*terminal, launch.folder)
 
-    async def lend(self) -> None:
-        """Until the person has left, however that happens."""
+    async def hand_to_user(self) -> None:
+        """Returns once the user has left the conversation, however that happens."""
+        context = self._context
         await self.stop()
-        self._desk.enter(presence.ATTACHED)
-        with self._desk.limit.paused():
-            while self._team.store.locks.is_taken(presence.terminal_lock(self._desk.name)):
+        context.activity.enter(MemberState.ATTACHED)
+        with context.limit.paused():
+            while context.team.presence.is_terminal_taken(context.name):
                 await asyncio.sleep(_LOOK_SECONDS)
-        self.wanted_by_person = False
+        self.wanted_by_user = False
         await self.start()
 
+    async def _start_anew(self, session: str, reason: str) -> None:
+        context = self._context
+        context.activity.set_session(None)
+        try:
+            await self.start()
+        except BaseException:
+            # The conversation was not at fault, so it is kept for the next try.
+            context.activity.set_session(session)
+            raise
+        context.team.history.announce(f"{context.name} could not resume, and starts anew: {reason}")
+
+    async def _processes(self) -> set[Process]:
+        context = self._context
+        return await asyncio.to_thread(processes.family, context.activity.processes, context.mark)
+
     async def _describe_launch(self) -> Launch:
-        desk, spec = self._desk, self._desk.spec
-        tools, role = None, ""
-        private = f"{self._team.store.log_folder}/{desk.name}"
+        context, spec = self._context, self._context.spec
+        tools, role, session = None, "", None
+        private_folder = f"{context.team.log_folder}/{spec.name}"
         if self.backend.is_model:
-            tools = await self._tools()
-            prompt = self._settings.prompt
-            role = prompts.role(desk.name, self._team.name, prompt, tools.names, leads=spec.leads)
-            os.makedirs(private, exist_ok=True)
-        session = desk.activity.session if self.backend.is_model else None
+            tools = await self._tools(spec.name)
+            prompt = spec.settings.prompt
+            role = prompts.role(spec.name, context.team.name, prompt, tools.names, leads=spec.leads)
+            session = context.activity.current.session
+            os.makedirs(private_folder, exist_ok=True)
         return Launch(
-            self._settings, desk.folder, self._environment, role, tools, session, private, spec.deny
+            spec.settings,
+            context.run.folder_of(spec),
+            self._environment(),
+            role,
+            tools,
+            session,
+            private_folder,
+            spec.deny,
         )

@@ -14,193 +14,222 @@ from crewpost.backends.base import (
     TurnFailed,
     misreading,
 )
-from crewpost.errors import BadInput, NotFound
-from crewpost.model import envelope, flows, names
-from crewpost.model.envelope import TEXT
+from crewpost.model import envelope, flows
+from crewpost.model.attempt import Outcome
+from crewpost.model.events.members import TurnInterrupted
 from crewpost.model.plaintext import excerpt
+from crewpost.model.records import MemberState
 from crewpost.model.task import Task
-from crewpost.runtime.worker.context import Desk
+from crewpost.runtime.worker import replies
+from crewpost.runtime.worker.context import WorkerContext
 from crewpost.runtime.worker.inbox import NO_MAIL, Inbox
+from crewpost.runtime.worker.job import Job, Setback
 from crewpost.runtime.worker.shutdown import Left
-from crewpost.store.contract import TakenMail
-from crewpost.team.liveness import presence
-from crewpost.team.mail.mailbox import Draft
+from crewpost.team.mail.mailbox import TakenMail
 
 MOST_IDLE_TURNS = 25
-"""In a row, while no task starts. Past this, members are only keeping each other awake."""
-
-
-class AgentFault(TurnFailed):
-    """The model failed or fell silent, which may have nothing to do with the task."""
-
-
-class Declined(TurnFailed):
-    """The member says that the task failed, or that the work under review did."""
+"""Turns in a row while no task starts. Past this, members are only keeping each other awake."""
 
 
 class Conversation:
+    """Takes a member through the turns of its jobs."""
+
     def __init__(
         self,
         backend: Backend,
-        desk: Desk,
+        context: WorkerContext,
         inbox: Inbox,
         before_turn: Callable[[], Awaitable[None]],
         on_wait: Callable[[], None],
     ) -> None:
+        self.awaits_team = False
+        """The member is a lead between its turns."""
         self._backend = backend
-        self._desk = desk
+        self._context = context
         self._inbox = inbox
         self._before_turn = before_turn
         self._on_wait = on_wait
-        self.turns_left = MOST_IDLE_TURNS
-        self.awaits_team = False
-        """A lead between its turns."""
+        self._idle_turns = 0
         self._settled_at: int | None = None
         self._told_settled_at: int | None = None
         self._stirred = asyncio.Event()
-        self._pause: asyncio.Timeout | None = None
+        self._wait_limit: asyncio.Timeout | None = None
 
-    async def attempt(self, task: Task, mail: TakenMail, review: Review | None = None) -> str:
-        """Returns the result, or raises TurnFailed. Silence is never success."""
-        desk = self._desk
-        desk.declared = self._told_settled_at = None
-        text = await self._say(task, mail, review=review)
+    @property
+    def has_idle_turns_left(self) -> bool:
+        return self._idle_turns < MOST_IDLE_TURNS
+
+    @property
+    def has_spent_idle_turns(self) -> bool:
+        return self._idle_turns > 0
+
+    def note_progress(self) -> None:
+        self._idle_turns = 0
+
+    def ignore_mail(self) -> None:
+        """Mail wakes the member no more, until a task starts or the user writes."""
+        self._idle_turns = MOST_IDLE_TURNS
+
+    async def attempt(self, job: Job, review: Review | None = None) -> str:
+        """Returns the result, or raises Setback. Silence is never success."""
+        name = self._context.name
+        self._told_settled_at = None
+        text = await self._say(job, job.task, job.mail, review=review)
         if not self._backend.is_model:
             return text
-        text = await self._follow_up(text)
-        if desk.declared is None and desk.spec.read_only and text.strip():
-            return text  # to a question, words are the answer, and the person is their judge
-        if desk.declared is None:
-            text = await self._follow_up(await self._say(notes=[prompts.REMINDER])) or text
-        if desk.declared is None:
+        text = await self._follow_up(job, text)
+        if job.declaration is None and self._context.spec.read_only and text.strip():
+            # To a question, words are the answer, and the user is their judge.
+            return text
+        if job.declaration is None:
+            reminded = await self._say(job, notes=[prompts.REMINDER])
+            text = await self._follow_up(job, reminded) or text
+        if job.declaration is None:
             last = f" Its last words: {text}" if text else ""
-            raise AgentFault(f"{desk.name} stopped twice without calling finish_task.{last}")
-        outcome, reason = desk.declared
-        if outcome != "done":
-            raise Declined("\n".join(filter(None, [reason, text])) or f"{desk.name} gave up.")
-        return text or reason
+            reason = f"{name} stopped twice without calling finish_task.{last}"
+            raise Setback(Outcome.AGENT_FAILED, reason)
+        if not job.declaration.is_done:
+            reason = "\n".join(filter(None, [job.declaration.reason, text]))
+            raise Setback(Outcome.GAVE_UP, reason or f"{name} gave up.")
+        return text or job.declaration.reason
 
-    async def answer(self, mail: TakenMail) -> None:
-        self.turns_left = max(self.turns_left - 1, 0)
-        await self._follow_up(await self._say(mail=mail))
+    async def answer(self, job: Job) -> None:
+        self._idle_turns += 1
+        await self._follow_up(job, await self._say(job, mail=job.mail))
 
     def interrupt(self) -> None:
-        """End the running turn, or the wait between two. The next one brings any new mail."""
-        if self._pause is None:
+        """Ends the running turn, or the wait between two. The next turn brings any new mail."""
+        if self._wait_limit is None:
             self._backend.interrupt()
-        elif not self._pause.expired():
-            self._pause.reschedule(0)
+        elif not self._wait_limit.expired():
+            self._wait_limit.reschedule(0)
 
     def stir(self) -> None:
         self._stirred.set()
 
     def board_settled(self, tasks_started: int) -> None:
-        """For a lead: nothing more will happen unless it acts."""
+        """Tells a lead that nothing more will happen unless it acts."""
         self._settled_at = tasks_started
         self.stir()
 
     async def _say(
         self,
+        job: Job,
         task: Task | None = None,
         mail: TakenMail = NO_MAIL,
         notes: Sequence[str] = (),
         review: Review | None = None,
     ) -> str:
-        desk = self._desk
-        inputs = desk.team.tasks.inputs(task) if task else {}
+        """Takes one turn, or more if it is interrupted. Only a job's first turn has the task."""
+        context = self._context
+        inputs = context.team.tasks.inputs(task) if task else {}
         while True:
             await self._before_turn()
-            kept = [note.text for note in desk.team.notes.all()]
-            notes = list(dict.fromkeys([*notes, *desk.take_notes()]))
-            told = self._open_turn(notes)
+            team_notes = [note.text for note in context.team.notes.all()]
+            notes = list(dict.fromkeys([*notes, *context.take_notes()]))
+            told = self._open_turn(job, notes)
+            shown, read_only = envelope.folded(mail.messages), context.gate.mode == "plan"
             try:
-                shown, read_only = envelope.folded(mail.messages), desk.gate.mode == "plan"
-                with misreading():
-                    text = await self._backend.turn(
-                        Turn(task, inputs, shown, told, read_only, review, kept)
-                    )
+                text = await self._turn(
+                    Turn(task, inputs, shown, told, read_only, review, team_notes)
+                )
                 break
-            except TurnFailed as error:
-                if isinstance(error, Crashed):
-                    raise
-                raise (AgentFault if self._backend.is_model else Declined)(str(error)) from error
             except Interrupted:
-                desk.declared = None  # what it says next is no longer that result
-                desk.report("turn_interrupted")
+                # What the model says next is no longer the result that it declared.
+                job.withdraw_declaration()
+                context.record(TurnInterrupted())
                 mail = self._inbox.take()
-                desk.note(prompts.INTERRUPTED)
-        if desk.task is None and mail.messages:
-            self._reply(mail, text)
+                context.note(prompts.INTERRUPTED)
+        if job.task is None and mail.messages:
+            replies.send(context, job, mail, text)
         self._inbox.mark_handled(mail)
         return text
 
-    def _open_turn(self, notes: Sequence[str]) -> list[str]:
-        desk = self._desk
+    async def _turn(self, turn: Turn) -> str:
+        try:
+            with misreading():
+                return await self._backend.turn(turn)
+        except Crashed:
+            raise
+        except TurnFailed as error:
+            # A program fails by its own word. A model's error may have nothing to do with the task.
+            outcome = Outcome.AGENT_FAILED if self._backend.is_model else Outcome.GAVE_UP
+            raise Setback(outcome, str(error)) from error
+
+    def _open_turn(self, job: Job, notes: Sequence[str]) -> list[str]:
+        """Counts the turn. Returns all that the run itself has to tell the model."""
+        context = self._context
         if not self._backend.is_model:
             return []
-        if desk.departure.state == flows.LEAVING:
+        if context.shutdown.state == flows.LEAVING:
             raise Left
-        desk.count_turn()
-        desk.asked_lead = False
-        standing = [prompts.PLAN_FIRST] * (desk.gate.plan_state == flows.PLANNING)
-        if desk.spec.leads:  # every turn, since we cannot tell when it has lost its context
-            standing.append(prompts.briefed(desk.team.member(desk.name).briefing()))
+        context.count_turn()
+        job.begin_turn()
+        standing = [prompts.PLAN_FIRST] if context.gate.plan_state == flows.PLANNING else []
+        # A lead is briefed in every turn, since nothing tells when it has lost its context.
+        if context.spec.leads:
+            standing.append(prompts.briefed(context.team.member(context.name).briefing()))
         return [*standing, *notes]
 
-    async def _follow_up(self, text: str) -> str:
+    async def _follow_up(self, job: Job, text: str) -> str:
         """The further turns of a model that waits for an answer, or for its team."""
-        while (notes := await self._wait(text)) is not None:
-            if not self.turns_left:
-                raise TurnFailed(f"It took {MOST_IDLE_TURNS} turns while no task started.")
-            self.turns_left -= 1
-            self._desk.enter(presence.BUSY)
-            text = await self._say(mail=self._inbox.take(), notes=notes)
+        while (notes := await self._wait(job, text)) is not None:
+            if not self.has_idle_turns_left:
+                reason = f"It took {MOST_IDLE_TURNS} turns while no task started."
+                raise Setback(Outcome.TIMED_OUT, reason)
+            self._idle_turns += 1
+            self._context.activity.enter(MemberState.BUSY)
+            text = await self._say(job, mail=self._inbox.take(), notes=notes)
         return text
 
-    async def _wait(self, text: str) -> list[str] | None:
-        """What to tell it next. None if it waits for nothing."""
+    async def _wait(self, job: Job, text: str) -> list[str] | None:
+        """Returns what to tell the model next, or None if it waits for nothing."""
         try:
-            async with asyncio.timeout(None) as self._pause:
-                return await self._next_notes(text)
+            async with asyncio.timeout(None) as self._wait_limit:
+                return await self._next_notes(job, text)
         except TimeoutError:
             return [prompts.INTERRUPTED]
         finally:
-            self._pause, self.awaits_team = None, False
+            self._wait_limit, self.awaits_team = None, False
 
-    async def _next_notes(self, text: str) -> list[str] | None:
-        desk, gate = self._desk, self._desk.gate
-        if (desk.task and desk.declared) or desk.departure.state != flows.STAYING:
+    async def _next_notes(self, job: Job, text: str) -> list[str] | None:
+        context, gate = self._context, self._context.gate
+        if (job.task and job.declaration) or context.shutdown.state != flows.STAYING:
             return None
-        if desk.task and gate.plan_state == flows.PLANNING and text and not desk.asked_lead:
-            gate.submit_plan(excerpt(text))  # a plan is a plan, with or without the tool
+        # A plan is a plan, whether or not the model has used the tool for it.
+        if job.task and gate.plan_state == flows.PLANNING and text and not job.has_asked_lead:
+            gate.submit_plan(excerpt(text))
         if gate.plan_state == flows.SUBMITTED:
             return await self._plan_answer()
-        if desk.task and desk.asked_lead:
-            desk.enter(presence.WAITING, "It has asked the lead a question.")
+        if job.task and job.has_asked_lead:
+            context.activity.enter(MemberState.WAITING, "It has asked the lead a question.")
             with suppress(TimeoutError):
-                async with asyncio.timeout(desk.spec.answer_timeout):
+                async with asyncio.timeout(context.spec.answer_timeout):
                     await self._until(lambda: self._inbox.wakes)
             return [] if self._inbox.wakes else [prompts.NO_REPLY]
-        return await self._team_news() if desk.task and desk.spec.leads else None
+        if job.task and context.spec.leads:
+            return await self._team_news()
+        return None
 
     async def _plan_answer(self) -> list[str]:
-        ending = await self._desk.gate.plan_answer()
-        if ending is None:
-            return [prompts.mode_is(self._desk.gate.mode)]
-        if ending.outcome not in (flows.ALLOWED, flows.DENIED):
-            raise TurnFailed(f"Its plan was not approved. {ending.reason}")
-        if ending.allow:
-            return prompts.plan_approved(ending)
-        return [prompts.plan_rejected(ending.reason)]
+        gate = self._context.gate
+        decision = await gate.plan_answer()
+        if decision is None:
+            return [prompts.mode_is(gate.mode)]
+        if decision.outcome not in (flows.ALLOWED, flows.DENIED):
+            raise Setback(Outcome.TIMED_OUT, f"Its plan was not approved. {decision.reason}")
+        if decision.allow:
+            return prompts.plan_approved(decision)
+        return [prompts.plan_rejected(decision.reason)]
 
     async def _team_news(self) -> list[str] | None:
-        self._desk.enter(presence.IDLE)
+        self._context.activity.enter(MemberState.IDLE)
         self._settled_at, self.awaits_team = None, True
         await self._until(lambda: self._inbox.wakes or self._settled_at is not None)
         if self._settled_at is None:
             return []
         if self._settled_at == self._told_settled_at:
-            self._desk.enter(presence.BUSY)
+            self._context.activity.enter(MemberState.BUSY)
             return None
         self._told_settled_at = self._settled_at
         return [prompts.SETTLED]
@@ -208,39 +237,7 @@ class Conversation:
     async def _until(self, condition: Callable[[], bool]) -> None:
         self._inbox.poll()
         self._on_wait()
-        with self._desk.limit.paused():
+        with self._context.limit.paused():
             while not condition():
                 self._stirred.clear()
                 await self._stirred.wait()
-
-    def _reply(self, mail: TakenMail, text: str) -> None:
-        desk = self._desk
-        asking = [m for m in mail.messages if m.kind == TEXT and not envelope.is_automatic(m)]
-        senders = {message.sender for message in asking} - {desk.name}
-        overseer = desk.team.overseer_of(desk.name)
-        # To Claude Code a notice is no answer, and an empty one costs it a turn.
-        native = desk.team.presence.is_claude_code(overseer, desk.team.roster)
-        if self._backend.is_model:
-            # A model writes to its teammates itself. Relaying every last word would never end.
-            senders &= {names.HUMAN, *[overseer] * (native and not desk.told_lead)}
-        if not text.strip():
-            senders = set()
-        for sender in sorted(senders):
-            # The key makes it harmless to repeat, should we die before the mail is acknowledged.
-            self._send_reply(Draft(sender, text, f"reply:{mail.rows[-1]}", automatic=True))
-        unheard = bool(text.strip()) and not senders
-        notified = (self._backend.is_model and not native) or (unheard and not desk.told_lead)
-        if notified and overseer not in senders:
-            desk.tell_lead(result=text)
-
-    def _send_reply(self, reply: Draft) -> None:
-        desk, text = self._desk, str(reply.text)
-        try:
-            desk.team.mail.send(desk.name, [reply])
-        except NotFound:
-            desk.tell_lead(result=f"[to {reply.to}, who is not a member] {text}")
-        except BadInput:
-            desk.report("member_said", text=text)
-            cut = f"{excerpt(text)}\nThe whole reply is in `crewpost log`."
-            with suppress(BadInput):
-                desk.team.mail.send(desk.name, [reply._replace(text=cut)])

@@ -7,8 +7,8 @@ from crewpost.config.members import MemberSpec
 from crewpost.model import envelope
 from crewpost.model.envelope import Message
 from crewpost.model.payloads import Payload
-from crewpost.store.contract import TakenMail
 from crewpost.team import effects
+from crewpost.team.mail.mailbox import TakenMail
 from crewpost.team.permissions.answers import ANSWER_TYPES, FORMS
 from crewpost.team.team import Team
 
@@ -23,27 +23,30 @@ _CONTROL = ANSWER_TYPES | {
 
 
 class Inbox:
+    """The one consumer of a member's inbox while a run holds that member."""
+
     def __init__(self, team: Team, spec: MemberSpec, obey: Callable[[Payload], None]) -> None:
         self._team = team
         self._spec = spec
         self._name = spec.name
         self._obey = obey
-        self._seat = ExitStack()
+        self._consumer_lock = ExitStack()
         self._has_chat = False
         self._waited: set[str] = set()
         self.wakes = False
         """Whether it holds mail that is worth a turn."""
 
     def open(self) -> None:
-        self._seat.enter_context(self._team.mail.consume(self._name))
+        self._consumer_lock.enter_context(self._team.mail.consume(self._name))
         stale = self._team.mail.take(self._name, lambda m: m.kind == "shutdown_request")
         for message in stale.messages:
-            effects.refuse(self._team, self._name, message, "it was sent before the member started")
+            reason = "it was sent before the member started"
+            self._team.history.record(effects.refusal(self._name, message, reason))
         self.mark_handled(stale)
         self._waited = {message.id for message in self._team.mail.peek(self._name)}
 
     def close(self) -> None:
-        self._seat.close()
+        self._consumer_lock.close()
         self._has_chat = self.wakes = False
 
     def poll(self) -> bool:
@@ -81,5 +84,5 @@ class Inbox:
         # A request is chat only for a model that can still answer it.
         payload = message.payload
         request = payload and self._team.requests.get(payload.request_id)
-        ended = bool(request and request.ending)
+        ended = bool(request and request.decision)
         return ended or not self._spec.answers(message.kind, message.sender)

@@ -9,34 +9,39 @@ from crewpost.backends import prompts
 from crewpost.config.members import MemberSpec
 from crewpost.errors import CrewpostError
 from crewpost.model import flows, names
+from crewpost.model.events.base import Event
+from crewpost.model.events.permissions import ModeSet, PolicyRuled, RulesAdded, UpdateIgnored
 from crewpost.model.flows import ALLOWED, DENIED, Machine
 from crewpost.model.jsontext import Record
-from crewpost.runtime.startup import Run
+from crewpost.runtime.run import Run
 from crewpost.runtime.worker.time_limit import TimeLimit
 from crewpost.team.permissions.answers import NETWORK, TOOL, Decision
 from crewpost.team.permissions.policy import MODES, Action, Policy, PolicyDecision, Rule
 from crewpost.team.permissions.requests import Request
 
 
-class Gate:
+class PermissionBroker:
+    """Answers one member's calls by its policy, or asks the user. It is a `backends.base.Gate`."""
+
     def __init__(
-        self, run: Run, spec: MemberSpec, limit: TimeLimit, report: Callable[..., None]
+        self, run: Run, spec: MemberSpec, limit: TimeLimit, record: Callable[[Event], None]
     ) -> None:
         self._team = run.team
         self._spec = spec
         self._limit = limit
-        self._report = report
-        file = self._team.hosts.last_run().get("file")
+        self._record = record
+        last = self._team.hosts.last_run()
+        file = last.file if last else None
         folder = run.folder_of(spec)
         copies = [file, os.path.join(folder, os.path.basename(file))] if file else []
-        protected = [*copies, *run.store_backend.folders()]
+        protected = [*copies, *run.directory.folders()]
         self._policy = Policy(spec.allow, spec.deny, workspace=folder, protected=protected)
         self.read_only = spec.read_only
         self._asking: dict[str, asyncio.Future[Decision]] = {}
         self._allowed_once: list[tuple[str, str]] = []
-        self._granted: Record = self._team.store.ledger.fact("granted", spec.name) or {}
+        self._granted = self._team.requests.grants_of(spec.name)
         """The mode and permission updates that it was sent. They outlast a restart."""
-        for update in self._granted.get("updates", ()):
+        for update in self._granted.updates:
             self._add_rules(update)
         self._plan = Machine(flows.PLAN, flows.WORKING)
         self._plan_request: Request | None = None
@@ -48,7 +53,7 @@ class Gate:
     def mode(self) -> str:
         if self.read_only or self._plan.state != flows.WORKING:
             return "plan"
-        standing = self._granted.get("mode", "default")
+        standing = self._granted.mode
         return self._plan_mode or ("default" if standing == "plan" else standing)
 
     @property
@@ -83,11 +88,11 @@ class Gate:
                 self._allowed_once.remove((action.kind, action.target))
                 return Decision(ALLOWED, names.SYSTEM)
             by_host = action.kind == "net" and all(part.target for part in action.parts)
-            ending = await (self._ask_hosts(action) if by_host else self._ask_tool(action))
+            decision = await (self._ask_hosts(action) if by_host else self._ask_tool(action))
             # The mode or the rules may have tightened while it waited.
-            if ending.allow and (reason := self.forbids(action)):
+            if decision.allow and (reason := self.forbids(action)):
                 return Decision(DENIED, "policy", reason)
-            return ending
+            return decision
         except CrewpostError as error:
             return Decision(DENIED, names.SYSTEM, f"The request could not be relayed. {error}")
 
@@ -99,17 +104,17 @@ class Gate:
         elif not self._spec.plan:  # the team file's demand for a plan is met only by a plan
             self.withdraw_plan()
             self._plan.make("waive")
-        self._report("mode_set", mode=mode)
+        self._record(ModeSet(mode=mode))
 
     def update(self, update: Record) -> None:
         """Apply one of Claude Code's permission updates."""
         if update.get("type") == "setMode" and update.get("mode") in MODES:
             self.set_mode(update["mode"])
         elif rules := self._add_rules(update):
-            self._remember(updates=[*self._granted.get("updates", ()), update])
-            self._report("rules_added", behavior=update["behavior"], rules=rules)
+            self._remember(updates=(*self._granted.updates, update))
+            self._record(RulesAdded(behavior=update["behavior"], rules=rules))
         else:
-            self._report("update_ignored", update=update)
+            self._record(UpdateIgnored(update=update))
 
     def turn_to(self, task_id: str | None) -> None:
         """A plan holds for the task that it was made for, and for further attempts at that."""
@@ -129,14 +134,14 @@ class Gate:
         """Returns once the granted mode is in force. None if the plan was dropped meanwhile."""
         request = self._plan_request
         assert request
-        ending = await self._answer_to(request)
+        decision = await self._answer_to(request)
         if request is not self._plan_request:
             return None
         self._plan_request = None
-        self._plan.make("approve" if ending.allow else "reject")
-        if ending.allow and ending.mode in MODES and ending.mode not in ("plan", "default"):
-            self._plan_mode = ending.mode
-        return ending
+        self._plan.make("approve" if decision.allow else "reject")
+        if decision.allow and decision.mode in MODES and decision.mode not in ("plan", "default"):
+            self._plan_mode = decision.mode
+        return decision
 
     def withdraw_plan(self) -> None:
         if request := self._plan_request:
@@ -151,19 +156,19 @@ class Gate:
     def collect_answers(self) -> None:
         for request_id, answer in self._asking.items():
             request = self._team.requests.get(request_id)
-            if request and request.ending and not answer.done():
-                answer.set_result(request.ending)
+            if request and request.decision and not answer.done():
+                answer.set_result(request.decision)
 
     def _reset_plan(self) -> None:
         self.withdraw_plan()
         self._plan_mode = None
-        needed = self._spec.plan or self._granted.get("mode") == "plan"
+        needed = self._spec.plan or self._granted.mode == "plan"
         self._plan.make("require" if needed else "waive")
 
     def _ruled(self, action: Action, verdict: PolicyDecision) -> Decision:
         outcome = ALLOWED if verdict.allow else DENIED
-        details = {"tool": action.tool, "on": action.target[:500], "rule": verdict.rule}
-        self._report("policy_ruled", outcome=outcome, **details)
+        on = action.target[:500]
+        self._record(PolicyRuled(outcome=outcome, tool=action.tool, on=on, rule=verdict.rule))
         if verdict.rule == "plan mode":
             return Decision(
                 outcome, "policy", prompts.READ_ONLY if self.read_only else prompts.PLAN_FIRST
@@ -171,7 +176,7 @@ class Gate:
         return Decision(outcome, "policy", f"The team's rule {verdict.rule!r} denies this.")
 
     async def _ask_tool(self, action: Action) -> Decision:
-        ending = await self._put(
+        decision = await self._put(
             TOOL,
             agent_id=self._spec.name,
             tool_name="Bash"
@@ -182,9 +187,9 @@ class Gate:
             input=action.input,
             permission_suggestions=self._policy.suggest(action),
         )
-        for update in ending.updates or ():
+        for update in decision.updates or ():
             self.update(update)
-        return ending
+        return decision
 
     async def _ask_hosts(self, action: Action) -> Decision:
         """A host that was allowed stays allowed."""
@@ -192,18 +197,18 @@ class Gate:
         for part in action.parts:
             if self._policy.decide(part, self.mode):
                 continue
-            ending = await self._put(
+            decision = await self._put(
                 NETWORK,
                 worker_id=f"{self._spec.name}@{self._team.name}",
                 worker_name=self._spec.name,
                 host_pattern={"host": part.target},
                 wanted=action.input.get("url") or action.description or None,
-                created_at=int(self._team.store.ledger.now() * 1000),
+                created_at=int(self._team.now() * 1000),
             )
-            if not ending.allow:
-                return ending._replace(note="\n".join(notes))
-            if ending.note:
-                notes.append(ending.note)
+            if not decision.allow:
+                return decision.replace(note="\n".join(notes))
+            if decision.note:
+                notes.append(decision.note)
             rule = {"toolName": "WebFetch", "ruleContent": f"domain:{part.target}", "exact": True}
             self.update({"type": "addRules", "behavior": "allow", "rules": [rule]})
         return Decision(ALLOWED, names.SYSTEM, note="\n".join(notes))
@@ -238,5 +243,5 @@ class Gate:
         return [rule.text for rule in rules]
 
     def _remember(self, **granted: object) -> None:
-        self._granted |= granted
-        self._team.store.ledger.set_fact("granted", self._spec.name, self._granted)
+        self._granted = self._granted.replace(**granted)
+        self._team.requests.record_grants(self._spec.name, self._granted)

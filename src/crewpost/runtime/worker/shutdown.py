@@ -14,7 +14,9 @@ class Left(Exception):
     """The member has agreed to leave, or its grace time is over."""
 
 
-class Departure:
+class Shutdown:
+    """The requests to leave that one member has had, and the time that it has left."""
+
     def __init__(self, team: Team, name: str) -> None:
         self._team = team
         self._name = name

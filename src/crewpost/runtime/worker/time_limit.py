@@ -1,4 +1,4 @@
-"""A time limit that stands still while a member waits for a person."""
+"""A time limit that stands still while a member waits for a user."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, contextmanager
 
 
 class TimeLimit:
+    """The time that is left for a member's job."""
+
     def __init__(self) -> None:
         self._timeout: asyncio.Timeout | None = None
         self._left = 0.0

@@ -1,4 +1,4 @@
-"""One member's life in a run: start, take jobs, rest after a fault, start again, leave."""
+"""One member's life in a run: it starts, takes jobs, rests after a fault, and leaves."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,96 +6,100 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from crewpost.backends import prompts
-from crewpost.backends.base import (
-    CannotStart,
-    Crashed,
-    LoginMissing,
-    RateLimited,
-    ToolAccess,
-    TurnFailed,
-)
+from crewpost.backends.base import CannotStart, Crashed, LoginMissing, RateLimited, ToolAccess
 from crewpost.config.members import MemberSpec
 from crewpost.errors import ClaimLost, Conflict, NotFound
 from crewpost.model import flows
+from crewpost.model.attempt import Outcome
+from crewpost.model.events.members import MailTurnFailed
 from crewpost.model.payloads import Payload
-from crewpost.model.task import Task
+from crewpost.model.records import MemberState
 from crewpost.runtime.backoff import Backoff
 from crewpost.runtime.budget import Budget, OverBudget
-from crewpost.runtime.notices import tell
-from crewpost.runtime.stages import OwnWorktree
-from crewpost.runtime.startup import Run
+from crewpost.runtime.merge.queue import MergeQueue
+from crewpost.runtime.run import Run
 from crewpost.runtime.worker.agent import Agent
-from crewpost.runtime.worker.context import Desk
-from crewpost.runtime.worker.conversation import MOST_IDLE_TURNS, AgentFault, Conversation
+from crewpost.runtime.worker.context import WorkerContext
+from crewpost.runtime.worker.conversation import MOST_IDLE_TURNS, Conversation
 from crewpost.runtime.worker.inbox import NO_MAIL, Inbox
+from crewpost.runtime.worker.job import Job, Setback
 from crewpost.runtime.worker.shutdown import Left
-from crewpost.runtime.workplace import SharedFolder
-from crewpost.store.contract import TakenMail
+from crewpost.runtime.worker.workplace import SharedFolder, Workplace
+from crewpost.runtime.worker.worktree import Worktree
+from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.system.reaper import Reaper
 from crewpost.team import shutdowns
-from crewpost.team.liveness import presence
 from crewpost.team.permissions.policy import MODES
 
 
-class Job(NamedTuple):
-    task: Task | None
-    mail: TakenMail
+class SharedParts(NamedTuple):
+    """What all the workers of a run have in common."""
+
+    reaper: Reaper
+    budget: Budget
+    merge_queue: MergeQueue | None
+    tools_for: Callable[[str], Awaitable[ToolAccess]]
+    on_change: Callable[[], None]
 
 
 class _GivenUp(Exception):
-    pass
+    """A member has failed too often in a row."""
 
 
 class Worker:
-    def __init__(
-        self,
-        run: Run,
-        spec: MemberSpec,
-        reaper: Reaper,
-        budget: Budget,
-        tools: Callable[["Worker"], Awaitable[ToolAccess]],
-        on_change: Callable[[], None],
-        merge_queue: asyncio.Lock,
-    ) -> None:
+    """Runs one member, one job at a time."""
+
+    def __init__(self, run: Run, spec: MemberSpec, shared: SharedParts) -> None:
         self.name = spec.name
         self.spec = spec
-        self.desk = Desk(run, spec, reaper, budget, self._note_crash)
+        self.context = WorkerContext(run, spec, shared.reaper, shared.budget, self._note_crash)
         self.inbox = Inbox(run.team, spec, self._obey)
-        self.agent = Agent(run, self.desk, lambda: tools(self))
+        self.agent = Agent(self.context, shared.tools_for, lambda: self._workplace.environment())
         self.conversation = Conversation(
-            self.agent.backend, self.desk, self.inbox, self._before_turn, on_change
+            self.agent.backend, self.context, self.inbox, self._before_turn, shared.on_change
         )
-        self._workplace = SharedFolder(self.desk, self.agent, self.conversation)
-        if spec.worktree and run.repository:
-            parts = self.desk, self.agent, self.conversation
-            self._workplace = OwnWorktree(*parts, run.repository, merge_queue)
-        self._cut_short: str | None = None
-        self.job: Job | None = None
-        self.available = self.ended = self.rate_limited = False
+        self._workplace: Workplace = SharedFolder(self.context)
+        if spec.worktree and shared.merge_queue:
+            workspace = RunWorkspace(run, spec.name, shared.reaper)
+            queue, end_leftovers = shared.merge_queue, self.agent.end_leftovers
+            self._workplace = Worktree(self.context, workspace, queue, end_leftovers)
+
+        self.available = False
+        self.rate_limited = False
+        self.ended = False
         self._team = run.team
-        self._on_change = on_change
+        self._clock = run.clock
+        self._on_change = shared.on_change
         self._stirred = asyncio.Event()
         self._crash: str | None = None
+        self._ended_early: Setback | None = None
         self._crashes = Backoff(0.5, 30, tries=5)
         self._faults = Backoff(0.5, 30, tries=3)
         self._rate_limits = Backoff(2, 300, tries=100)
         self._mail_failures = Backoff(0.5, 30, tries=3)
 
     @property
+    def job(self) -> Job | None:
+        return self.context.job
+
+    @property
     def is_staying(self) -> bool:
-        return self.desk.departure.state == flows.STAYING
+        return self.context.shutdown.state == flows.STAYING
 
     def give(self, job: Job) -> None:
-        self.job, self.available = job, False
+        self.context.begin_job(job)
+        self.available = False
         self._stirred.set()
 
     def abandon_job(self, reason: str) -> None:
-        self._cut_short = reason
-        self.desk.limit.expire()
+        """Ends a job whose task is no longer the member's."""
+        self._end_early(Setback(Outcome.CUT_SHORT, reason))
 
-    def enforce_budget(self) -> None:
-        if (most := self.spec.turn_tokens) and self.agent.backend.turn_tokens > most:
-            self.abandon_job(f"It was stopped at its limit of {most:,} tokens.")
+    def enforce_turn_limit(self) -> None:
+        most = self.spec.turn_tokens
+        if most and self.agent.backend.turn_tokens > most:
+            reason = f"It was stopped at its limit of {most:,} tokens."
+            self._end_early(Setback(Outcome.TIMED_OUT, reason))
 
     def interrupt(self) -> None:
         if self.job:
@@ -105,30 +109,35 @@ class Worker:
             self._stirred.set()
 
     async def serve(self) -> None:
-        """Until it is cancelled, leaves, or has failed for good. Raises LoginMissing."""
-        ending: tuple[str, str | None] = presence.STOPPED, None
+        """Runs until it is cancelled, leaves, or has failed for good. Raises LoginMissing."""
+        state, detail = MemberState.STOPPED, None
         try:
-            async with self.desk.departure.enforced():
+            async with self.context.shutdown.enforced():
                 while True:
                     await self._step()
         except Left:
             pass
         except (_GivenUp, CannotStart, LoginMissing) as reason:
-            ending = presence.FAILED, str(reason)
+            state, detail = MemberState.FAILED, str(reason)
             await self.agent.stop()
-            self._hand_back(f"{self.name} has failed")
-            self.desk.tell_lead(failure=str(reason))
+            await self._cut_short(f"{self.name} has failed")
+            self.context.tell_lead(failure=detail)
             if isinstance(reason, LoginMissing):
                 raise
         finally:
             self.available = False
-            await self.agent.stop()
-            if not self.is_staying:
-                await self.agent.sweep()
-            self._hand_back("the run stopped" if self.is_staying else f"{self.name} has left")
-            self._workplace.close()
-            self.ended = True
-            self.desk.enter(*ending)
+            try:
+                await self._wind_down()
+            finally:
+                self.ended = True
+                self.context.activity.enter(state, detail)
+
+    async def _wind_down(self) -> None:
+        await self.agent.stop()
+        if not self.is_staying:
+            await self.agent.sweep()
+        await self._cut_short("the run stopped" if self.is_staying else f"{self.name} has left")
+        await self._workplace.close()
 
     async def _step(self) -> None:
         try:
@@ -143,9 +152,9 @@ class Worker:
             await self.agent.stop()
             await self._rest(self._crashes, str(crash))
         except OverBudget as reason:
-            self._hand_back(str(reason))
+            await self._cut_short(str(reason))
         except RateLimited as limit:
-            self._hand_back("the model is rate limited")
+            await self._cut_short("the model is rate limited")
             self.rate_limited = True
             await self._rest(self._rate_limits, f"Rate limited. {limit}")
             self.rate_limited = False
@@ -155,20 +164,21 @@ class Worker:
         if pause is None:
             raise _GivenUp(f"It failed {backoff.tries} times in a row. The last time: {reason}")
         self.available = False
-        self.desk.enter(presence.RESTING, f"Trying again in {pause:g} s. {reason}")
+        self.context.activity.enter(MemberState.RESTING, f"Trying again in {pause:g} s. {reason}")
         self._on_change()
-        await asyncio.sleep(pause)
+        await self._clock.sleep(pause)
 
     async def _next_job(self) -> Job:
+        shutdown = self.context.shutdown
         while self.job is None:
             if self._crash:
                 raise Crashed(self._crash)
-            if self.desk.departure.state == flows.LEAVING:
+            if shutdown.state == flows.LEAVING:
                 raise Left
-            await self._yield_to_person()
-            if self.desk.departure.state == flows.ASKED and self.desk.has_notes:
-                self.job = Job(None, NO_MAIL)
-                break
+            await self._yield_to_user()
+            if shutdown.state == flows.ASKED and self.context.has_notes:
+                self.context.begin_job(Job(None, NO_MAIL))
+                continue
             self._stirred.clear()
             self.available = self.is_staying
             self._on_change()
@@ -176,98 +186,111 @@ class Worker:
         return self.job
 
     async def _before_turn(self) -> None:
-        await self._yield_to_person()
+        await self._yield_to_user()
         await self._workplace.before_turn()
 
-    async def _yield_to_person(self) -> None:
-        if self.agent.wanted_by_person:
+    async def _yield_to_user(self) -> None:
+        if self.agent.wanted_by_user:
             if self.job is None:
                 await self._workplace.before_mail()
-            await self.agent.lend()
-            self.desk.enter(presence.BUSY if self.job else presence.IDLE)
+            await self.agent.hand_to_user()
+            self.context.activity.enter(MemberState.BUSY if self.job else MemberState.IDLE)
+
+    # One job
 
     async def _work(self, job: Job) -> None:
-        desk = self.desk
-        desk.task, desk.told_lead = job.task, []
-        desk.gate.turn_to(job.task and job.task.id)
-        desk.enter(presence.BUSY)
-        seconds = (job.task and job.task.timeout) or self.spec.timeout
-        self._cut_short = None
+        context, task = self.context, job.task
+        context.gate.turn_to(task.id if task else None)
+        context.activity.enter(MemberState.BUSY)
+        seconds = (task.timeout if task else None) or self.spec.timeout
         try:
-            async with desk.limit.of(seconds):
-                result = await self._take_turns(job)
+            async with context.limit.of(seconds):
+                await self._carry_out(job)
         except TimeoutError:
-            await self.agent.stop()  # before the task is offered again
-            late = f"It was stopped at its time limit of {seconds:g} s."
-            await self._failed(job, self._cut_short or late + self._workplace.out_of_time())
-        except ClaimLost as lost:
-            await self._failed(job, lost.cause)
+            # The program must be gone before its task is offered again.
+            await self.agent.stop()
+            late = Setback(Outcome.TIMED_OUT, f"It was stopped at its time limit of {seconds:g} s.")
+            await self._failed(job, self._ended_early or late)
+        except (ClaimLost, NotFound) as lost:
+            if task is None:
+                raise
+            await self._failed(job, Setback(Outcome.CUT_SHORT, lost.cause))
         except CannotStart:
             raise
         except Crashed as crash:
             await self.agent.stop()
-            await self._failed(job, str(crash))
+            await self._failed(job, Setback(Outcome.CRASHED, str(crash)))
             raise
-        except TurnFailed as failure:
-            await self._failed(job, str(failure))
-            if job.task and isinstance(failure, AgentFault):
-                await self._rest(self._faults, str(failure))
+        except Setback as setback:
+            await self._failed(job, setback)
+            if task and setback.outcome is Outcome.AGENT_FAILED:
+                await self._rest(self._faults, str(setback))
         else:
-            self._succeeded(job, result)
+            self._succeeded(job)
         finally:
-            desk.gate.withdraw_plan()
+            self._ended_early = None
+            context.gate.withdraw_plan()
 
-    async def _take_turns(self, job: Job) -> str | None:
+    async def _carry_out(self, job: Job) -> None:
         if job.task:
-            return await self._workplace.carry_out(job.task, job.mail)
-        await self._workplace.before_mail()
-        await self.conversation.answer(job.mail)
-        return None
+            await self._workplace.carry_out(job, job.task, self.conversation)
+        else:
+            await self._workplace.before_mail()
+            await self.conversation.answer(job)
 
-    def _succeeded(self, job: Job, result: str | None) -> None:
+    def _end_early(self, setback: Setback) -> None:
+        self._ended_early = setback
+        self.context.limit.expire()
+
+    def _succeeded(self, job: Job) -> None:
         for backoff in (self._crashes, self._faults, self._rate_limits, self._mail_failures):
             backoff.reset()
-        if job.task and result is not None:
-            report = [self.desk.report_to_lead(result=result)]
-            try:
-                self._team.claims.complete(self.name, job.task, result, letters=report)
-            except (Conflict, NotFound) as lost:
-                self.desk.report("result_discarded", reason=lost.cause, result=result)
-        elif not (job.task or self.conversation.turns_left):
-            turns_taken = f"{self.name} took {MOST_IDLE_TURNS} turns on mail while no task moved."
-            tell(self._team, f"{turns_taken} Its mail is kept until a task starts or you write.")
-        self.job = self.desk.task = None
+        if job.task is None and not self.conversation.has_idle_turns_left:
+            self._team.history.announce(
+                f"{self.name} took {MOST_IDLE_TURNS} turns on mail while no task moved. "
+                "Its mail is kept until a task starts or you write."
+            )
+        self.context.end_job()
+        self._on_change()
 
-    async def _failed(self, job: Job, reason: str) -> None:
+    async def _failed(self, job: Job, setback: Setback) -> None:
         if not self.agent.backend.is_model:
             await self.agent.sweep()
-        self._workplace.put_away()
         if not self.is_staying:
-            self._hand_back(f"{self.name} was asked to leave")
+            await self._cut_short(f"{self.name} was asked to leave")
         elif job.task:
-            report = [self.desk.report_to_lead(failure=reason)]
-            with suppress(Conflict, NotFound):
-                self._team.claims.fail(self.name, job.task, reason, letters=report, final=False)
-            self.job = self.desk.task = None
+            await self._end_attempt(setback.outcome, str(setback))
         else:
-            self.job = None
-            self.desk.tell_lead(failure=reason)
-            self.desk.report("turn_failed", reason=reason)
-            try:
-                await self._rest(self._mail_failures, reason)
-            except _GivenUp:
-                self.conversation.turns_left = 0
-                tell(self._team, f"{self.name} keeps failing on its mail, which is kept unread.")
+            await self._failed_on_mail(str(setback))
 
-    def _hand_back(self, reason: str) -> None:
-        if self.job and self.job.task:
-            self._workplace.put_away()
+    async def _failed_on_mail(self, reason: str) -> None:
+        self.context.end_job()
+        self.context.tell_lead(failure=reason)
+        self.context.record(MailTurnFailed(reason=reason))
+        try:
+            await self._rest(self._mail_failures, reason)
+        except _GivenUp:
+            self.conversation.ignore_mail()
+            self._team.history.announce(
+                f"{self.name} keeps failing on its mail, which stays unread."
+            )
+
+    async def _cut_short(self, reason: str) -> None:
+        await self._end_attempt(Outcome.CUT_SHORT, reason)
+
+    async def _end_attempt(self, outcome: Outcome, reason: str) -> None:
+        """Saves what the attempt has left, and only then puts its task back."""
+        if task := self.context.task:
+            work = await self._workplace.put_away(task, is_cut_short=outcome is Outcome.CUT_SHORT)
             with suppress(Conflict, NotFound):
-                self._team.claims.hand_back(self.job.task, reason)
-        self.job = self.desk.task = None
+                self._team.supervised.set_back(task, outcome, reason, work)
+        self.context.end_job()
+        self._on_change()
+
+    # Control messages
 
     def _obey(self, control: Payload) -> None:
-        gate, fields = self.desk.gate, control.fields
+        gate, fields = self.context.gate, control.fields
         if control.type == "shutdown_request":
             self._ask_to_leave(control)
         elif control.type == "team_permission_update":
@@ -275,24 +298,24 @@ class Worker:
         elif control.type == "mode_set_request":
             gate.update({"type": "setMode", "mode": fields["mode"]})
             if fields["mode"] in MODES:
-                self.desk.note(prompts.mode_is(gate.mode))
+                self.context.note(prompts.mode_is(gate.mode))
         gate.collect_answers()
 
     def _ask_to_leave(self, request: Payload) -> None:
-        desk = self.desk
-        if not desk.departure.ask(request.request_id, shutdowns.grace_of(request)):
+        context = self.context
+        is_new = context.shutdown.ask(request.request_id, shutdowns.grace_of(request))
+        if not is_new or context.shutdown.state != flows.ASKED:
             return
-        if desk.departure.state != flows.ASKED:
-            return
-        can_answer = self.agent.backend.is_model and self.agent.running and not desk.exhausted
+        can_answer = self.agent.backend.is_model and self.agent.running and not context.exhausted
         if can_answer and not self.rate_limited:
-            desk.note(prompts.shutdown_asked(str(request.fields.get("reason") or "")))
+            context.note(prompts.shutdown_asked(str(request.fields.get("reason") or "")))
         else:
-            desk.departure.answer(approve=True)
+            context.shutdown.answer(approve=True)
         # A program finishes its turn if it can. A model has to hear the question.
         if can_answer or not self.job:
             self.interrupt()
 
     def _note_crash(self, reason: str) -> None:
-        self._crash, self.available = reason, False
+        self._crash = reason
+        self.available = False
         self._stirred.set()

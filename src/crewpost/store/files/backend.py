@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 
 from crewpost.model import jsontext, names
-from crewpost.model.events import Event
+from crewpost.model.events.base import Event
+from crewpost.model.finding import Finding
 from crewpost.model.jsontext import Record
+from crewpost.model.records import Deletion
 from crewpost.model.roster import Roster
 from crewpost.store import disk
-from crewpost.store.contract import Finding, name_taken
+from crewpost.store.contract import name_taken
 from crewpost.store.disk import Disk
 from crewpost.store.files import roster as roster_file
 from crewpost.store.files.store import FileStore, has_two_folders
@@ -49,7 +51,7 @@ class FileBackend:
         if ledger is None:
             return False
         with closing(ledger):
-            return Roster(ledger.fact("roster") or {}, name).created_at > 0
+            return Roster(ledger.records.roster(), name).created_at > 0
 
     def team_folders(self) -> list[str]:
         return sorted(filter(self._is_team, disk.list_folder(f"{self.claude}/teams")))
@@ -63,7 +65,7 @@ class FileBackend:
             roster = self._as_newest(roster)
             store = FileStore(self, name, roster.created_at)
             with store.ledger.transaction():
-                store.ledger.set_fact("roster", "", roster.record)
+                store.ledger.records.put_roster(roster.record)
                 store.ledger.record(event)
             self._set_old_tasks_aside(roster)
             self._write_folders(store, roster.record)
@@ -98,7 +100,7 @@ class FileBackend:
         if ledger is None or self._has_config(self._folder_of(name) or name):
             return False
         with closing(ledger):
-            record = ledger.fact("roster") or {}
+            record = ledger.records.roster()
         if not (roster := Roster(record, name)).created_at:
             return False
         folder = _folder_name(roster)
@@ -108,9 +110,9 @@ class FileBackend:
         ):
             if self._has_config(folder):
                 return False
-            if unless_deleted and store.ledger.fact("deleted"):
+            if unless_deleted and store.ledger.records.get(Deletion):
                 return False
-            store.ledger.drop_fact("deleted", "")
+            store.ledger.records.drop(Deletion)
             store.ledger.return_all_to_outbox()
             store.tasks.restore()
             self._write_folders(store, record)
@@ -155,7 +157,7 @@ class FileBackend:
             # The name that the config has lost may be what tells where the inboxes are.
             created_at = created_at or max(self._last_incarnation(folder), 0)
             with closing(self.ledger_in(f"{self.home_of(folder)}/{created_at}")) as ledger:
-                roster = roster_file.mended(roster, ledger, created_at)
+                roster = roster_file.repaired(roster, ledger, created_at)
         return FileStore(self, folder, created_at, roster)
 
     def past_ledger(self, name: str) -> Ledger | None:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from crewpost.errors import CrewpostError
 from crewpost.model import names, task
+from crewpost.model.finding import Finding
 from crewpost.store import disk
-from crewpost.store.contract import Change, Finding
+from crewpost.store.contract import Change
 from crewpost.store.files import roster as roster_file
 from crewpost.store.locks import STALE_SECONDS, NativeLock
 
@@ -37,8 +38,8 @@ def of_site(backend: "FileBackend") -> Iterator[Finding]:
     teams = {names.fold_team(name) for name in backend.names()}
     for name in sorted(disk.list_folder(f"{backend.claude}/tasks")):
         if names.fold_team(name) not in teams and (store := backend.open_task_list(name)):
-            unfinished = [t for t in store.tasks.all().values() if t.status != task.COMPLETED]
-            restorable = store.ledger.fact("roster")
+            unfinished = [t for t in store.tasks.all().values() if not t.completed]
+            restorable = store.ledger.records.roster()
             store.close()
             if count := sum(not each.hidden for each in unfinished):
                 look = f"`crewpost tasks list --team {name}`"

@@ -14,8 +14,9 @@ from typing import cast
 from crewpost.errors import BadInput, CrewpostError, NotFound
 from crewpost.model import envelope, jsontext, limits, names, stamps
 from crewpost.model.envelope import Message, OutgoingMessage
-from crewpost.model.events import Event
+from crewpost.model.events.mail import MailCollected, MailHandled, MailShelved, MailTaken
 from crewpost.model.jsontext import Record
+from crewpost.model.records import InboxReader, SessionRecord
 from crewpost.store import disk
 from crewpost.store.contract import RosterStore, TakenMail
 from crewpost.store.disk import Disk, Salvage
@@ -97,7 +98,7 @@ class FileInboxes:
     def take(self, name: str, wanted: Callable[[Message], bool] | None = None) -> TakenMail:
         with self._guard(name) as guard:
             if name not in self._taken_from:
-                self._ledger.set_fact("reader", name, {})
+                self._ledger.records.put(InboxReader(), name)
                 self._taken_from.add(name)
             contents = self._file(name).read()
             unread, ids, queue = self._reconcile(name, contents)
@@ -135,7 +136,7 @@ class FileInboxes:
                 file.sync()
             with self._ledger.transaction(durable=False):
                 self._ledger.settle(name, delivery.rows)
-                self._ledger.record_receipt("mail_handled", name, delivery.messages)
+                self._ledger.record_receipt(MailHandled, name, delivery.messages)
             # A sender may have died between its append and its mark: then the next one must look.
             # So must one that comes after another's write, which may have undone some of ours.
             if last and contents.snapshot and last[:3] == contents.snapshot.signature:
@@ -257,7 +258,7 @@ class FileInboxes:
         queue = self._ledger.queued(name)
         with self._ledger.transaction(durable=False):
             self._ledger.settle(name, sorted(queue[key][ROW] for key in ids if key in queue))
-            self._ledger.record(Event("mail_shelved", name, None, {"ids": ids}))
+            self._ledger.record(MailShelved(actor=name, ids=ids))
 
     def _shelving_letter(self, name: str, count: int) -> OutgoingMessage:
         text = (
@@ -316,13 +317,14 @@ class FileInboxes:
         if gone and contents.intact:
             with self._ledger.transaction(durable=False):
                 self._ledger.settle(name, sorted(queue[key][ROW] for key in gone))
-                self._ledger.record(Event("mail_collected", name, None, {"ids": gone}))
+                self._ledger.record(MailCollected(actor=name, ids=gone))
         return unread, ids, queue
 
     def _is_read_by_us(self, name: str) -> bool:
-        facts = self._ledger.facts_about(name, ("reader", "session"))
-        polls = facts.get("session", {}).get("polls")
-        return "reader" in facts and not (polls or self._roster.read().is_native(name))
+        reader, session = self._ledger.records.get_two(InboxReader, SessionRecord, name)
+        if reader is None or (session and session.polls):
+            return False
+        return not self._roster.read().is_native(name)
 
     def _mark_taken(
         self, name: str, ids: list[str], messages: list[Message], queue: Queue
@@ -332,7 +334,7 @@ class FileInboxes:
                 queue = self._ledger.queued(name)
             rows = [queue[key][ROW] for key in ids]
             self._ledger.mark_taken(name, rows)
-            self._ledger.record_receipt("mail_taken", name, messages)
+            self._ledger.record_receipt(MailTaken, name, messages)
         return rows
 
     def _adopt(self, name: str, ids: list[str], messages: list[Message], queue: Queue) -> bool:

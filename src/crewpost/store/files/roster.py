@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from crewpost.errors import NotFound
 from crewpost.model import jsontext
-from crewpost.model.events import Event
+from crewpost.model.events.base import Event
 from crewpost.model.jsontext import Record
 from crewpost.model.roster import Roster
 from crewpost.store import disk
@@ -38,9 +38,9 @@ def read_folder(folder: str, snapshot: FileContent | None) -> Roster | None:
     return Roster(snapshot.value if snapshot.value is not None else _salvage(snapshot.data), name)
 
 
-def mended(salvaged: Roster, ledger: Ledger, created_at: int) -> Roster:
+def repaired(salvaged: Roster, ledger: Ledger, created_at: int) -> Roster:
     """What is left of a damaged config, laid over the last one that the ledger saw."""
-    last = Roster(ledger.fact("roster") or {}, salvaged.team)
+    last = Roster(ledger.records.roster(), salvaged.team)
     members = list((last.members | salvaged.members).values())
     record = last.record | salvaged.record | {"members": members}
     return Roster({"name": last.team, "createdAt": created_at} | record, last.team)
@@ -85,12 +85,12 @@ class FileRoster:
 
     def back_up(self) -> None:
         roster = self.read()
-        if roster.members and roster.record != self._ledger.fact("roster"):
+        if roster.members and roster.record != self._ledger.records.roster():
             self.remember(roster)
 
     def remember(self, roster: Roster, *events: Event) -> None:
         with self._ledger.transaction():
-            self._ledger.set_fact("roster", "", roster.record)
+            self._ledger.records.put_roster(roster.record)
             self._ledger.record(*events)
 
     def _load(self) -> tuple[FileContent | None, Roster]:
@@ -101,7 +101,7 @@ class FileRoster:
         else:
             roster = read_folder(self._folder, snapshot)
         if roster and snapshot and snapshot.value is None:
-            roster = mended(roster, self._ledger, self._created_at)
+            roster = repaired(roster, self._ledger, self._created_at)
         if roster is None or roster.created_at != self._created_at:
             raise NotFound(
                 f"The team {os.path.basename(self._folder)!r} was deleted or replaced.",

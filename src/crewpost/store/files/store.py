@@ -7,9 +7,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from crewpost.model import names
+from crewpost.model.finding import Finding
+from crewpost.model.records import Deletion
 from crewpost.model.roster import Roster
 from crewpost.store import disk
-from crewpost.store.contract import Finding, RosterStore
+from crewpost.store.contract import RosterStore
 from crewpost.store.disk import Salvage
 from crewpost.store.files import roster as roster_file
 from crewpost.store.files.inboxes import FileInboxes
@@ -60,7 +62,7 @@ class FileStore:
         with self.tasks.exclusive():
             with self.ledger.transaction():
                 self.ledger.save_tasks(self.tasks.all().values())
-                self.ledger.set_fact("deleted", "", {"at": self.ledger.now()})
+                self.ledger.records.put(Deletion(self.ledger.now()))
             # Renamed first, so that a kill leaves a whole team or none. The roster goes first.
             for folder in (self.team_folder, os.path.dirname(self.inbox_folder), self.task_folder):
                 with suppress(FileNotFoundError):

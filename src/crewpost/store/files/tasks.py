@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from crewpost.errors import BadInput, StoreError
-from crewpost.model import jsontext
+from crewpost.model import jsontext, task_file
 from crewpost.model import task as tasks
 from crewpost.model.jsontext import Record
-from crewpost.model.task import DELETED, UNREADABLE, Task
+from crewpost.model.task import State, Status, Task
 from crewpost.store import disk
 from crewpost.store.contract import Change, commit
 from crewpost.store.disk import PAGE, Disk, FileContent, Salvage, Signature
@@ -23,7 +23,9 @@ _ROOM = 96
 
 _AT_ONCE = 500
 _UNREAD = FileContent(b"", (0, 0, 0), None)
-_OPEN = (tasks.PENDING, tasks.IN_PROGRESS)
+_OPEN = (Status.PENDING, Status.IN_PROGRESS)
+_UNREADABLE = "unreadable"
+"""The status of the record that stands in for a damaged file."""
 
 
 class FileTasks:
@@ -107,12 +109,12 @@ class FileTasks:
                 if snapshot is _UNREAD:
                     raise StoreError(f"{path} cannot be read.", "Check it, and its permissions.")
                 changed = change(current)
-                if changed.task.status == UNREADABLE:
-                    raise StoreError(f"{path} is not valid JSON.", "Mend it, or delete the task.")
+                if changed.task.status == _UNREADABLE:
+                    raise StoreError(f"{path} is not valid JSON.", "Fix it, or delete the task.")
                 if snapshot.value is None:
                     self._salvage.set_aside(path, snapshot.data)
                 [task] = commit(self._ledger, [changed])
-                if task.status == DELETED:
+                if task.state is State.DELETED:
                     self._remove(task_id, lock)
                     return task
                 self._write(task, snapshot, lock, changed.durable)
@@ -127,14 +129,14 @@ class FileTasks:
             changed = [
                 task
                 for task in board.values()
-                if task.status != UNREADABLE
+                if task.status != _UNREADABLE
                 and (task.id not in saved or saved[task.id].record != task.record)
             ]
             # Open work that has left the board was deleted, and must not come back with a restore.
             gone = [t for t in saved.values() if t.id not in board and t.status in _OPEN]
             if not os.path.isdir(self._folder):
                 gone = []
-            changed += [t._replace(record=t.record | {"status": DELETED}) for t in gone]
+            changed += [t.replace(record=t.record | {"status": Status.DELETED}) for t in gone]
             if changed:
                 with self._ledger.transaction():
                     self._ledger.save_tasks(changed)
@@ -210,12 +212,12 @@ class FileTasks:
 
     def _task(self, task_id: str, snapshot: FileContent, fields: dict[str, Record]) -> Task:
         if snapshot.value is not None:
-            return tasks.read(task_id, snapshot.value, fields.get(task_id, {}))
+            return task_file.read(task_id, snapshot.value, fields.get(task_id, {}))
         # A damaged task must go on blocking those that wait for it.
         fault = "cannot be read" if snapshot is _UNREAD else "is not valid JSON"
-        stand_in = {"subject": f"({task_id}.json {fault})", "status": UNREADABLE}
+        stand_in = {"subject": f"({task_id}.json {fault})", "status": _UNREADABLE}
         recalled = None if snapshot is _UNREAD else self._ledger.recall_task(task_id)
-        return recalled or tasks.read(task_id, stand_in, {})
+        return recalled or task_file.read(task_id, stand_in, {})
 
     def _take_census(self) -> tuple[int, int]:
         if self._census is None:

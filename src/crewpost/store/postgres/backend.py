@@ -11,10 +11,11 @@ from functools import cache
 
 from crewpost.errors import StoreError
 from crewpost.model import names
-from crewpost.model.events import Event
+from crewpost.model.events.base import Event
+from crewpost.model.finding import Finding
 from crewpost.model.jsontext import encode_text
 from crewpost.model.roster import Roster
-from crewpost.store.contract import Finding, name_taken
+from crewpost.store.contract import name_taken
 from crewpost.store.ledger import Ledger
 from crewpost.store.postgres import catalog
 from crewpost.store.postgres.address import Address
@@ -144,11 +145,12 @@ class PostgresBackend:
         return int(rows[0][0]) if rows else None
 
     def _lay_out(self, team_id: int, roster: Roster, event: Event) -> None:
+        entry = event.to_entry()
         first_rows = self.link.bind(
             f"INSERT INTO crewpost_{team_id}.facts VALUES ('roster', '', %s);"
             f"INSERT INTO crewpost_{team_id}.events (at, type, actor, data)"
             " VALUES (extract(epoch FROM now()), %s, %s, %s);",
-            [encode_text(roster.record), event.type, event.actor, encode_text(event.data)],
+            [encode_text(roster.record), entry.type, entry.actor, encode_text(entry.data)],
         )
         self.link.send(f"{catalog.steps(team_id, 0)}{first_rows}COMMIT")
 

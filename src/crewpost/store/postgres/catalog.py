@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from crewpost.errors import StoreError
 from crewpost.store.postgres.connection import Dropped, Link
-from crewpost.store.postgres.database import translate
+from crewpost.store.postgres.database import PostgresDatabase, translate
 from crewpost.store.sql import schema as ledger_schema
 
-VERSION = len(ledger_schema.MIGRATIONS)
+VERSION = ledger_schema.VERSION
 
 # Hosts that start at once queue here.
 LOCK = "BEGIN;SELECT pg_advisory_xact_lock(hashtext('crewpost catalog'), 0);"
@@ -66,7 +66,9 @@ def steps(team_id: int, version: int) -> str:
         raise StoreError("A newer crewpost wrote this team.", "Upgrade crewpost.")
     schema = f"crewpost_{team_id}"
     wanted = [
-        each.format_map(_DIALECT) for step in ledger_schema.MIGRATIONS[version:] for each in step
+        each.format_map(_DIALECT)
+        for step in ledger_schema.MIGRATIONS[version:]
+        for each in step.statements
     ]
     if version == 0:
         wanted = [f"CREATE SCHEMA {schema}", *wanted, *_BESIDE_THE_LEDGER]
@@ -76,11 +78,13 @@ def steps(team_id: int, version: int) -> str:
 
 def migrate(link: Link, team_id: int) -> None:
     current = f"SELECT version FROM crewpost.teams WHERE id = {team_id}"
-    with link.mutex:
-        while link.ask(current) != [(VERSION,)]:
-            try:
-                with suppress(Dropped):
-                    [(version,)] = link.send(LOCK + current)
-                    link.send(f"{steps(team_id, version)}COMMIT")
-            finally:
-                link.abort()
+    database = PostgresDatabase(link, team_id, sync=True)
+
+    def upgrade() -> None:
+        [(version,)] = database.execute(current)
+        if version != VERSION:
+            database.execute(steps(team_id, version).removesuffix(";"))
+            ledger_schema.convert_rows(version, database.execute)
+
+    if link.ask(current) != [(VERSION,)]:
+        database.retrying(upgrade)

@@ -152,7 +152,7 @@ class Link:
                 time.sleep(0.2)
             except psycopg.ProgrammingError as error:
                 self._drop()
-                raise BadInput(f"CREWPOST_STORE is wrong: {error}.", "Mend it.") from None
+                raise BadInput(f"CREWPOST_STORE is wrong: {error}.", "Fix it.") from None
             except StoreError:
                 self._drop()
                 raise

@@ -19,7 +19,9 @@ from crewpost.store.postgres.listener import CHANNEL
 
 T = TypeVar("T")
 
-_TABLE = re.compile(r"\b(FROM|INTO|UPDATE|TABLE|ON) (events|queue|tasks|requests|facts)\b")
+_TABLE = re.compile(
+    r"\b(FROM|INTO|UPDATE|TABLE|ON) (events|queue|tasks|requests|facts|attempts|checks)\b"
+)
 _ONLY_ADDS = re.compile(r"INSERT INTO \w+\.(events|queue) ")
 _TEAM_LOCKS = 0x63726577
 _numbers = itertools.count(1)
@@ -106,7 +108,7 @@ class PostgresDatabase:
         numbers = f"pg_get_serial_sequence('{self.schema}.events', 'seq')"
         self.execute(f"SELECT setval({numbers}, coalesce(max(seq), 1)) FROM events")
 
-    def attempt(self, steps: Callable[[], T]) -> T:
+    def retrying(self, steps: Callable[[], T]) -> T:
         with self._link.mutex:
             while True:
                 try:

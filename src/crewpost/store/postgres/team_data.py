@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 
 from crewpost.errors import NotFound
-from crewpost.model import envelope
+from crewpost.model import envelope, task_file
 from crewpost.model import task as tasks
 from crewpost.model.envelope import Message
-from crewpost.model.events import Event
+from crewpost.model.events.base import Event
+from crewpost.model.events.mail import MailHandled, MailTaken
 from crewpost.model.roster import Roster
-from crewpost.model.task import DELETED, Task
+from crewpost.model.task import State, Task
 from crewpost.store.contract import Change, TakenMail, commit
 from crewpost.store.ledger import Ledger
 from crewpost.store.postgres.database import PostgresDatabase
@@ -47,19 +48,19 @@ class PostgresRoster:
                 f"The team {self._name!r} was deleted or replaced.", "See `crewpost teams list`."
             )
         if self._cached is None or self._cached[0] != found[0][0]:
-            self._cached = found[0][0], Roster(self._ledger.fact("roster") or {}, self._name)
+            self._cached = found[0][0], Roster(self._ledger.records.roster(), self._name)
         return self._cached[1]
 
     def update(self, change: Callable[[Roster], tuple[Roster, list[Event]]]) -> Roster:
         def steps() -> Roster:
             roster, events = change(self.read())
-            self._ledger.set_fact("roster", "", roster.record)
+            self._ledger.records.put_roster(roster.record)
             self._ledger.record(*events)
             sql = "UPDATE crewpost.teams SET revision = nextval('crewpost.revisions') WHERE id = ?"
             self._db.execute(sql, [self._team_id])
             return roster
 
-        return self._db.attempt(steps)
+        return self._db.retrying(steps)
 
     def back_up(self) -> None:
         pass
@@ -102,14 +103,14 @@ class PostgresInboxes:
         if taken:
             with self._ledger.transaction():
                 self._ledger.mark_taken(name, taken)
-                self._ledger.record_receipt("mail_taken", name, taken.values())
+                self._ledger.record_receipt(MailTaken, name, taken.values())
         return TakenMail(list(taken.values()), list(taken))
 
     def mark_handled(self, name: str, delivery: TakenMail, *, prune: bool) -> None:
         if delivery.messages:
             with self._ledger.transaction(durable=False):
                 self._ledger.settle(name, delivery.rows)
-                self._ledger.record_receipt("mail_handled", name, delivery.messages)
+                self._ledger.record_receipt(MailHandled, name, delivery.messages)
 
     def watch(self, notify: Callable[[str], None]) -> AbstractContextManager[object]:
         return self._listener.subscribe(self._db.schema, notify)
@@ -164,7 +165,7 @@ class PostgresTasks:
 
     def get(self, task_id: str) -> Task | None:
         task = self._ledger.recall_task(task_id) if tasks.is_id(task_id) else None
-        return task if task and task.status != DELETED else None
+        return task if task and task.state is not State.DELETED else None
 
     def count(self) -> int:
         return len(self.all())
@@ -173,7 +174,7 @@ class PostgresTasks:
         return self._ledger.transaction()
 
     def create(self, build: Callable[[int], Sequence[Change]]) -> list[Task]:
-        created = self._db.attempt(
+        created = self._db.retrying(
             lambda: commit(self._ledger, build(self._ledger.last_task_id() + 1))
         )
         self._read_at = -float("inf")
@@ -185,7 +186,7 @@ class PostgresTasks:
             return current and commit(self._ledger, [change(current)])[0]
 
         try:
-            return self._db.attempt(steps)
+            return self._db.retrying(steps)
         finally:
             self._read_at = -float("inf")
 
@@ -198,7 +199,9 @@ class PostgresTasks:
 
 def _revised(known: dict[str, Task], rows: list[tuple[int, str, str, int]]) -> dict[str, Task]:
     for number, record, fields, _ in rows:
-        task = known[str(number)] = tasks.read(str(number), json.loads(record), json.loads(fields))
-        if task.status == DELETED:
+        task = known[str(number)] = task_file.read(
+            str(number), json.loads(record), json.loads(fields)
+        )
+        if task.state is State.DELETED:
             del known[task.id]
     return known

@@ -17,7 +17,7 @@ class Database(Protocol):
     def transaction(self, *, durable: bool = True) -> AbstractContextManager[object]:
         """One writer at a time. Nests. Without `durable`, a power cut may undo it."""
 
-    def attempt(self, steps: Callable[[], T]) -> T:
+    def retrying(self, steps: Callable[[], T]) -> T:
         """A transaction that may be begun again, and so outlasts a dropped connection."""
 
     def settled(self, sql: str) -> list[Any]:

@@ -49,7 +49,7 @@ class SqliteDatabase:
     def transaction(self, *, durable: bool = True) -> "_Transaction":
         return _Transaction(self, durable and self._sync)
 
-    def attempt(self, steps: Callable[[], T]) -> T:
+    def retrying(self, steps: Callable[[], T]) -> T:
         with self.transaction(durable=False):
             return steps()
 
@@ -110,7 +110,7 @@ class SqliteDatabase:
         )
         try:
             connection.execute("PRAGMA fullfsync = ON")
-            if _version(connection) != len(schema.MIGRATIONS):
+            if _version(connection) != schema.VERSION:
                 # SQLite does not wait for a rival while it switches to WAL, so queue here.
                 with Guard(f"{self._path}.guard"):
                     self._migrate(connection)
@@ -121,14 +121,16 @@ class SqliteDatabase:
         return connection
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
-        if _version(connection) > len(schema.MIGRATIONS):
+        if _version(connection) > schema.VERSION:
             raise StoreError(f"A newer crewpost wrote {self._path}.", "Upgrade crewpost.")
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("BEGIN IMMEDIATE")
-        for migration in schema.MIGRATIONS[_version(connection) :]:
-            for statement in migration:
+        version = _version(connection)
+        for migration in schema.MIGRATIONS[version:]:
+            for statement in migration.statements:
                 connection.execute(statement.format_map(_DIALECT))
-        connection.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
+        schema.convert_rows(version, lambda sql, values: connection.execute(sql, values).fetchall())
+        connection.execute(f"PRAGMA user_version = {schema.VERSION}")
         connection.execute("COMMIT")
 
     def _explain(self, error: Exception) -> CrewpostError:

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from crewpost.errors import Conflict
 from crewpost.model import names
-from crewpost.model.events import Event
-from crewpost.model.jsontext import Record
+from crewpost.model.events.base import Event
+from crewpost.model.events.teams import TeamResumed
 from crewpost.model.roster import Roster
 from crewpost.store import backend_from_environment
-from crewpost.team import choosing, repository
+from crewpost.team import choosing
 from crewpost.team import membership as rosters
 from crewpost.team.liveness import sessions
-from crewpost.team.liveness.hosts import run_lock
 from crewpost.team.mail.mailbox import Draft
 from crewpost.team.team import Team
 
@@ -56,12 +55,12 @@ def resume(
         record = current.record | ({"leadSessionId": session} if session else {})
         if not inside:
             record.pop("leadProcess", None)
-        resumed = Event("team_resumed", names.HUMAN, None, {"session": session, "reset": stale})
+        resumed = TeamResumed(actor=names.HUMAN, session=session, reset=stale)
         return Roster(record, current.team), [resumed]
 
     roster = team.store.roster.update(rebind)
     if not (lead and lead.alive):
-        team.store.ledger.drop_fact("session", roster.lead)
+        team.presence.sessions.forget(roster.lead)
     others = [
         m for m in roster.members if m != roster.lead and not team.presence.is_gone(m, roster)
     ]
@@ -105,16 +104,3 @@ def clean_up(
         team.shutdowns.clear_up(name)
         team.store.inboxes.remove(name)
     return removed, kept
-
-
-def tidy_work(team: Team, *, dry_run: bool = False) -> Record | None:
-    """Remove the team's worktrees and branches that hold nothing unmerged. Returns what is left."""
-    last, backend = team.hosts.last_run(), backend_from_environment()
-    if not (last.get("worktrees") and repository.is_usable(last["folder"])):
-        return None
-    theirs = repository.Repository(last["folder"], team.name, backend.private_folder(team.name))
-    tasks = team.tasks.all()
-    if not dry_run and (seat := team.store.locks.take(run_lock(backend.host))):
-        with seat:
-            theirs.tidy(tasks)
-    return theirs.report(tasks)

@@ -9,9 +9,12 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from crewpost.model import limits, names, stamps
-from crewpost.model.events import Event
-from crewpost.model.task import COMPLETED, DELETED
+from crewpost.model import graph, limits, names, stamps
+from crewpost.model.events.mail import MailHandled, MailTaken
+from crewpost.model.events.members import ShutdownEnded, ShutdownRequested
+from crewpost.model.events.tasks import TaskChecked
+from crewpost.model.events.teams import HistoryTrimmed
+from crewpost.model.records import Deadline
 from crewpost.store import backend_from_environment
 from crewpost.store.ledger import Ledger
 from crewpost.team import settings
@@ -22,7 +25,7 @@ _KEPT_HANDLED = 10
 _AT_ONCE = 5_000
 _LONGEST_LOG = 16 * limits.MIB
 # These are all that is known of a request to shut down.
-_NEVER_FORGOTTEN = ("shutdown_requested", "shutdown_ended")
+_NEVER_FORGOTTEN = (ShutdownRequested, ShutdownEnded)
 
 
 class Forgotten(NamedTuple):
@@ -50,7 +53,7 @@ def forget(only: Team | None, age: float, *, dry_run: bool = False) -> Forgotten
     for ledger, log_folder in backend.every_ledger(only.name if only else None):
         with closing(ledger):
             tasks = ledger.recall_tasks().values()
-            unfinished = {task.id for task in tasks if task.status not in (COMPLETED, DELETED)}
+            unfinished = {task.id for task in tasks if graph.is_unfinished(task)}
             events += _forget_events(ledger, ledger.now() - age, in_files | unfinished, dry_run)
         log_bytes += _forget_logs(Path(log_folder), time.time() - age, dry_run)
         log_bytes += _forget_ignored(Path(log_folder), time.time() - age, unfinished, dry_run)
@@ -98,12 +101,17 @@ def _forget_events(ledger: Ledger, before: float, kept: set[str], dry_run: bool)
     while batch := list(islice(old, _AT_ONCE)):
         if not (count or dry_run):
             # First, so that the highest number stays in use and is never given out again.
-            ledger.record(Event("history_trimmed", names.HUMAN, None, {"to": stamps.iso(before)}))
+            ledger.record(HistoryTrimmed(actor=names.HUMAN, to=stamps.iso(before)))
         if not dry_run:
             ledger.forget_events(batch)
         count += len(batch)
     if count and not dry_run:
         ledger.forget_ended_requests(FORMS, before)
+        # The output of a check goes with the last event that tells of that check.
+        told = ledger.events(0, [TaskChecked.type_name()])
+        ledger.attempts.forget_checks(
+            before, {e.data["check"] for e in told if e.is_a(TaskChecked)}
+        )
         ledger.reclaim()
     return count
 
@@ -112,12 +120,12 @@ def _spent_events(ledger: Ledger, before: float, kept: set[str]) -> Iterator[int
     needed = {
         *kept,
         *(key for name in ledger.backlog() for key in ledger.queued(name)),
-        *ledger.facts("deadline"),
+        *ledger.records.all(Deadline),
         *(request.id for request in ledger.open_requests()),
     }
     for event in takewhile(lambda event: event.at < before, ledger.events()):
-        batch = event.data["ids"] if event.type in ("mail_taken", "mail_handled") else ()
-        if event.type not in _NEVER_FORGOTTEN and needed.isdisjoint([event.ref, *batch]):
+        batch = event.data["ids"] if event.is_a(MailTaken, MailHandled) else ()
+        if not event.is_a(*_NEVER_FORGOTTEN) and needed.isdisjoint([event.ref, *batch]):
             yield event.seq
 
 

@@ -4,24 +4,23 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-from crewpost.errors import BadInput
-from crewpost.model import jsontext, names
-from crewpost.model import task as tasks
-from crewpost.model.events import Event
+from crewpost.errors import BadInput, StoreError
+from crewpost.model import jsontext, names, task_file
+from crewpost.model.events.teams import TeamImported
 from crewpost.model.jsontext import Record
+from crewpost.model.records import MemberState
 from crewpost.model.roster import Roster
 from crewpost.store import backend_from_environment
 from crewpost.store.contract import name_taken
 from crewpost.store.ledger import TABLES, Ledger
 from crewpost.store.sql import schema
-from crewpost.team.liveness import presence
 from crewpost.team.team import Team
 
 _FORMAT = "crewpost-team"
 # These speak of live processes, or of the files that the team is leaving.
-_LEFT_BEHIND = ("heartbeat", "order", "answer", "session", "roster", "deleted", "reader")
+_LEFT_BEHIND = ("heartbeat", "order", "answer", "session", "roster", "deleted", "reader", "queue")
 _REMEDY = "Give a whole file that `crewpost teams export` wrote."
-_NUMBERS = ("seq", "at", "placed", "taken", "opened", "deadline")
+_NUMBERS = ("seq", "at", "placed", "taken", "opened", "deadline", "task", "number")
 _OBJECTS = ("data", "record", "fields", "payload", "ending")
 _OPTIONAL = ("ref", "target", "deadline", "ending")
 
@@ -31,7 +30,7 @@ def export(team: Team, file: BinaryIO) -> int:
     team.back_up(handled_too=True)
     ledger, count = team.store.ledger, 0
     with ledger.transaction():
-        head = {"format": _FORMAT, "version": len(schema.MIGRATIONS), "roster": team.roster.record}
+        head = {"format": _FORMAT, "version": schema.VERSION, "roster": team.roster.record}
         file.write(jsontext.encode(head) + b"\n")
         for table in TABLES:
             for row in ledger.rows(table):
@@ -43,7 +42,8 @@ def export(team: Team, file: BinaryIO) -> int:
 
 def load(file: BinaryIO, name: str | None = None) -> Team:
     """All of it, or nothing. A team of that name must not exist."""
-    roster, backend = _check(file), backend_from_environment()
+    roster, version = _check(file)
+    backend = backend_from_environment()
     name = names.check(name or roster.team, "team")
     if backend.open(name):
         raise name_taken(name)
@@ -55,22 +55,23 @@ def load(file: BinaryIO, name: str | None = None) -> Team:
     def fill(ledger: Ledger, roster: Roster) -> None:
         file.seek(0)
         rows = (row for row in map(json.loads, filter(bytes.strip, file)) if isinstance(row, list))
-        ledger.replace_rows(_moved(rows, backend.host, roster))
-        ledger.record(Event("team_imported", names.HUMAN, None, {"team": name}))
+        ledger.replace_rows(_moved(rows, backend.host, roster), version)
+        ledger.record(TeamImported(actor=names.HUMAN, team=name))
 
     backend.adopt(roster, fill)
     backend.restore(name)
     return Team.open(name, backend=backend)
 
 
-def _check(file: BinaryIO) -> Roster:
+def _check(file: BinaryIO) -> tuple[Roster, int]:
+    """Returns the team's roster, and the version of the format that the file has."""
     lines, number = enumerate(filter(bytes.strip, file), 1), 1
     try:
         head = jsontext.decode(next(lines, (1, b"{}"))[1])
         roster = Roster(dict(head["roster"]), "") if "roster" in head else None
         if not (roster and roster.members) or head["format"] != _FORMAT:
             raise ValueError("it is empty, has another format, or has no roster")
-        if head["version"] > len(schema.MIGRATIONS):
+        if head["version"] > schema.VERSION:
             raise BadInput("A newer crewpost wrote this file.", "Upgrade crewpost.")
         for number, line in lines:
             if isinstance(row := jsontext.decode(line), list):
@@ -80,7 +81,7 @@ def _check(file: BinaryIO) -> Roster:
             elif next(lines, None):
                 raise ValueError("more follows the end of the team")
             else:
-                return roster
+                return roster, head["version"]
     except json.JSONDecodeError:
         fault = "it is not valid JSON"
     except ValueError as error:
@@ -105,7 +106,10 @@ def _check_row(table: str, *values: Any) -> None:
         ):
             raise ValueError(f"its {column} is of the wrong type")
     if table == "tasks":
-        tasks.read(str(row["id"]), json.loads(row["record"]), json.loads(row["fields"]))
+        try:
+            task_file.read(str(row["id"]), json.loads(row["record"]), json.loads(row["fields"]))
+        except StoreError as error:
+            raise ValueError(error.cause.removesuffix(".")) from None
 
 
 def _moved(rows: Iterable[list[object]], host: str, roster: Roster) -> Iterator[list[object]]:
@@ -122,7 +126,7 @@ def _moved(rows: Iterable[list[object]], host: str, roster: Roster) -> Iterator[
 
 def _at_rest(kind: str, fact: Record, host: str) -> Record:
     changes: dict[str, Record] = {
-        "member": {"state": presence.STOPPED, "process": None, "host": host},
+        "member": {"state": MemberState.STOPPED, "process": None, "host": host},
         "run": {"ended": True},
         "spawned": {"host": host},
     }

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from crewpost.errors import NotFound
-from crewpost.model.events import Event
+from crewpost.model.events.base import Event, LogEntry
+from crewpost.model.events.tasks import TaskMerged
+from crewpost.model.events.teams import Notice, TeamDeleted
 from crewpost.model.jsontext import Record
 from crewpost.store.ledger import Ledger
 
@@ -20,8 +22,16 @@ class History:
         self.last_seq = ledger.last_seq
         self.after = ledger.events
 
-    def record(self, kind: str, actor: str, ref: str | None = None, /, **details: object) -> None:
-        self._ledger.record(Event(kind, actor, ref, details))
+    def record(self, event: Event) -> None:
+        self._ledger.record(event)
+
+    def record_entry(self, entry: LogEntry) -> None:
+        """For an event of a type that a plug-in has made up."""
+        self._ledger.append([entry])
+
+    def announce(self, text: str) -> None:
+        """Tell whoever is watching the run."""
+        self.record(Notice(text=text))
 
     def events(self, *, search: str = "", after: int = 0) -> Iterator[Record]:
         """Oldest first. With `search`, those that hold all its words, in any case."""
@@ -29,38 +39,31 @@ class History:
             if holds(shown := event.to_json(), search):
                 yield shown
 
-    def batches(self, after: int = 0, *, follow: bool = False) -> Iterator[list[Event]]:
+    def batches(self, after: int = 0, *, follow: bool = False) -> Iterator[list[LogEntry]]:
         """The events after that one. It ends with an empty batch, or with `follow` at deletion."""
         while True:
             yield (batch := list(islice(self._ledger.events(after), _BATCH)))
             if batch:
-                follow = follow and batch[-1].type != "team_deleted"
+                follow = follow and not batch[-1].is_a(TeamDeleted)
                 after = batch[-1].seq
             elif follow:
                 time.sleep(_LOOK_SECONDS)
             else:
                 return
 
-    def latest_mail(self, search: str, most: int) -> list[Event]:
+    def latest_mail(self, search: str, most: int) -> list[LogEntry]:
         """Newest first."""
         mail = self._ledger.mail_backwards(search.split()[:_MOST_PREFILTERS])
         return list(islice((event for event in mail if holds(event.to_json(), search)), most))
 
     def last_roster(self) -> Record:
-        return self._ledger.fact("roster") or {}
-
-    def usage_of(self, task_id: str) -> Record | None:
-        """What models used on a task, over all its attempts."""
-        from crewpost.team import usage
-
-        events = self._ledger.events_about(task_id)
-        return usage.total(event.data | {"turns": 1} for event in events if event.type == "usage")
+        return self._ledger.records.roster()
 
     def about(self, ref: str) -> list[Record]:
         """What became of a message, request or task."""
         events = self._ledger.events_about(ref := ref.removeprefix("#"))
         if not events and len(ref) >= 7:
-            merges = (e for e in self._ledger.events(0, [ref]) if e.type == "task_merged")
+            merges = (e for e in self._ledger.events(0, [ref]) if e.is_a(TaskMerged))
             if merge := next((e for e in merges if e.data["commit"].startswith(ref)), None):
                 events = self._ledger.events_about(str(merge.ref))
         if not events:

@@ -2,22 +2,30 @@
 
 from typing import NamedTuple
 
-from crewpost.model.events import Event
+from crewpost.model.events import members, permissions, tasks
+from crewpost.model.events.base import LogEntry
 
 TASK, TURN, REQUEST = "task", "turn", "request"
 
-_OPENS = {"task_claimed": TASK, "turn_started": TURN, "request_opened": REQUEST}
-_TASK_ENDINGS = ("completed", "failed", "attempt_failed", "released", "passed", "deleted")
-_CLOSES = {f"task_{ending}": TASK for ending in _TASK_ENDINGS} | {
-    "usage": TURN,
-    "request_ended": REQUEST,
+_OPENS = {
+    tasks.TaskClaimed.type_name(): TASK,
+    members.TurnStarted.type_name(): TURN,
+    permissions.RequestOpened.type_name(): REQUEST,
+}
+_ATTEMPT_ENDINGS = (
+    *(tasks.TaskCompleted, tasks.TaskFailed, tasks.TaskAttemptFailed, tasks.TaskReleased),
+    *(tasks.TaskPassed, tasks.TaskQueued, tasks.TaskCancelled, tasks.TaskDeleted),
+)
+_CLOSES = {kind.type_name(): TASK for kind in _ATTEMPT_ENDINGS} | {
+    members.TurnUsage.type_name(): TURN,
+    permissions.RequestEnded.type_name(): REQUEST,
 }
 
 
 class Span(NamedTuple):
     kind: str
-    start: Event
-    end: Event | None = None
+    start: LogEntry
+    end: LogEntry | None = None
 
     @property
     def outcome(self) -> str | None:
@@ -28,7 +36,7 @@ class Spans:
     def __init__(self) -> None:
         self.open: dict[tuple[str, str | None], Span] = {}
 
-    def feed(self, event: Event) -> Span | None:
+    def feed(self, event: LogEntry) -> Span | None:
         """The span that the event ends, if it ends one."""
         kind = _OPENS.get(event.type) or _CLOSES.get(event.type)
         if kind is None:

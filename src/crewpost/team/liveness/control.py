@@ -1,79 +1,73 @@
-"""Orders from a command to the team's running supervisor. They travel through the ledger."""
+"""Control commands to a team's running supervisor. They travel through the ledger."""
 
 import os
-import time
-from collections.abc import Callable
-from typing import TypeVar
 
 from crewpost import errors
 from crewpost.errors import Conflict, CrewpostError
-from crewpost.model.jsontext import Record
+from crewpost.model.records import ControlCommand, ControlReply
 from crewpost.store.contract import Store
+from crewpost.system.waiting import wait_until
 from crewpost.team.liveness.hosts import run_lock
 from crewpost.team.liveness.presence import Presence
 
-_PATIENCE = 60.0
-
-T = TypeVar("T")
-
-
-def wait_until(look: Callable[[], T | None], seconds: float) -> T | None:
-    deadline = time.monotonic() + seconds
-    while not (found := look()) and time.monotonic() < deadline:
-        time.sleep(0.03)
-    return found
+_PATIENCE_SECONDS = 60.0
 
 
 class Control:
+    """Both ends of the channel from a command to a run."""
+
     def __init__(self, store: Store, presence: Presence) -> None:
         self._store = store
         self._presence = presence
-        self._ledger = store.ledger
+        self._records = store.ledger.records
 
     @property
     def running(self) -> bool:
-        """On this host."""
+        """Whether the team is running on this host."""
         return self._store.locks.is_taken(run_lock(self._store.host))
 
-    def give_for(self, member: str, kind: str, by: str) -> Record:
-        """To the run that holds the member."""
-        activity = self._presence.activity(member)
-        return self.give(kind, by, host=activity and activity.host, name=member)
+    def send_for_member(self, command: ControlCommand) -> ControlReply:
+        """Sends the command to the run that holds the member that it names."""
+        activity = self._presence.activity(command.name)
+        return self.send(command, activity.host if activity else None)
 
-    def give(self, kind: str, by: str, host: str | None = None, **details: object) -> Record:
-        """Returns the supervisor's answer, or raises the error that it met."""
-        self._presence.require_authority(by, f"give the order to {kind}")
-        host, seats = host or self._store.host, self._store.locks
-        if not seats.is_taken(seat := run_lock(host)):
-            raise Conflict("The team is not running.", "Start it with `crewpost run`.")
-        order_id = os.urandom(8).hex()
-        expires = self._ledger.now() + _PATIENCE
-        order = {"kind": kind, "by": by, "host": host, "expires": expires, **details}
-        self._ledger.set_fact("order", order_id, order)
+    def send(self, command: ControlCommand, host: str | None = None) -> ControlReply:
+        """Returns the supervisor's reply, or raises the error that the supervisor met."""
+        self._presence.require_authority(command.by, f"tell the run to {command.kind}")
+        host = host or self._store.host
+        if not self._store.locks.is_taken(run_lock(host)):
+            raise Conflict("The team is not running.", "Start the team with `crewpost run`.")
+        command_id = os.urandom(8).hex()
+        expires = self._store.ledger.now() + _PATIENCE_SECONDS
+
+        def is_settled() -> bool:
+            has_reply = self._records.get(ControlReply, command_id) is not None
+            return has_reply or not self._store.locks.is_taken(run_lock(host))
+
+        self._records.put(command.replace(host=host, expires=expires), command_id)
         try:
-            wait_until(
-                lambda: self._ledger.fact("answer", order_id) or not seats.is_taken(seat), _PATIENCE
-            )
-            answer = self._ledger.fact("answer", order_id)
+            wait_until(is_settled, _PATIENCE_SECONDS)
+            reply = self._records.get(ControlReply, command_id)
         finally:
-            self._ledger.drop_fact("order", order_id)
-            self._ledger.drop_fact("answer", order_id)
-        if answer is None:
+            self._records.drop(ControlCommand, command_id)
+            self._records.drop(ControlReply, command_id)
+        if reply is None:
             raise Conflict("No run of this team answered.", "See `crewpost status`.")
-        if "error" in answer:
-            raise getattr(errors, answer["error"], CrewpostError)(*answer["words"])
-        return answer
+        if reply.error:
+            raise getattr(errors, reply.error, CrewpostError)(*reply.words)
+        return reply
 
-    def serve(self, carry_out: Callable[[Record], Record | None]) -> None:
-        """For the supervisor: carry out each waiting order, once."""
-        for order_id, order in self._ledger.facts("order").items():
-            if order["host"] != self._store.host:
-                continue
-            self._ledger.drop_fact("order", order_id)
-            if order["expires"] < self._ledger.now():
-                continue
-            try:
-                answer = {"done": True, **(carry_out(order) or {})}
-            except CrewpostError as error:
-                answer = {"error": type(error).__name__, "words": error.args}
-            self._ledger.set_fact("answer", order_id, answer)
+    def take(self) -> dict[str, ControlCommand]:
+        """For the supervisor: the commands that wait for this host, by id. Each comes once."""
+        taken = {}
+        for command_id, command in self._records.all(ControlCommand).items():
+            if command.host == self._store.host:
+                self._records.drop(ControlCommand, command_id)
+                if command.expires >= self._store.ledger.now():
+                    taken[command_id] = command
+        return taken
+
+    def reply(self, command_id: str, outcome: ControlReply | CrewpostError) -> None:
+        if isinstance(outcome, CrewpostError):
+            outcome = ControlReply(type(outcome).__name__, (outcome.cause, outcome.remedy))
+        self._records.put(outcome, command_id)

@@ -3,8 +3,9 @@
 import os
 
 from crewpost.errors import BadInput
-from crewpost.model.events import Event
+from crewpost.model.events.base import Event
 from crewpost.model.jsontext import Record
+from crewpost.model.records import Heartbeat, RunRecord, SpawnedMember
 from crewpost.store.contract import Store
 from crewpost.system.processes import Process
 
@@ -24,51 +25,56 @@ def lease_seconds() -> float:
 
 
 class Hosts:
+    """The machines that run a team, and what each ran last."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._ledger = store.ledger
+        self._records = store.ledger.records
         self.here = store.host
 
-    def last_run(self) -> Record:
-        """On this host. Empty if there was none."""
-        return self._ledger.fact("run", self.here) or {}
+    def last_run(self) -> RunRecord | None:
+        """The last run on this host."""
+        return self._records.get(RunRecord, self.here)
 
-    def latest_run(self) -> Record:
-        """On any host: the one that says what the team's members, policy and limits are."""
-        return max(self._ledger.facts("run").values(), key=lambda run: run["at"], default={})
+    def latest_run(self) -> RunRecord | None:
+        """The last run on any host, which says what the team's members, policy and limits are."""
+        return max(self._records.all(RunRecord).values(), key=lambda run: run.at, default=None)
 
-    def record_run(self, run: Record, event: Event) -> None:
+    def record_run(self, run: RunRecord, event: Event) -> None:
         with self._ledger.transaction():
-            self._ledger.set_fact("run", self.here, run)
+            self._records.put(run, self.here)
             self._ledger.record(event)
 
-    def spawned(self) -> dict[str, Record]:
-        """The members that come back with every run, each with its `host` and its `table`."""
-        return self._ledger.facts("spawned")
+    def spawned(self) -> dict[str, SpawnedMember]:
+        """The members that come back with every run, by name."""
+        return self._records.all(SpawnedMember)
 
     def keep_spawned(self, name: str, table: Record) -> None:
-        self._ledger.set_fact("spawned", name, {"host": self.here, "table": table})
+        self._records.put(SpawnedMember(self.here, table), name)
 
     def forget_spawned(self, name: str) -> None:
-        self._ledger.drop_fact("spawned", name)
+        self._records.drop(SpawnedMember, name)
 
     def running(self) -> list[str]:
-        known = sorted({self.here, *self._ledger.facts("run")})
+        """The hosts on which the team is running."""
+        known = sorted({self.here, *self._records.all(RunRecord)})
         return [host for host in known if self._store.locks.is_taken(run_lock(host))]
 
-    def beat(self) -> None:
-        heartbeat = {"at": self._ledger.now(), "pid": os.getpid(), "lease": lease_seconds()}
-        self._ledger.set_fact("heartbeat", self.here, heartbeat)
+    def running_elsewhere(self) -> list[str]:
+        return [host for host in self.running() if host != self.here]
 
-    def heartbeat(self, host: str) -> Record:
-        return self._ledger.fact("heartbeat", host) or {"at": 0, "pid": None, "lease": 0}
+    def beat(self) -> None:
+        self._records.put(Heartbeat(self._ledger.now(), os.getpid(), lease_seconds()), self.here)
+
+    def heartbeat(self, host: str) -> Heartbeat:
+        return self._records.get(Heartbeat, host) or Heartbeat()
 
     def has(self, host: str, supervisor: Process) -> bool:
-        """Whether that run goes on. For another host, whether its lease does."""
+        """Whether that run is going on. For another host, whether its lease is."""
         if host == self.here:
             return supervisor.alive
         heartbeat = self.heartbeat(host)
         # Nobody can renew a lease while the server is away, so that time does not count.
-        renewed = max(heartbeat["at"], self._ledger.reachable_since())
-        lapsed = self._ledger.now() - renewed > heartbeat["lease"]
-        return bool(heartbeat["pid"] == supervisor.pid and not lapsed)
+        renewed = max(heartbeat.at, self._ledger.reachable_since())
+        return heartbeat.pid == supervisor.pid and self._ledger.now() - renewed <= heartbeat.lease

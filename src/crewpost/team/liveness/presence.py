@@ -1,12 +1,12 @@
 """Who is running, as far as the evidence shows, and on whose behalf this process acts."""
 
 import os
-from typing import NamedTuple
+from contextlib import AbstractContextManager
 
 from crewpost.errors import NotAllowed
 from crewpost.model import names
-from crewpost.model.events import Event
-from crewpost.model.jsontext import Record
+from crewpost.model.events.members import MemberStateChanged
+from crewpost.model.records import Activity, MemberState, SessionRecord
 from crewpost.model.roster import OUR_PANE, Roster
 from crewpost.store.contract import Store
 from crewpost.system import processes
@@ -14,46 +14,15 @@ from crewpost.system.processes import Process
 from crewpost.team.liveness.hosts import HEARTBEAT_SECONDS, Hosts
 from crewpost.team.liveness.sessions import Sessions, named_by
 
-STARTING = "starting"
-IDLE = "idle"
-BUSY = "busy"
-WAITING = "waiting"
-RESTING = "resting"
-STOPPED = "stopped"
-FAILED = "failed"
-DEAD = "dead"
-STALLED = "stalled"
-ATTACHED = "attached"
-RUNNING = "running"
-UNKNOWN = "unknown"
-
-_GONE = (STOPPED, FAILED, DEAD)
-
+_GONE = (MemberState.STOPPED, MemberState.FAILED, MemberState.DEAD)
 _MISSED_HEARTBEATS = 4
-
-
-class Activity(NamedTuple):
-    """A supervisor's account of one of its members."""
-
-    state: str
-    since: float
-    supervisor: Process
-    process: Process | None = None
-    detail: str | None = None
-    session: str | None = None
-    usage: Record | None = None
-    heard: float = 0.0
-    """When its program last wrote anything."""
-    patience: float | None = None
-    """How long it may be silent while busy before it counts as stalled."""
-    host: str = ""
 
 
 def inbox_lock(name: str) -> str:
     return f"inbox-{names.file_stem(name)}"
 
 
-def terminal_lock(name: str) -> str:
+def _terminal_lock(name: str) -> str:
     return f"terminal-{names.file_stem(name)}"
 
 
@@ -62,48 +31,59 @@ def run_mark(run_id: str, member: str | None = None) -> str:
 
 
 class Presence:
+    """What is known of each member's processes."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._records = store.ledger.records
         self.sessions = Sessions(store)
         self.hosts = Hosts(store)
 
     def activity(self, name: str) -> Activity | None:
-        fact = self._store.ledger.fact("member", name)
-        return _activity(fact) if fact else None
+        return self._records.get(Activity, name)
 
     def activities(self) -> dict[str, Activity]:
-        facts = self._store.ledger.facts("member")
-        return {name: _activity(fact) for name, fact in facts.items()}
+        return self._records.all(Activity)
 
     def record(self, name: str, activity: Activity, *, announce: bool) -> None:
         with self._store.ledger.transaction(durable=False):
-            self._store.ledger.set_fact("member", name, activity._asdict())
+            self._records.put(activity, name)
             if announce:
-                details = {"state": activity.state, "detail": activity.detail}
-                self._store.ledger.record(Event("member_state", name, None, details))
+                event = MemberStateChanged(actor=name, state=activity.state, detail=activity.detail)
+                self._store.ledger.record(event)
 
-    def state(self, name: str, roster: Roster) -> str:
-        facts = self._store.ledger.facts_about(name, ("member", "session"))
-        activity = _activity(facts["member"]) if "member" in facts else None
-        may_have_session = "session" in facts or name == roster.lead or roster.is_native(name)
+    def take_terminal(self, name: str) -> AbstractContextManager[object] | None:
+        """Marks the member's conversation as the user's. None if someone else has it."""
+        return self._store.locks.take(_terminal_lock(name))
+
+    def is_terminal_taken(self, name: str) -> bool:
+        return self._store.locks.is_taken(_terminal_lock(name))
+
+    def state(self, name: str, roster: Roster) -> MemberState:
+        activity, recorded = self._records.get_two(Activity, SessionRecord, name)
+        may_have_session = recorded or name == roster.lead or roster.is_native(name)
         session = self.sessions.of(name, roster) if may_have_session else None
         if activity and activity.since >= max(roster.joined(name), session.since if session else 0):
-            if activity.state in (STOPPED, FAILED):
+            if activity.state in (MemberState.STOPPED, MemberState.FAILED):
                 return activity.state
-            return activity.state if self._is_kept(activity) or self._runs(activity) else DEAD
+            return (
+                activity.state
+                if self._is_kept(activity) or self._runs(activity)
+                else MemberState.DEAD
+            )
         row = roster.members.get(name, {})
         if session and not session.alive:
-            return STOPPED if session.ended else DEAD
+            return MemberState.STOPPED if session.ended else MemberState.DEAD
         # `isActive` stays in the file long after the team has ended, so it needs a live process to
         # vouch for it. The lead's will do: a teammate of Claude Code 2.1.37 cannot be discovered.
         if isinstance(row.get("isActive"), bool) and (session or self._lead_is_alive(roster)):
-            return BUSY if row["isActive"] else IDLE
-        return RUNNING if session else UNKNOWN
+            return MemberState.BUSY if row["isActive"] else MemberState.IDLE
+        return MemberState.RUNNING if session else MemberState.UNKNOWN
 
     def stall(self, activity: Activity) -> str | None:
         """Why a member that is alive is getting nowhere, if it is."""
         now = self._store.ledger.now()
-        beat = self.hosts.heartbeat(activity.host)["at"]
+        beat = self.hosts.heartbeat(activity.host).at
         if now - max(beat, activity.since) > HEARTBEAT_SECONDS * _MISSED_HEARTBEATS:
             return "Its supervisor is not responding."
         if (
@@ -113,7 +93,7 @@ class Presence:
         ):
             return "Its process is paused."
         silence = now - max(activity.heard, activity.since)
-        if activity.state == BUSY and activity.patience and silence > activity.patience:
+        if activity.state == MemberState.BUSY and activity.patience and silence > activity.patience:
             return f"It has been silent for {silence:.0f} s."
         return None
 
@@ -144,7 +124,9 @@ class Presence:
     def is_supervised(self, name: str) -> bool:
         activity = self.activity(name)
         return bool(
-            activity and activity.state not in (STOPPED, FAILED) and self._is_kept(activity)
+            activity
+            and activity.state not in (MemberState.STOPPED, MemberState.FAILED)
+            and self._is_kept(activity)
         )
 
     def is_claude_code(self, name: str, roster: Roster) -> bool:
@@ -159,8 +141,10 @@ class Presence:
     def last_life_ended(self, name: str) -> float | None:
         """What was done in the member's name after this time was done by someone else."""
         activity, session = self.activity(name), self.sessions.recorded(name)
-        times = [activity and activity.since, session and session.ended and session.since]
-        return max(filter(None, times), default=None)
+        times = [activity.since] if activity else []
+        if session and session.ended:
+            times.append(session.since)
+        return max(times, default=None)
 
     def wants_signature(self, name: str, roster: Roster) -> bool:
         """A teammate that Claude Code 2.1.358 spawned obeys only what that lead has signed."""
@@ -173,13 +157,13 @@ class Presence:
         if mark is None:
             mark = os.environ.get(processes.MARK, "")
         run_id, _, rest = mark.partition("/")
-        ours = run_id and run_id == self.hosts.last_run().get("id")
-        return rest.partition("/")[0] if ours else None
+        run = self.hosts.last_run() if run_id else None
+        return rest.partition("/")[0] if run and run.id == run_id else None
 
     def require_authority(self, name: str, deed: str) -> None:
-        """Only the person and the lead have it, and no process of a member's can borrow it."""
+        """Only the user and the lead have it, and no process of a member's can borrow it."""
         roster = self._store.roster.read()
-        remedy = "Leave it to the person or the lead."
+        remedy = "Leave it to the user or the lead."
         if teammate := self._teammate_above(roster):
             raise NotAllowed(f"This process belongs to the member {teammate}.", remedy)
         if not roster.leads(name):
@@ -217,8 +201,3 @@ class Presence:
             if name and name != roster.lead:
                 return name
         return None
-
-
-def _activity(fact: Record) -> Activity:
-    process = fact["process"] and Process(*fact["process"])
-    return Activity(**fact)._replace(supervisor=Process(*fact["supervisor"]), process=process)

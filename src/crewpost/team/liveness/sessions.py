@@ -1,10 +1,11 @@
-"""Agent sessions that a person started, and no run supervises."""
+"""Agent sessions that a user started, and no run supervises."""
 
 import os
 from itertools import pairwise
 from typing import NamedTuple
 
-from crewpost.model.events import Event
+from crewpost.model.events.members import SessionEnded, SessionStarted
+from crewpost.model.records import SessionRecord
 from crewpost.model.roster import Roster
 from crewpost.store.contract import Store
 from crewpost.system import folders, processes
@@ -51,11 +52,16 @@ class Sessions:
         self._host = store.host
 
     def recorded(self, name: str) -> Session | None:
-        fact = self._ledger.fact("session", name)
-        if fact is None:
+        kept = self._ledger.records.get(SessionRecord, name)
+        if kept is None:
             return None
-        fact["elsewhere"] = fact.pop("host") != self._host
-        return Session(**fact)._replace(process=Process(*fact["process"]))
+        is_elsewhere = kept.host != self._host
+        return Session(
+            kept.process, kept.id, kept.polls, kept.ours, kept.since, kept.ended, is_elsewhere
+        )
+
+    def forget(self, name: str) -> None:
+        self._ledger.records.drop(SessionRecord, name)
 
     def of(self, name: str, roster: Roster) -> Session | None:
         """What a hook recorded, or else what Claude Code wrote of its lead."""
@@ -75,14 +81,19 @@ class Sessions:
         before = self.recorded(name)
         if before and before._replace(since=0) == session._replace(since=0):
             return
-        kind = "session_ended" if session.ended else "session_started"
+        record = SessionRecord(
+            process=session.process,
+            id=session.id,
+            polls=session.polls,
+            ours=session.ours,
+            since=self._ledger.now(),
+            ended=session.ended,
+            host=self._host,
+        )
+        kind = SessionEnded if session.ended else SessionStarted
         with self._ledger.transaction():
-            self._ledger.set_fact(
-                "session",
-                name,
-                session._replace(since=self._ledger.now())._asdict() | {"host": self._host},
-            )
-            self._ledger.record(Event(kind, name, None, {"pid": session.process.pid}))
+            self._ledger.records.put(record, name)
+            self._ledger.record(kind(actor=name, pid=session.process.pid))
 
     def bury(self, name: str) -> None:
         """Note that a session has died, so that what is done in its name from now on is not its."""
@@ -104,8 +115,8 @@ class Sessions:
     def member_here(self, roster: Roster) -> str | None:
         """The member whose Claude Code session this process belongs to."""
         if session_id := id_here():
-            for name, fact in self._ledger.facts("session").items():
-                if fact["id"] == session_id:
+            for name, record in self._ledger.records.all(SessionRecord).items():
+                if record.id == session_id:
                     return name
         if os.environ.get("CLAUDECODE"):
             for ancestor in processes.lineage():

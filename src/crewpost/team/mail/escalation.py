@@ -1,4 +1,4 @@
-"""Mail that is not acted on in time is offered again, then goes to the lead, then to the person.
+"""Mail that is not acted on in time is offered again, then goes to the lead, then to the user.
 
 One background process for each team keeps the deadlines, and ends with the last of them.
 """
@@ -6,96 +6,112 @@ One background process for each team keeps the deadlines, and ends with the last
 import os
 import subprocess
 import sys
-import time
 from contextlib import suppress
 
 from crewpost.errors import CrewpostError
-from crewpost.model import names, stamps
-from crewpost.model.jsontext import Record
+from crewpost.model import envelope, names, stamps
+from crewpost.model.events.mail import MailEscalated
 from crewpost.model.plaintext import excerpt
+from crewpost.model.records import Deadline
 from crewpost.store import backend_from_environment
 from crewpost.team import settings
 from crewpost.team.mail import reading, receipts
-from crewpost.team.mail.mailbox import Draft
-from crewpost.team.team import Team
+from crewpost.team.mail.mailbox import Draft, Mail
+from crewpost.team.mail.receipts import Progress, Receipts
 
 LOCK = "escalation"
+_KEEPER_MODULE = "crewpost.team.admin.deadline_keeper"
 
-_LOOK_SECONDS = 0.25
 
+class Escalation:
+    """The deadlines of a team's messages."""
 
-def expect(team: Team, sender: str, message_id: str, within: float) -> None:
-    ledger = team.store.ledger
-    deadline = {"from": sender, "within": within, "due": ledger.now() + within, "step": 0}
-    with ledger.transaction():
+    def __init__(self, mail: Mail, receipts: Receipts) -> None:
+        self._mail = mail
+        self._receipts = receipts
+        self._store = mail.store
+        self._ledger = mail.store.ledger
+
+    def deadlines(self) -> dict[str, Deadline]:
+        return self._ledger.records.all(Deadline)
+
+    @property
+    def has_keeper(self) -> bool:
+        return self._store.locks.is_taken(LOCK)
+
+    def expect(self, sender: str, message_id: str, within: float) -> None:
         notify = settings.get("escalation.notify").value
-        ledger.set_fact("deadline", message_id, deadline | {"notify": notify})
-    start_keeper(team)
+        due = self._ledger.now() + within
+        with self._ledger.transaction():
+            deadline = Deadline(sender=sender, within=within, due=due, notify=notify)
+            self._ledger.records.put(deadline, message_id)
+        self.start_keeper()
+
+    def start_keeper(self) -> None:
+        if not self.has_keeper:
+            _detach([sys.executable, "-P", "-m", _KEEPER_MODULE, self._mail.team_name], "")
+
+    def advance(self) -> None:
+        """Takes the next step for each message that is overdue, and forgets those acted on."""
+        for message_id, deadline in self.deadlines().items():
+            if deadline.due > self._ledger.now():
+                # Claude Code deletes an answer as soon as it has read it.
+                with suppress(CrewpostError):
+                    home, asker = self._receipts.home_of(deadline.sender)
+                    home.store.inboxes.remember(asker)
+                continue
+            progress = self._receipts.of(message_id)
+            if self._was_acted_on(progress) or not self._escalate(progress, deadline):
+                self._ledger.records.drop(Deadline, message_id)
+            else:
+                due = self._ledger.now() + deadline.within
+                later = deadline.replace(due=due, step=deadline.step + 1)
+                self._ledger.records.put(later, message_id)
+
+    def _was_acted_on(self, progress: Progress) -> bool:
+        if progress.reached(receipts.HANDLED):
+            return True
+        # Claude Code gives no receipt, so an answer has to stand for one.
+        asked, mail = progress.message, []
+        with suppress(CrewpostError):
+            home, asker = self._receipts.home_of(asked.sender)
+            since = reading.Query(since=stamps.seconds(asked.timestamp))
+            mail = reading.everything(home, asker, since)
+        signatures = progress.to, f"{progress.to}@{self._mail.team_name}"
+        answers = (m for m in mail if m.sender in signatures and m.timestamp > asked.timestamp)
+        return not progress.unread and any(answer.kind == envelope.TEXT for answer in answers)
+
+    def _escalate(self, progress: Progress, deadline: Deadline) -> bool:
+        """Returns whether a further step is left."""
+        message, to = progress.message, progress.to
+        quoted = f"{message.sender} wrote:\n{excerpt(message.text, 20_000)}"
+        recipient = [to, self._store.roster.read().overseer_of(to), names.HUMAN][deadline.step]
+        if deadline.step:
+            text = f"{to} has not acted on message {message.id}. {progress.story} {quoted}"
+        else:
+            how = f"crewpost ack {message.id} --team {self._mail.team_name} --as {to}"
+            text = f"[PENDING ACTION] Act on this, then answer or run `{how}`. {quoted}"
+        # A message that is unread is still on offer, and needs no reminder.
+        if deadline.step or not progress.unread:
+            # If this recipient cannot be reached, the next step goes to someone else.
+            with suppress(CrewpostError):
+                key = f"escalation:{message.id}:{deadline.step}"
+                self._mail.send(names.SYSTEM, [Draft(recipient, text, key, offline_tag="")])
+        self._ledger.record(MailEscalated(ref=message.id, to=recipient))
+        is_last = deadline.step > 0 and recipient == names.HUMAN
+        if is_last:
+            notify_user(deadline.notify, text)
+        return not is_last
 
 
-def start_keeper(team: Team) -> None:
-    if not team.store.locks.is_taken(LOCK):
-        _detach([sys.executable, "-P", "-m", __name__, team.name], "")
-
-
-def tell_person(command: str | None, text: str) -> None:
-    """The person's own notify command gets the text on standard input."""
+def notify_user(command: str | None, text: str) -> None:
+    """Gives the text to the user's own notify command, on standard input."""
     if command:
         _detach(["/bin/sh", "-c", command], excerpt(text, 4_000) + "\n")
 
 
-def advance(team: Team) -> None:
-    """Take the next step for each message that is overdue, and forget those acted on."""
-    ledger = team.store.ledger
-    for message_id, deadline in ledger.facts("deadline").items():
-        if deadline["due"] > ledger.now():
-            with suppress(CrewpostError):  # Claude Code deletes an answer as soon as it has read it
-                home, asker = team.receipts.home_of(deadline["from"])
-                home.store.inboxes.remember(asker)
-            continue
-        progress = team.receipts.of(message_id)
-        if _acted_on(team, progress) or not _escalate(team, progress, deadline):
-            ledger.drop_fact("deadline", message_id)
-        else:
-            later = {"due": ledger.now() + deadline["within"], "step": deadline["step"] + 1}
-            ledger.set_fact("deadline", message_id, deadline | later)
-
-
-def _acted_on(team: Team, progress: receipts.Progress) -> bool:
-    # Claude Code gives no receipt, so an answer has to stand for one.
-    asked, mail = progress.message, []
-    with suppress(CrewpostError):
-        home, asker = team.receipts.home_of(asked.sender)
-        mail = reading.everything(home, asker, reading.Query(since=stamps.seconds(asked.timestamp)))
-    signatures = progress.to, f"{progress.to}@{team.name}"
-    answers = (m for m in mail if m.sender in signatures and m.timestamp > asked.timestamp)
-    answered = not progress.unread and any(message.kind == "text" for message in answers)
-    return progress.reached(receipts.HANDLED) or answered
-
-
-def _escalate(team: Team, progress: receipts.Progress, deadline: Record) -> bool:
-    """Returns whether a further step is left."""
-    message, to = progress.message, progress.to
-    quoted = f"{message.sender} wrote:\n{excerpt(message.text, 20_000)}"
-    recipient = [to, team.overseer_of(to), names.HUMAN][deadline["step"]]
-    if deadline["step"]:
-        text = f"{to} has not acted on message {message.id}. {progress.story} {quoted}"
-    else:
-        how = f"crewpost ack {message.id} --team {team.name} --as {to}"
-        text = f"[PENDING ACTION] Act on this, then answer or run `{how}`. {quoted}"
-    if deadline["step"] or not progress.unread:  # unread, it is on offer still
-        with suppress(CrewpostError):  # the next step goes to someone else
-            key = f"escalation:{message.id}:{deadline['step']}"
-            team.mail.send(names.SYSTEM, [Draft(recipient, text, key, offline_tag="")])
-    team.history.record("mail_escalated", names.SYSTEM, message.id, to=recipient)
-    last = deadline["step"] > 0 and recipient == names.HUMAN
-    if last:
-        tell_person(deadline["notify"], text)
-    return not last
-
-
 def _detach(command: list[str], given: str) -> None:
-    # Through a shell that exits at once, so that the caller has no child to wait for.
+    # The shell exits at once, so the caller has no child to wait for.
     subprocess.run(
         ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", *command],
         input=given.encode(errors="replace"),
@@ -105,18 +121,3 @@ def _detach(command: list[str], given: str) -> None:
         start_new_session=True,
         check=True,
     )
-
-
-def _keep(team: Team) -> None:
-    # Looked at again with the seat free: a sender that found it taken has started no other keeper.
-    while team.store.ledger.facts("deadline") and (seat := team.store.locks.take(LOCK)):
-        with seat:
-            while team.store.ledger.facts("deadline"):
-                team.store.roster.read()  # ends with the team
-                with suppress(CrewpostError):
-                    advance(team)
-                time.sleep(_LOOK_SECONDS)
-
-
-if __name__ == "__main__":
-    _keep(Team.open(sys.argv[1]))

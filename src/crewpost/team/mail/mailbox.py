@@ -2,16 +2,18 @@
 
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from typing import NamedTuple
 
 from crewpost.errors import Conflict, CrewpostError, NotAllowed, StoreError
-from crewpost.model import envelope, names, stamps
+from crewpost.model import envelope, names, payloads, stamps
 from crewpost.model.envelope import Message, OutgoingMessage
 from crewpost.model.jsontext import Record
 from crewpost.model.payloads import Payload
-from crewpost.store.contract import Store, TakenMail
+from crewpost.model.plaintext import excerpt
+from crewpost.store.contract import Store
+from crewpost.store.contract import TakenMail as TakenMail
 from crewpost.team import membership as rosters
 from crewpost.team.liveness.presence import Presence, inbox_lock
 
@@ -51,13 +53,13 @@ class Mail:
         self, store: Store, presence: Presence, side_effects: Callable[[str, list[Message]], None]
     ) -> None:
         """`side_effects` is applied to mail as it is taken, before its reader sees it."""
-        self._store = store
+        self.store = store
         self._presence = presence
         self._side_effects = side_effects
 
     def send(self, sender: str, drafts: Iterable[Draft | tuple[str, str]]) -> list[Receipt]:
         """All are checked before any is sent, and all are committed at once."""
-        roster, ledger = self._store.roster.read(), self._store.ledger
+        roster, ledger = self.store.roster.read(), self.store.ledger
         now = stamps.iso(ledger.now())
         wanted = [draft if isinstance(draft, Draft) else Draft(*draft) for draft in drafts]
         spelled = {to: rosters.resolve(to, roster) for to in {draft.to: 0 for draft in wanted}}
@@ -91,41 +93,74 @@ class Mail:
         self._place(list(offline), withdraw=unkeyed)
         return receipts
 
+    @property
+    def team_name(self) -> str:
+        return self.store.roster.read().team
+
+    def idle_notice(
+        self,
+        sender: str,
+        task_id: str | None = None,
+        *,
+        result: str | None = None,
+        failure: str | None = None,
+    ) -> OutgoingMessage:
+        """How a member's turn or task ended, as Claude Code's teammates tell it to their lead."""
+        ending = "failed" if failure else "resolved"
+        notice = payloads.build(
+            envelope.IDLE_NOTICE,
+            sender=sender,
+            idle_reason="failed" if failure else "available",
+            completed_task_id=task_id,
+            completed_status=ending if task_id else None,
+            failure_reason=excerpt(failure, 20_000) if failure else None,
+            result=excerpt(result) if result else None,
+        )
+        return self.compose(sender, self.store.roster.read().overseer_of(sender), notice)
+
+    def watch_all(self, notify: Callable[[str], None]) -> AbstractContextManager[object]:
+        """Calls `notify`, from any thread, with an inbox that may have changed, or "" for tasks."""
+        return self.store.inboxes.watch(notify)
+
+    def inboxes_with_mail(self) -> Collection[str]:
+        """The inboxes that may hold unread mail."""
+        return self.store.inboxes.with_mail()
+
     def others(self, sender: str) -> list[str]:
         """Whom a broadcast reaches."""
-        return [name for name in self._store.roster.read().members if name != sender]
+        return [name for name in self.store.roster.read().members if name != sender]
 
     def compose(self, sender: str, recipient: str, body: str | Payload) -> OutgoingMessage:
         """Mail to commit along with another change. Call `flush_outbox` afterwards."""
-        now = stamps.iso(self._store.ledger.now())
-        color = self._store.roster.read().color(sender)
+        now = stamps.iso(self.store.ledger.now())
+        color = self.store.roster.read().color(sender)
         return envelope.compose(sender, recipient, body, timestamp=now, color=color)
 
     def post(self, letter: OutgoingMessage) -> None:
         """Commit a letter. Call `flush_outbox` afterwards."""
-        self._store.ledger.post([letter])
+        self.store.ledger.post([letter])
 
     def flush_outbox(self) -> None:
         """Place all mail that is committed and not yet in its inbox."""
-        self._place(self._store.ledger.outbox_recipients())
+        self._place(self.store.ledger.outbox_recipients())
 
     def peek(self, name: str, timeout: float = 0, wanted: Wanted = None) -> list[Message]:
         def look() -> TakenMail:
-            return TakenMail(list(filter(wanted, self._store.inboxes.peek(name))), [])
+            return TakenMail(list(filter(wanted, self.store.inboxes.peek(name))), [])
 
-        self._store.roster.read()
+        self.store.roster.read()
         return self._wait(name, timeout, look).messages
 
     def watched_paths(self, name: str) -> list[str]:
         """Local files, one of which changes when the member has news."""
-        return self._store.watched_paths(name)
+        return self.store.watched_paths(name)
 
     def unread(self) -> dict[str, list[Message] | None]:
         """By inbox. None for one that cannot be read, so that it hides no other."""
         found: dict[str, list[Message] | None] = {}
-        for name in self._store.inboxes.names():
+        for name in self.store.inboxes.names():
             try:
-                found[name] = self._store.inboxes.peek(name)
+                found[name] = self.store.inboxes.peek(name)
             except CrewpostError:
                 found[name] = None
         return found
@@ -165,32 +200,32 @@ class Mail:
         peek = "You can look without taking, with `crewpost read --peek`."
         if (caller := self._presence.marked_member()) not in (None, name):
             raise NotAllowed(f"This process belongs to {caller}, not to {name}.", peek)
-        sessions, roster = self._presence.sessions, self._store.roster.read()
+        sessions, roster = self._presence.sessions, self.store.roster.read()
         if not for_session and roster.is_native(name):
             sessions.discover(roster)
         session = None if for_session else sessions.of(name, roster)
         if session and session.alive and (session.polls or not session.is_above):
             raise Conflict(f"A running agent session reads the inbox of {name}.", peek)
-        seat = self._store.locks.take(inbox_lock(name))
+        seat = self.store.locks.take(inbox_lock(name))
         if seat is None:
             raise Conflict(f"Another reader, or a run, is taking the mail of {name}.", peek)
         return seat
 
     def take(self, name: str, wanted: Wanted = None) -> TakenMail:
-        self._store.roster.read()
-        delivery = self._store.inboxes.take(name, wanted)
+        self.store.roster.read()
+        delivery = self.store.inboxes.take(name, wanted)
         self._side_effects(name, delivery.messages)
         return delivery
 
     def mark_handled(self, name: str, delivery: TakenMail) -> None:
-        native = self._store.roster.read().is_native(name)
-        self._store.inboxes.mark_handled(name, delivery, prune=not native)
+        native = self.store.roster.read().is_native(name)
+        self.store.inboxes.mark_handled(name, delivery, prune=not native)
 
     def _place(self, recipients: Sequence[str], withdraw: Sequence[str] = ()) -> None:
         failures: dict[str, CrewpostError] = {}
         for name in recipients:
             try:
-                self._store.inboxes.deliver(name, withdraw)
+                self.store.inboxes.deliver(name, withdraw)
             except CrewpostError as error:
                 failures[name] = error
         if failures:
@@ -221,4 +256,4 @@ class Mail:
             if changed == stem:
                 wake()
 
-        return self._store.inboxes.watch(notify)
+        return self.store.inboxes.watch(notify)

@@ -1,16 +1,15 @@
-"""Reading mail as a person does: with filters, history, and a cursor for what others consumed."""
+"""Reading mail as a user does: with filters, history, and a cursor for what others consumed."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import takewhile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from crewpost.model import envelope, stamps
 from crewpost.model.envelope import Message
 from crewpost.model.jsontext import Record
-
-if TYPE_CHECKING:
-    from crewpost.team.team import Team
+from crewpost.model.records import ReadCursor
+from crewpost.team.mail.mailbox import Mail
 
 
 class Query(NamedTuple):
@@ -33,17 +32,17 @@ class Query(NamedTuple):
 
 
 @contextmanager
-def read(team: "Team", name: str, viewer: str, query: Query) -> Iterator[list[Message]]:
+def read(mail: Mail, name: str, viewer: str, query: Query) -> Iterator[list[Message]]:
     """What is shown is marked, and the cursor moved, only if the block ends cleanly."""
-    ledger = team.store.ledger
-    cursor = {"at": ledger.now()}
+    ledger = mail.store.ledger
+    cursor = ReadCursor(ledger.now())
     timeout = query.timeout
-    if timeout and _handled(team, name, viewer, query):
+    if timeout and _handled(mail, name, viewer, query):
         timeout = 0
     wanted = query.fits
     if query.limit is not None:
-        unread = team.mail.peek(name, timeout, wanted)
-        ids = _latest(_joined(_handled(team, name, viewer, query), unread), query.limit)
+        unread = mail.peek(name, timeout, wanted)
+        ids = _latest(_joined(_handled(mail, name, viewer, query), unread), query.limit)
         timeout = 0
 
         def wanted(message: Message) -> bool:
@@ -51,21 +50,21 @@ def read(team: "Team", name: str, viewer: str, query: Query) -> Iterator[list[Me
 
     with ExitStack() as stack:
         if query.mark:
-            unread = stack.enter_context(team.mail.receive(name, timeout, wanted))
+            unread = stack.enter_context(mail.receive(name, timeout, wanted))
         else:
-            unread = team.mail.peek(name, timeout, wanted)
+            unread = mail.peek(name, timeout, wanted)
         # Handled mail is looked up second. A message that another reader handles meanwhile is then
         # in both lists, and shown once; in the other order it would be in neither.
-        handled = filter(wanted, _handled(team, name, viewer, query))
+        handled = filter(wanted, _handled(mail, name, viewer, query))
         yield _joined(handled, unread)
     if query.move_cursor and not (query.sender or query.since or query.limit):
-        ledger.set_fact("seen", f"{name}/{viewer}", cursor)
+        ledger.records.put(cursor, f"{name}/{viewer}")
 
 
-def counts(team: "Team", name: str, unread: list[Message], viewer: str | None) -> Record:
+def counts(mail: Mail, name: str, unread: list[Message], viewer: str | None) -> Record:
     """Of one inbox. For a viewer, `new` also has what others have read since their last look."""
-    kept = list(_kept(team, name))
-    missed = _missed(team, name, viewer, kept) if viewer else []
+    kept = list(_kept(mail, name))
+    missed = _missed(mail, name, viewer, kept) if viewer else []
     return {
         "unread": len(unread),
         "new": len(_joined(missed, unread)),
@@ -74,10 +73,10 @@ def counts(team: "Team", name: str, unread: list[Message], viewer: str | None) -
     }
 
 
-def everything(team: "Team", name: str, query: Query) -> list[Message]:
+def everything(mail: Mail, name: str, query: Query) -> list[Message]:
     """The mail that a member has had, from the ledger and its inbox: the latest `limit` or more."""
     events = takewhile(
-        lambda event: event.at >= (query.since or 0), team.store.ledger.mail_backwards(to=name)
+        lambda event: event.at >= (query.since or 0), mail.store.ledger.mail_backwards(to=name)
     )
     logged, counted = [], 0
     for message in filter(query.fits, (envelope.read(e.data, e.ref or "") for e in events)):
@@ -86,20 +85,20 @@ def everything(team: "Team", name: str, query: Query) -> list[Message]:
             counted += 1
         if counted == query.limit:
             break
-    kept = filter(query.fits, _kept(team, name))
+    kept = filter(query.fits, _kept(mail, name))
     known = {message.id: message for message in (*reversed(logged), *kept)}
     return sorted(known.values(), key=lambda message: stamps.seconds(message.timestamp) or 0)
 
 
-def _handled(team: "Team", name: str, viewer: str, query: Query) -> list[Message]:
+def _handled(mail: Mail, name: str, viewer: str, query: Query) -> list[Message]:
     """The mail that the query asks for beside what is unread."""
     if query.everything:
-        history = everything(team, name, query)
+        history = everything(mail, name, query)
         # Unread mail is looked up second, so that a new arrival does not pass for handled.
-        unread = {message.id for message in team.mail.peek(name)}
+        unread = {message.id for message in mail.peek(name)}
         return [message for message in history if message.id not in unread]
     if query.since_last_seen:
-        return list(filter(query.fits, _missed(team, name, viewer, _kept(team, name))))
+        return list(filter(query.fits, _missed(mail, name, viewer, _kept(mail, name))))
     return []
 
 
@@ -116,29 +115,29 @@ def _latest(messages: list[Message], limit: int) -> set[str]:
     return {message.id for message in (*shown, *folded_away)}
 
 
-def _kept(team: "Team", name: str) -> Iterator[Message]:
+def _kept(mail: Mail, name: str) -> Iterator[Message]:
     """All that is in the inbox. It is read only if the result is used."""
-    yield from team.store.inboxes.peek(name, handled_too=True)
+    yield from mail.store.inboxes.peek(name, handled_too=True)
 
 
-def _missed(team: "Team", name: str, viewer: str, kept: Iterable[Message]) -> list[Message]:
+def _missed(mail: Mail, name: str, viewer: str, kept: Iterable[Message]) -> list[Message]:
     """The mail that came since the viewer last looked, and that another reader has handled."""
-    cursor = team.store.ledger.fact("seen", f"{name}/{viewer}")
+    cursor = mail.store.ledger.records.get(ReadCursor, f"{name}/{viewer}")
     if cursor is None:
         return []
-    since = stamps.iso(cursor["at"])
+    since = stamps.iso(cursor.at)
     newer = [m for m in kept if m.entry.get("read") is True and m.timestamp > since]
     if viewer != name:
         return newer
     missed = []
     for message in newer:
-        receipts = _receipt_types(team, name, message)
+        receipts = _receipt_types(mail, name, message)
         if "mail_handled" not in receipts:
             missed.append(message._replace(redelivered="mail_taken" in receipts))
     return missed
 
 
-def _receipt_types(team: "Team", name: str, message: Message) -> set[str]:
-    ledger = team.store.ledger
+def _receipt_types(mail: Mail, name: str, message: Message) -> set[str]:
+    ledger = mail.store.ledger
     sent = [event for event in ledger.events_about(message.id) if event.target == name]
     return {receipt.type for event in sent for receipt in ledger.receipts_of(event)}

@@ -1,19 +1,19 @@
 """How far a message has got, claiming no more than the evidence shows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError, choices
 from crewpost.model import envelope, names
 from crewpost.model.envelope import Message
-from crewpost.model.events import MESSAGE
+from crewpost.model.events.base import MESSAGE
+from crewpost.model.events.mail import MailAcknowledged
 from crewpost.model.jsontext import Record
-from crewpost.team.liveness.control import wait_until
-from crewpost.team.mail.mailbox import Draft
-
-if TYPE_CHECKING:
-    from crewpost.team.team import Team
+from crewpost.system.waiting import wait_until
+from crewpost.team.history.log import History
+from crewpost.team.liveness.presence import Presence
+from crewpost.team.mail.mailbox import Draft, Mail
 
 STAGES = QUEUED, DELIVERED, HANDLED, ACKNOWLEDGED = "queued", "delivered", "handled", "acknowledged"
 
@@ -42,21 +42,27 @@ class Progress(NamedTuple):
 
 
 class Receipts:
-    def __init__(self, team: "Team") -> None:
-        self._team = team
+    """The progress of a team's messages."""
+
+    def __init__(
+        self, mail: Mail, history: History, presence: Presence, mail_of_team: Callable[[str], Mail]
+    ) -> None:
+        self._mail = mail
+        self._history = history
+        self._presence = presence
+        self._mail_of_team = mail_of_team
 
     def of(self, message_id: str) -> Progress:
         """Its `stage`, and its `story` in plain words."""
-        team = self._team
-        sent = next((e for e in team.store.ledger.events_about(message_id) if e.target), None)
+        sent = next((e for e in self._mail.store.ledger.events_about(message_id) if e.target), None)
         if not (sent and sent.target and sent.type == MESSAGE):
             raise NotFound(f"No message {message_id[:80]!r} was sent.", "See `crewpost log`.")
         to = sent.target
         try:
-            unread = any(message.id == message_id for message in team.mail.peek(to))
+            unread = any(message.id == message_id for message in self._mail.peek(to))
         except (StoreError, BadInput):
             unread = True  # nobody else can read that inbox either
-        event_types = [event["type"] for event in team.history.about(message_id)]
+        event_types = [event["type"] for event in self._history.about(message_id)]
         stage = stage_of(event_types, unread)
         message = envelope.read(sent.data, message_id)
         if "mail_shelved" in event_types and stage == QUEUED:
@@ -73,29 +79,28 @@ class Receipts:
 
     def acknowledge(self, name: str, message_id: str, reply: str | None = None) -> Progress:
         """The recipient says that it has acted on the message."""
-        team = self._team
-        team.store.inboxes.remember(name)
+        self._mail.store.inboxes.remember(name)
         progress = self.of(message_id)
         if progress.to != name:
             raise NotAllowed(f"That message is for {progress.to}.", "Only it can acknowledge it.")
         if not progress.reached(ACKNOWLEDGED):
-            team.history.record("mail_acknowledged", name, message_id)
+            self._history.record(MailAcknowledged(actor=name, ref=message_id))
         if progress.unread:
-            with suppress(Conflict), team.mail.consume(name):  # else its live reader will take it
-                team.mail.mark_handled(name, team.mail.take(name, lambda m: m.id == message_id))
+            with suppress(Conflict), self._mail.consume(name):  # else its live reader will take it
+                self._mail.mark_handled(name, self._mail.take(name, lambda m: m.id == message_id))
         if reply:
             theirs, to = self.home_of(progress.message.sender)
-            signature = name if theirs is team else f"{name}@{team.name}"
-            theirs.mail.send(signature, [Draft(to, reply, key=f"ack:{message_id}")])
+            signature = name if theirs is self._mail else f"{name}@{self._mail.team_name}"
+            theirs.send(signature, [Draft(to, reply, key=f"ack:{message_id}")])
         return self.of(message_id)
 
-    def home_of(self, sender: str) -> tuple["Team", str]:
+    def home_of(self, sender: str) -> tuple[Mail, str]:
         """Where a reply to this signature goes."""
         name, _, other = sender.partition("@")
-        return self._team.open(other) if other else self._team, name
+        return self._mail_of_team(other) if other else self._mail, name
 
     def _story(self, to: str, stage: str, unread: bool) -> str:
-        presence, roster = self._team.presence, self._team.roster
+        presence, roster = self._presence, self._mail.store.roster.read()
         if stage == ACKNOWLEDGED:
             return f"{to} has said that it acted on it."
         if stage == HANDLED:

@@ -6,13 +6,16 @@ from typing import NamedTuple
 from crewpost.model import jsontext
 from crewpost.model.flows import ALLOWED, DENIED
 from crewpost.model.jsontext import Record
+from crewpost.model.stored import Stored
 
 TOOL = "permission_request"
 NETWORK = "sandbox_permission_request"
 PLAN = "plan_approval_request"
 
 
-class Decision(NamedTuple):
+class Decision(Stored, frozen=True):
+    """How a request ended."""
+
     outcome: str
     by: str
     reason: str = ""

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError
-from crewpost.model import envelope, limits, names, payloads, stamps
+from crewpost.model import envelope, limits, names, payloads, stamps, stored
 from crewpost.model.envelope import Message
-from crewpost.model.events import Event
+from crewpost.model.events.permissions import RequestEnded, RequestOpened
 from crewpost.model.flows import ALLOWED, DENIED, TIMED_OUT, WITHDRAWN
 from crewpost.model.jsontext import Record
 from crewpost.model.payloads import Payload
+from crewpost.model.records import Grants
 from crewpost.model.roster import Roster
 from crewpost.store.contract import Store
 from crewpost.store.ledger import RequestRow
@@ -33,7 +34,7 @@ class Request(NamedTuple):
     payload: Payload
     opened: float
     deadline: float | None = None
-    ending: Decision | None = None
+    decision: Decision | None = None
 
     @property
     def kind(self) -> str:
@@ -64,7 +65,7 @@ class Request(NamedTuple):
             "always": self.always,
             "since": stamps.iso(self.opened),
             "deadline": self.deadline and stamps.iso(self.deadline),
-            "outcome": self.ending and self.ending.outcome,
+            "outcome": self.decision and self.decision.outcome,
         }
 
 
@@ -145,18 +146,25 @@ class Requests:
     def deny(self, request_id: str, reason: str = "", *, by: str = names.HUMAN) -> Request:
         """The agent is told the reason. Raises Conflict if the request has ended."""
         envelope.check_text(reason, "The reason")
-        ending = Decision(DENIED, by, reason or f"Denied by {by}.")
-        return self._answer(self._answerable(request_id, by), ending)
+        decision = Decision(DENIED, by, reason or f"Denied by {by}.")
+        return self._answer(self._answerable(request_id, by), decision)
 
     def withdraw(self, request: Request, reason: str) -> None:
         self._end(request, Decision(WITHDRAWN, names.SYSTEM, reason), mail=False)
+
+    def grants_of(self, member: str) -> Grants:
+        """The mode and the rules that the member was given. They outlast its restarts."""
+        return self._store.ledger.records.get(Grants, member) or Grants()
+
+    def record_grants(self, member: str, grants: Grants) -> None:
+        self._store.ledger.records.put(grants, member)
 
     def end_lapsed(self) -> None:
         """Deny what is overdue, and withdraw what the dead have asked."""
         roster, now = self._store.roster.read(), self._store.ledger.now()
         for request in map(_request, self._store.ledger.open_requests()):
-            if ending := self._lapse(request, roster, now):
-                self._end(request, ending, mail=ending.outcome == TIMED_OUT)
+            if decision := self._lapse(request, roster, now):
+                self._end(request, decision, mail=decision.outcome == TIMED_OUT)
 
     def apply_request(self, message: Message, payload: Payload) -> None:
         """Record a request that came as mail alone."""
@@ -171,12 +179,12 @@ class Requests:
         form = FORMS[request.kind]
         if answer.type != form.answer_type or message.sender == request.asker:
             return "it is not an answer that this request can have"
-        ending = form.read(answer.fields, message.sender)
+        decision = form.read(answer.fields, message.sender)
         lapse = self._lapse(request, self._store.roster.read(), self._store.ledger.now())
-        if request.ending is None:
-            self._end(request, lapse or ending, mail=False)
+        if request.decision is None:
+            self._end(request, lapse or decision, mail=False)
             return "it came too late" if lapse else None
-        return None if request.ending.allow == ending.allow else "the request had ended already"
+        return None if request.decision.allow == decision.allow else "the request had ended already"
 
     def _answerable(self, request_id: str, by: str) -> Request:
         roster = self._store.roster.read()
@@ -192,42 +200,48 @@ class Requests:
                 "Answer in that Claude Code's window.",
             )
         if request.asker == by:
-            raise NotAllowed(f"{by} may not answer its own request.", "Leave it to the person.")
+            raise NotAllowed(f"{by} may not answer its own request.", "Leave it to the user.")
         return request
 
-    def _answer(self, request: Request, ending: Decision) -> Request:
+    def _answer(self, request: Request, decision: Decision) -> Request:
         roster = self._store.roster.read()
         self.end_lapsed()
         answered = request.id in self._answers_to(request.asker, roster)
-        if answered or not self._end(request, ending, mail=True):
-            first = (self.get(request.id) or request).ending
+        if answered or not self._end(request, decision, mail=True):
+            first = (self.get(request.id) or request).decision
             how = f"{first.outcome}, by {first.by}" if first else "answered"
             raise Conflict(
                 f"The request {request.id} has ended: {how}.", "The first answer stands."
             )
-        return request._replace(ending=ending)
+        return request._replace(decision=decision)
 
-    def _end(self, request: Request, ending: Decision, *, mail: bool) -> bool:
+    def _end(self, request: Request, decision: Decision, *, mail: bool) -> bool:
         """The one place where a request ends. False if it had ended before."""
         ledger, form = self._store.ledger, FORMS[request.kind]
         with ledger.transaction():
             self._adopt(request)
-            if not ledger.end_request(request.id, ending._asdict()):
+            if not ledger.end_request(request.id, stored.dump(decision)):
                 return False
-            details = {"asker": request.asker, "outcome": ending.outcome, "reason": ending.reason}
-            if ending.note:
-                details["note"] = ending.note
-            ledger.record(Event("request_ended", ending.by, request.id, details))
+            ledger.record(
+                RequestEnded(
+                    actor=decision.by,
+                    ref=request.id,
+                    asker=request.asker,
+                    outcome=decision.outcome,
+                    reason=decision.reason,
+                    note=decision.note,
+                )
+            )
             if mail:
-                fields = form.write(request.payload.fields, ending)
+                fields = form.write(request.payload.fields, decision)
                 answer = payloads.build(form.answer_type, request_id=request.id, **fields)
                 # Claude Code honours an answer only under the lead's name.
                 roster = self._store.roster.read()
                 sender = names.HUMAN if request.asker == roster.lead else roster.lead
                 # A run reads the note from the ledger. Claude Code's answers have no room for one.
-                if ending.note and self._presence.is_claude_code(request.asker, roster):
-                    text = f"A note with the approval of {request.id}: {ending.note}"
-                    ledger.post([self._mail.compose(ending.by, request.asker, text)])
+                if decision.note and self._presence.is_claude_code(request.asker, roster):
+                    text = f"A note with the approval of {request.id}: {decision.note}"
+                    ledger.post([self._mail.compose(decision.by, request.asker, text)])
                 ledger.post([self._mail.compose(sender, request.asker, answer)])
         self._mail.flush_outbox()
         return True
@@ -236,8 +250,10 @@ class Requests:
         text = request.payload.encode()
         row = RequestRow(request.id, request.asker, text, request.opened, request.deadline, None)
         if self._store.ledger.add_request(row):
-            details = {"kind": request.kind, "subject": request.subject}
-            self._store.ledger.record(Event("request_opened", request.asker, request.id, details))
+            opened = RequestOpened(
+                actor=request.asker, ref=request.id, kind=request.kind, subject=request.subject
+            )
+            self._store.ledger.record(opened)
 
     def _lapse(self, request: Request, roster: Roster, now: float) -> Decision | None:
         if request.asker not in roster.members or self._presence.is_gone(request.asker, roster):
@@ -277,5 +293,5 @@ class Requests:
 def _request(row: RequestRow) -> Request:
     payload = payloads.parse(row.payload)
     assert payload is not None
-    ending = Decision(**row.ending) if row.ending else None
-    return Request(row.id, row.asker, payload, row.opened, row.deadline, ending)
+    decision = stored.load(Decision, row.ending) if row.ending else None
+    return Request(row.id, row.asker, payload, row.opened, row.deadline, decision)

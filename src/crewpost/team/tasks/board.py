@@ -1,74 +1,73 @@
 """The task board: what there is to do, and in which order. `claims` has who does it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import Any
 
 from crewpost.errors import BadInput, Conflict, NotFound, StoreError, choices
-from crewpost.model import envelope, graph, limits, names, paths, payloads
-from crewpost.model.events import Event
+from crewpost.model import graph, lifecycle, limits, names, paths, payloads
+from crewpost.model.attempt import Outcome
+from crewpost.model.events import tasks as events
 from crewpost.model.plaintext import excerpt
-from crewpost.model.task import COMPLETED, DEFAULT_ATTEMPTS, DELETED, IN_PROGRESS, PENDING, Task
-from crewpost.model.work import DEFAULT_ROUNDS, OPEN
+from crewpost.model.task import State, Task, status_in
 from crewpost.store.contract import Change, Store
-from crewpost.team import membership as rosters
+from crewpost.team import membership
+from crewpost.team.liveness.presence import Presence
 from crewpost.team.mail.mailbox import Mail
+from crewpost.team.tasks import new_tasks
+from crewpost.team.tasks.attempts import Attempts
+from crewpost.team.tasks.new_tasks import NewTask, TaskRef, check_words, id_of
 from crewpost.team.tasks.shortlist import Shortlist
+from crewpost.team.tasks.transitions import Transition, event_about
 
-TaskRef = Task | str | int
-
-
-class NewTask(NamedTuple):
-    subject: str
-    description: str = ""
-    after: Sequence[TaskRef] = ()
-    """Ids of tasks on the board."""
-    key: str | None = None
-    after_keys: Sequence[str] = ()
-    """Keys of tasks that are added in the same call."""
-    group: str | None = None
-    max_attempts: int = DEFAULT_ATTEMPTS
-    check: str | None = None
-    timeout: float | None = None
-    definition: str | None = None
-    paths: Sequence[str] = ()
-    reviewer: str | None = None
-    max_rounds: int = DEFAULT_ROUNDS
-
-
-def id_of(task: TaskRef) -> str:
-    return task.id if isinstance(task, Task) else str(task).strip().removeprefix("#")
+_EDITABLE = frozenset(NewTask._fields) - {"after", "after_keys"}
 
 
 class Board:
-    def __init__(self, store: Store, mail: Mail) -> None:
+    """A team's tasks."""
+
+    def __init__(self, store: Store, mail: Mail, presence: Presence, attempts: Attempts) -> None:
         self._store = store
         self._mail = mail
+        self._presence = presence
+        self._attempts = attempts
         self._shortlist: Shortlist | None = None
 
-    def shortlist(self, *, fresh: bool = False) -> Shortlist:
-        recent = self._shortlist
-        if fresh or not (recent and recent.is_recent):
-            recent = self._shortlist = Shortlist(lambda: self.by_id(0 if fresh else 1))
-        return recent
+    # Looking
 
     def by_id(self, max_age: float = 0) -> dict[str, Task]:
-        """Every record by id, hidden ones included: the input to `protocol.graph`."""
+        """Every task, hidden ones included, as `model.graph` takes them.
+
+        What other processes have changed in the last `max_age` seconds may be missing.
+        """
         return self._store.tasks.all(max_age)
 
     def all(self) -> list[Task]:
-        """In the order of their ids."""
+        """The tasks in the order of their ids."""
         return [task for task in self.by_id().values() if not task.hidden]
 
+    def get(self, task: TaskRef) -> Task:
+        """The task as it is now. Raises NotFound."""
+        found = self._store.tasks.get(self._id(task))
+        if found is None or found.state is State.DELETED:
+            raise _no_such_task(task)
+        return found
+
+    def ready(self) -> list[Task]:
+        """The pending tasks that have no owner and no open blocker, by id."""
+        return graph.ready(self.by_id())
+
     def wiped(self) -> list[Task]:
-        """Tasks that left the board without being deleted. Claude Code wipes a finished list."""
+        """The tasks that left the board undeleted, as when Claude Code wipes a finished list."""
         present = self.by_id(max_age=1)
         gone = (task_id for task_id in self._store.ledger.task_ids() if task_id not in present)
         return [task for task in map(self._recall, gone) if task and not task.hidden]
 
-    def ready(self) -> list[Task]:
-        """Pending tasks with no owner and no open blocker, by id."""
-        return graph.ready(self.by_id())
+    def unknown_to_the_ledger(self) -> list[Task]:
+        """The tasks of which only Claude Code's files tell, as after the loss of the ledger."""
+        known = set(self._store.ledger.task_ids())
+        return [task for task in self.all() if task.id not in known]
 
     def critical_path(self) -> list[Task]:
         """The longest chain of unfinished tasks."""
@@ -82,21 +81,25 @@ class Board:
             raise BadInput(f"{form!r} is not a format.", choices(form, FORMATS, "formats"))
         return FORMATS[form](self.by_id())
 
-    def get(self, task: TaskRef) -> Task:
-        """As it is now. Raises NotFound."""
-        found = self._store.tasks.get(self._id(task))
-        if found is None or found.status == DELETED:
-            raise _no_such(task)
-        return found
-
-    def state(self, task: Task) -> str:
-        return graph.state(task, self._store.tasks.get)
+    def standing(self, task: Task) -> str:
+        return graph.standing(task, self._store.tasks.get)
 
     def inputs(self, task: Task) -> dict[str, str | None]:
         """The result of each blocker, under its key or else its id."""
-        # From the ledger, which still has them once Claude Code has wiped a finished list.
+        # The ledger still has the results once Claude Code has wiped a finished list.
         blockers = [self._recall(blocker) for blocker in task.blocked_by]
         return {blocker.key or blocker.id: blocker.result for blocker in blockers if blocker}
+
+    def shortlist(self, *, fresh: bool = False) -> Shortlist:
+        if fresh or self._shortlist is None or not self._shortlist.is_recent:
+            self._shortlist = Shortlist(partial(self.by_id, 0 if fresh else 1))
+        return self._shortlist
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Keeps other crewpost processes off the board, so that several steps become one."""
+        return self._store.tasks.exclusive()
+
+    # Adding and editing
 
     def add(
         self,
@@ -109,26 +112,36 @@ class Board:
         reviewer: str | None = None,
         by: str = names.HUMAN,
     ) -> Task:
-        """`group` keeps the task for one member, or for members of one role."""
-        new = NewTask(subject, description, after, paths=paths)
-        new = new._replace(
-            group=self._member_or_role(group), reviewer=self._member_or_role(reviewer)
+        """`group` keeps the task for one member, or for the members of one role."""
+        new = NewTask(
+            subject,
+            description,
+            after,
+            group=self._member_or_role(group),
+            paths=paths,
+            reviewer=self._member_or_role(reviewer),
         )
+        self._refuse_unfinishable(new, by)
         return self.add_many([new], by=by)[0]
 
     def add_many(self, new: Sequence[NewTask], *, by: str = names.HUMAN) -> list[Task]:
-        for spec in new:
-            check_words(spec.subject, spec.description)
+        for each in new:
+            check_words(each.subject, each.description)
         self._store.roster.read()
+
+        def build(first: int) -> list[Change]:
+            tasks = new_tasks.numbered(new, blockers, first)
+            return [Change(task, [event_about(task, events.TaskAdded, by)]) for task in tasks]
+
         with self._store.tasks.exclusive():
             if self._store.tasks.count() + len(new) > limits.TASKS:
                 raise BadInput(
-                    f"A board holds at most {limits.TASKS:,} tasks.", "Delete finished ones."
+                    f"A board holds at most {limits.TASKS:,} tasks.", "Delete finished tasks."
                 )
-            blockers = [self._existing(task.after) for task in new]
-            added = self._store.tasks.create(lambda first: _number(new, blockers, first, by))
+            blockers = [tuple(each.id for each in self._blockers(task.after)) for task in new]
+            added = self._store.tasks.create(build)
             for task, earlier in zip(added, blockers, strict=True):
-                self._relink(task.id, added=earlier)
+                self._update_blocks(task.id, added=earlier)
         self._shortlist = None
         return added
 
@@ -141,41 +154,37 @@ class Board:
         **fields: Any,
     ) -> Task:
         """Set `subject`, `description` or another field of `NewTask`. `after` replaces blockers."""
-        if unknown := fields.keys() - (set(NewTask._fields) - {"after_keys"}):
+        if unknown := fields.keys() - _EDITABLE:
             raise TypeError(f"a task has no editable field {min(unknown)!r}")
+        if "paths" in fields:
+            fields["paths"] = tuple(map(paths.check, fields["paths"]))
+
+        def decide(current: Task) -> Transition:
+            edited = current.replace(**fields)
+            check_words(edited.subject, edited.description)
+            event = event_about(edited, events.TaskEdited, by, changed=sorted(fields))
+            return Transition(edited, [event])
+
         with self._store.tasks.exclusive():
             before = self.get(task)
             if after is not None:
-                kept = tuple(
-                    blocker for blocker in map(id_of, after) if blocker in before.blocked_by
-                )
-                added = self._existing([ref for ref in after if id_of(ref) not in kept])
-                graph.refuse_cycle(before.id, added, self._store.tasks.get)
-                fields["blocked_by"] = tuple(dict.fromkeys(kept + added))
-
-            def change(current: Task) -> Change:
-                edited = current._replace(**fields)
-                check_words(edited.subject, edited.description)
-                return moved(edited, "task_edited", by, changed=sorted(fields))
-
-            edited = self.change(task, change)
-            was, now = set(before.blocked_by), set(edited.blocked_by)
-            self._relink(edited.id, added=now - was, removed=was - now)
+                fields["blocked_by"] = self._new_blockers(before, after)
+            edited = self.change(task, decide)
+            old, new = set(before.blocked_by), set(edited.blocked_by)
+            self._update_blocks(edited.id, added=new - old, removed=old - new)
         return edited
+
+    # Moves that need no claim
 
     def assign(
         self, task: TaskRef, member: str, *, by: str = names.HUMAN, notify: bool = True
     ) -> Task:
         """Keep a task for one member, and tell that member."""
-        owner = rosters.resolve(member, self._store.roster.read())
+        roster = self._store.roster.read()
+        owner = membership.resolve(member, roster)
 
-        def change(current: Task) -> Change:
-            refuse_finished(current)
-            if current.status == IN_PROGRESS and current.owner not in (None, owner):
-                raise Conflict(
-                    f"{current.owner} is working on task {current.id}.",
-                    f"Take it back first, with `crewpost tasks release {current.id}`.",
-                )
+        def decide(current: Task) -> Transition:
+            assigned = lifecycle.assign(current, owner, roster)
             notice = payloads.build(
                 "task_assignment",
                 task_id=current.id,
@@ -183,158 +192,191 @@ class Board:
                 description=excerpt(current.description),
                 assigned_by=by,
             )
-            assigned = moved(current._replace(owner=owner), "task_assigned", by, owner=owner)
-            return assigned._replace(letters=[self._mail.compose(by, owner, notice)] * notify)
+            messages = [self._mail.compose(by, owner, notice)] if notify else []
+            event = event_about(assigned, events.TaskAssigned, by, owner=owner)
+            return Transition(assigned, [event], messages)
 
-        assigned = self.change(task, change)
+        assigned = self.change(task, decide)
         self._mail.flush_outbox()
         return assigned
 
     def retry(self, task: TaskRef, *, by: str = names.HUMAN) -> Task:
-        """Put a failed task back on the board, with all its attempts."""
+        """Put a failed or cancelled task back on the board, with all its attempts.
 
-        def change(current: Task) -> Change:
-            if not current.failed:
-                raise Conflict(
-                    f"Task {current.id} has not failed.", "Only a failed task can be retried."
-                )
-            work = (
-                current.work and current.work._replace(stage=OPEN, rounds=0, attempts=-1)._asdict()
-            )
-            reopened = current._replace(owner=None, attempts=0, error=None, work_record=work)
-            return moved(reopened, "task_retried", by)
+        The tasks that were cancelled along with it come back too.
+        """
 
-        return self.change(task, change)
+        def decide(current: Task) -> Transition:
+            reopened = lifecycle.retry(current)
+            return Transition(reopened, [event_about(reopened, events.TaskRetried, by)])
+
+        with self._store.tasks.exclusive():
+            was_cancelled = self.get(task).state is State.CANCELLED
+            reopened = self.change(task, decide)
+            for dependant in self.cancelled_with(reopened) if was_cancelled else ():
+                self.change(dependant, decide)
+        return reopened
+
+    def cancel(self, task: TaskRef, *, by: str = names.HUMAN) -> Task:
+        """Drop a task that is no longer wanted, and the tasks that wait for it.
+
+        Any work stays on its branch.
+        """
+
+        def decide(because_of: str | None, current: Task) -> Transition:
+            cancelled = lifecycle.cancel(current, because_of=because_of)
+            event = event_about(cancelled, events.TaskCancelled, by, because_of=because_of)
+            return Transition(cancelled, [event], outcome=Outcome.CANCELLED)
+
+        if not self._store.roster.read().leads(by):
+            self._presence.require_authority(by, "cancel a task")
+        with self._store.tasks.exclusive():
+            cancelled = self.change(task, partial(decide, None))
+            for dependant in graph.dependants(cancelled.id, self.by_id()):
+                if dependant.state is State.PENDING and not dependant.hidden:
+                    self.change(dependant, partial(decide, cancelled.id))
+        return cancelled
+
+    def cancelled_with(self, task: Task) -> list[Task]:
+        """The tasks that were cancelled because they waited for this one."""
+        cancelled = (each for each in self.all() if each.state is State.CANCELLED)
+        return [each for each in cancelled if each.cancelled_with == task.id]
+
+    def accept(self, task: TaskRef, *, by: str = names.HUMAN) -> Task:
+        """Put a task's work into the merge queue, which merges it without its check or review."""
+
+        def decide(current: Task) -> Transition:
+            accepted = lifecycle.accept(current, by, self._store.ledger.now())
+            return Transition(accepted, [event_about(accepted, events.TaskAccepted, by)])
+
+        self._presence.require_authority(by, "accept a task's work")
+        return self.change(task, decide)
 
     def delete(self, task: TaskRef, *, by: str = names.HUMAN) -> Task:
-        """Tasks that waited for it wait no longer."""
+        """Remove a task. The tasks that waited for it wait no longer."""
+
+        def decide(current: Task) -> Transition:
+            deleted = lifecycle.delete(current)
+            event = event_about(deleted, events.TaskDeleted, by)
+            return Transition(deleted, [event], outcome=Outcome.CANCELLED)
+
+        def unblock(other: Task) -> Change:
+            return Change(other.replace(blocked_by=_without(other.blocked_by, deleted.id)))
+
         with self._store.tasks.exclusive():
-            deleted = self.change(
-                task, lambda current: moved(current._replace(status=DELETED), "task_deleted", by)
-            )
-            self._relink(deleted.id, removed=deleted.blocked_by)
+            deleted = self.change(task, decide)
+            self._update_blocks(deleted.id, removed=deleted.blocked_by)
             for dependant in deleted.blocks:
-                self._store.tasks.update(
-                    dependant,
-                    lambda other: Change(
-                        other._replace(blocked_by=_without(other.blocked_by, deleted.id))
-                    ),
-                )
+                self._store.tasks.update(dependant, unblock)
         return deleted
 
-    def change(self, task: TaskRef, change: Callable[[Task], Change]) -> Task:
-        def checked(current: Task) -> Change:
+    def correct_files(self, tasks: Iterable[Task]) -> None:
+        """Rewrite the files whose status shows a move that the rules did not allow."""
+
+        def decide(current: Task) -> Transition:
+            shown = {"said": status_in(current.record), "status": current.status}
+            event = event_about(current, events.TaskFileCorrected, names.SYSTEM, **shown)
+            return Transition(current, [event])
+
+        for task in tasks:
+            if task.status != status_in(task.record):
+                with suppress(NotFound):
+                    self.change(task, decide)
+
+    def change(self, task: TaskRef, decide: Callable[[Task], Transition]) -> Task:
+        """The one way in which a task changes. `decide` runs under the task's lock."""
+
+        def change(current: Task) -> Change:
             if current.hidden:
-                raise _no_such(task)
-            return change(current)
+                raise _no_such_task(task)
+            transition = decide(current)
+            return Change(
+                transition.task,
+                transition.events,
+                transition.messages,
+                self._attempts.changed_by(current, transition),
+                transition.durable,
+            )
 
         self._store.roster.read()
-        changed = self._store.tasks.update(self._id(task), checked)
+        changed = self._store.tasks.update(self._id(task), change)
         if changed is None:
-            raise _no_such(task)
-        if shortlist := self._shortlist:
-            shortlist.note(changed)
+            raise _no_such_task(task)
+        if self._shortlist:
+            self._shortlist.note(changed)
         return changed
 
     def _id(self, task: TaskRef) -> str:
-        """A team file's key serves as well."""
-        if (stated := id_of(task)).isdecimal():
+        """A task's key serves as well as its id."""
+        stated = id_of(task)
+        if stated.isdecimal():
             return stated
         return next((each.id for each in self.all() if each.key == stated), stated)
-
-    def _member_or_role(self, name: str | None) -> str | None:
-        if name is None or name in map((roster := self._store.roster.read()).role, roster.members):
-            return name
-        return rosters.resolve(name, roster)
 
     def _recall(self, task_id: str) -> Task | None:
         recalled = self._store.ledger.recall_task(task_id) if task_id.isdecimal() else None
         return recalled or self._store.tasks.get(task_id)
 
-    def _existing(self, tasks: Sequence[TaskRef]) -> tuple[str, ...]:
+    def _member_or_role(self, name: str | None) -> str | None:
+        if name is None:
+            return None
+        roster = self._store.roster.read()
+        is_role = name in map(roster.role, roster.members)
+        return name if is_role else membership.resolve(name, roster)
+
+    def _refuse_unfinishable(self, new: NewTask, by: str) -> None:
+        for blocker in self._blockers(new.after):
+            if blocker.state is State.CANCELLED:
+                raise Conflict(
+                    f"Task {blocker.id} was cancelled, so this task could never start.",
+                    f"Leave that blocker out, or run `crewpost tasks retry {blocker.id}` first.",
+                )
+        if new.reviewer is None:
+            return
+        roster, hosts = self._store.roster.read(), self._presence.hosts
+        # A lead adds its tasks first, and starts the members for them afterwards.
+        lifecycle.refuse_unfinishable(new.as_task("0"), roster, more_may_join=by == roster.lead)
+        run = hosts.latest_run()
+        if run and not run.worktrees and hosts.running():
+            raise BadInput(
+                "A review needs worktrees, and the team's run has none.",
+                'Leave the reviewer out, or run the team with workspace = "worktree".',
+            )
+
+    def _blockers(self, tasks: Sequence[TaskRef]) -> list[Task]:
         if isinstance(tasks, str | Task):
             raise TypeError("`after` takes a list of tasks or ids")
-        return tuple(dict.fromkeys(self.get(task).id for task in tasks))
+        return list({blocker.id: blocker for blocker in map(self.get, tasks)}.values())
 
-    def _relink(self, task_id: str, added: Iterable[str] = (), removed: Iterable[str] = ()) -> None:
-        """Claude Code records a dependency on both tasks. We read only `blockedBy`."""
+    def _new_blockers(self, task: Task, after: Sequence[TaskRef]) -> tuple[str, ...]:
+        kept = [blocker for blocker in map(id_of, after) if blocker in task.blocked_by]
+        others = [blocker for blocker in after if id_of(blocker) not in kept]
+        added = [blocker.id for blocker in self._blockers(others)]
+        graph.refuse_cycle(task.id, added, self._store.tasks.get)
+        return tuple(dict.fromkeys(kept + added))
 
-        def link(other: Task) -> Change:
-            blocks = (*_without(other.blocks, task_id), task_id)
-            return Change(other._replace(blocks=blocks), durable=False)
+    def _update_blocks(
+        self, task_id: str, added: Iterable[str] = (), removed: Iterable[str] = ()
+    ) -> None:
+        """Claude Code records a dependency on both tasks. crewpost reads only `blockedBy`."""
 
-        def unlink(other: Task) -> Change:
-            return Change(other._replace(blocks=_without(other.blocks, task_id)), durable=False)
+        def add(blocker: Task) -> Change:
+            blocks = (*_without(blocker.blocks, task_id), task_id)
+            return Change(blocker.replace(blocks=blocks), durable=False)
 
-        for blockers, change in (added, link), (removed, unlink):
+        def remove(blocker: Task) -> Change:
+            return Change(blocker.replace(blocks=_without(blocker.blocks, task_id)), durable=False)
+
+        for blockers, change in (added, add), (removed, remove):
             for blocker in blockers:
-                with suppress(StoreError):  # the task itself is stored, and must be reported so
+                # The task itself is stored by now, and must be reported as stored.
+                with suppress(StoreError):
                     self._store.tasks.update(blocker, change)
-
-
-def moved(task: Task, event: str, actor: str, **details: object) -> Change:
-    return Change(task, [Event(event, actor, task.id, {"subject": task.subject[:200], **details})])
-
-
-def refuse_finished(task: Task) -> None:
-    if task.status == COMPLETED:
-        raise Conflict(f"Task {task.id} is completed.", "Add a new task for further work.")
-    if task.failed:
-        raise Conflict(f"Task {task.id} has failed.", f"Run `crewpost tasks retry {task.id}`.")
-
-
-def _number(
-    new: Sequence[NewTask], blockers: list[tuple[str, ...]], first: int, by: str
-) -> list[Change]:
-    ids = [str(first + index) for index in range(len(new))]
-    by_key = {task.key: task_id for task, task_id in zip(new, ids, strict=True)}
-    try:
-        inner = {i: [by_key[key] for key in t.after_keys] for i, t in zip(ids, new, strict=True)}
-    except KeyError as error:
-        raise NotFound(f"No new task has the key {error}.", "Add it in the same call.") from None
-    blocks: dict[str, list[str]] = {task_id: [] for task_id in ids}
-    for task_id, earlier in inner.items():
-        for blocker in dict.fromkeys(earlier):
-            blocks[blocker].append(task_id)
-    changes = []
-    # Blockers are stored first. A missing one holds nothing up, and a kill may come midway.
-    for task_id in graph.in_order(inner) if any(inner.values()) else ids:
-        index = int(task_id) - first
-        spec = new[index]
-        blocked_by = tuple(dict.fromkeys((*blockers[index], *inner[task_id])))
-        task = Task(
-            task_id,
-            spec.subject,
-            spec.description,
-            PENDING,
-            None,
-            blocked_by,
-            tuple(blocks[task_id]),
-            record={},
-            key=spec.key,
-            group=spec.group,
-            max_attempts=spec.max_attempts,
-            check=spec.check,
-            timeout=spec.timeout,
-            definition=spec.definition,
-            paths=tuple(map(paths.check, spec.paths)),
-            reviewer=spec.reviewer,
-            max_rounds=spec.max_rounds,
-        )
-        changes.append(moved(task, "task_added", by))
-    return changes
-
-
-def check_words(subject: str, description: str) -> None:
-    if not subject.strip():
-        raise BadInput("A task needs a subject.", "Say in a line what is to be done.")
-    envelope.check_text(subject, "The subject")
-    envelope.check_text(description, "The description")
 
 
 def _without(ids: tuple[str, ...], unwanted: str) -> tuple[str, ...]:
     return tuple(task_id for task_id in ids if task_id != unwanted)
 
 
-def _no_such(task: TaskRef) -> NotFound:
+def _no_such_task(task: TaskRef) -> NotFound:
     return NotFound(f"There is no task {id_of(task)[:40]!r}.", "See `crewpost tasks list`.")

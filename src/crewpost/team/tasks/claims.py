@@ -1,32 +1,26 @@
-"""Who holds a task. Every claim raises the task's fence, so a late holder cannot finish it."""
+"""Claims that members make themselves. Each raises the task's fence, which shuts out the last."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
-from crewpost.errors import BadInput, ClaimLost, Conflict, NotFound
-from crewpost.model import graph, limits, names
-from crewpost.model.envelope import OutgoingMessage
+from crewpost.errors import BadInput, Conflict, NotFound
+from crewpost.model import graph, lifecycle, limits, names
+from crewpost.model.attempt import Outcome
+from crewpost.model.events import tasks as events
+from crewpost.model.lifecycle import Situation
 from crewpost.model.plaintext import excerpt
-from crewpost.model.roster import Roster
-from crewpost.model.task import COMPLETED, DELETED, FAILED_OWNER, IN_PROGRESS, PENDING, Task
-from crewpost.model.work import APPROVED, IN_REVIEW, Work
-from crewpost.store.contract import Change, Store
+from crewpost.model.task import CLAIMED, Claim, State, Task
+from crewpost.store.contract import Store
 from crewpost.team.liveness.presence import Presence
 from crewpost.team.mail.mailbox import Mail
-from crewpost.team.tasks.board import Board, TaskRef, moved, refuse_finished
-
-
-def fits(task: Task, member: str, roster: Roster) -> bool:
-    if task.owner:
-        return task.owner == member
-    if task.work_record and (work := task.work) and work.stage in (IN_REVIEW, APPROVED):
-        return task.reviewer in (member, roster.role(member), None) and member != work.author
-    if task.reviewer == member:
-        return False
-    return task.group is None or task.group in (member, roster.role(member))
+from crewpost.team.tasks.board import Board
+from crewpost.team.tasks.new_tasks import TaskRef
+from crewpost.team.tasks.transitions import SHOWN_LENGTH, Transition, event_about
 
 
 class Claims:
+    """Taking, finishing and giving up tasks."""
+
     def __init__(self, store: Store, board: Board, mail: Mail, presence: Presence) -> None:
         self._store = store
         self._board = board
@@ -39,172 +33,88 @@ class Claims:
         for fresh in (False, True):
             self.free_abandoned(self._board.shortlist(fresh=fresh).owned())
             shortlist = self._board.shortlist()
-            for task in (t for t in shortlist.startable(member) if fits(t, member, roster)):
+            for task in shortlist.startable(member):
+                if not lifecycle.is_open_to(task, member, roster):
+                    continue
                 try:
                     return self.claim(member, task, ttl=ttl)
                 except (Conflict, NotFound):
-                    shortlist.note(self._store.tasks.get(task.id) or task._replace(status=DELETED))
+                    shortlist.note(self._store.tasks.get(task.id) or lifecycle.delete(task))
         return None
 
-    def claim(
-        self,
-        member: str,
-        task: TaskRef,
-        *,
-        ttl: float | None = None,
-        supervised: bool = False,
-        instead_of: str | None = None,
-    ) -> Task:
-        """Without `ttl`, it lasts until it is finished or released, or its member is dead.
+    def claim(self, member: str, task: TaskRef, *, ttl: float | None = None) -> Task:
+        """Without `ttl`, the claim lasts until it is ended, or its member is dead."""
+        return self.take(task, Claim(member, self._store.ledger.now(), self._expiry(ttl)))
 
-        With `instead_of`, the member stands in for the one whom the task is for.
-        """
+    def take(self, task: TaskRef, claim: Claim, *, instead_of: str | None = None) -> Task:
+        """With `instead_of`, the claimant stands in for the member whom the task is for."""
 
-        def change(current: Task) -> Change:
-            self._refuse_claim(current, instead_of or member)
-            if not supervised:
-                self._refuse_unchecked(current, member)
-            claimed = current._replace(
-                status=IN_PROGRESS,
-                owner=member,
-                fence=current.fence + 1,
-                holder=member,
-                claimed_at=self._store.ledger.now(),
-                expires=self._expiry(ttl),
-                supervised=supervised,
-                assigned=current.owner == member,
-            )
-            change = moved(claimed, "task_claimed", member, fence=claimed.fence)
-            return change._replace(durable=not supervised)
+        def decide(current: Task) -> Transition:
+            now = claim.replace(at=self._store.ledger.now())
+            claimed = lifecycle.claim(current, now, self._situation(current), instead_of=instead_of)
+            details = {"fence": claimed.fence, "review": claimed.state is State.REVIEWING}
+            event = event_about(claimed, events.TaskClaimed, claim.member, **details)
+            return Transition(claimed, [event], durable=not claim.supervised)
 
-        self._presence.sessions.bury(member)
+        self._presence.sessions.bury(claim.member)
         try:
-            return self._board.change(task, change)
+            return self._board.change(task, decide)
         except Conflict:
             if not self.free_abandoned([self._board.get(task)]):
                 raise
-        return self._board.change(task, change)
+        return self._board.change(task, decide)
 
     def renew(self, member: str, task: TaskRef, ttl: float, fence: int | None = None) -> Task:
-        def change(current: Task) -> Change:
-            _require_holder(current, member, _fence(task, fence))
-            return moved(current._replace(expires=self._expiry(ttl)), "task_renewed", member)
+        def decide(current: Task) -> Transition:
+            expires, now = self._expiry(ttl), self._store.ledger.now()
+            renewed = lifecycle.renew(current, member, _fence(task, fence), expires, now)
+            return Transition(renewed, [event_about(renewed, events.TaskRenewed, member)])
 
-        return self._board.change(task, change)
-
-    def confirm(self, member: str, task: Task) -> None:
-        """Raises ClaimLost unless the claim that gave `task` still stands."""
-        _require_holder(self._board.get(task), member, task.fence)
+        return self._board.change(task, decide)
 
     def complete(
-        self,
-        member: str,
-        task: TaskRef,
-        result: str | None = None,
-        fence: int | None = None,
-        letters: Sequence[OutgoingMessage] = (),
+        self, member: str, task: TaskRef, result: str | None = None, fence: int | None = None
     ) -> Task:
         if result is not None and len(result) > limits.LINE_BYTES:
             raise BadInput("The result is over the limit of 64 MiB.", "Give a file's path instead.")
 
-        def change(current: Task) -> Change:
-            self._require_finisher(current, member, _fence(task, fence))
-            done = current._replace(
-                status=COMPLETED,
-                owner=member,
-                result=result,
-                error=None,
-                attempts=current.attempts + 1,
-            )
-            shown = result and excerpt(result, 2_000)
-            return moved(done, "task_completed", member, result=shown)._replace(letters=letters)
+        def decide(current: Task) -> Transition:
+            situation = self._situation(current)
+            done = lifecycle.complete(current, member, result, situation, _fence(task, fence))
+            shown = excerpt(result, SHOWN_LENGTH) if result else result
+            event = event_about(done, events.TaskCompleted, member, result=shown)
+            return Transition(done, [event], outcome=Outcome.DONE, report=result)
 
-        return self._board.change(task, change)
+        return self._board.change(task, decide)
 
-    def fail(
-        self,
-        member: str,
-        task: TaskRef,
-        reason: str,
-        fence: int | None = None,
-        letters: Sequence[OutgoingMessage] = (),
-        *,
-        final: bool = True,
-    ) -> Task:
-        """Unless `final`, a task that has attempts left goes back on the board."""
+    def fail(self, member: str, task: TaskRef, reason: str, fence: int | None = None) -> Task:
+        def decide(current: Task) -> Transition:
+            situation = self._situation(current)
+            failed = lifecycle.fail(current, member, reason, situation, _fence(task, fence))
+            details = {"reason": excerpt(reason, SHOWN_LENGTH), "attempts": failed.attempts}
+            event = event_about(failed, events.TaskFailed, member, **details)
+            return Transition(failed, [event], outcome=Outcome.GAVE_UP, reason=reason)
 
-        def change(current: Task) -> Change:
-            self._require_finisher(current, member, _fence(task, fence))
-            tried = _handed_back(current)._replace(attempts=current.attempts + 1, error=reason)
-            event = "task_attempt_failed"
-            if final or tried.attempts >= tried.max_attempts:
-                tried, event = tried._replace(owner=FAILED_OWNER), "task_failed"
-            details = {"reason": excerpt(reason, 2_000), "attempts": tried.attempts}
-            return moved(tried, event, member, **details)._replace(letters=letters)
-
-        return self._board.change(task, change)
+        return self._board.change(task, decide)
 
     def release(
         self, member: str, task: TaskRef, fence: int | None = None, *, by: str | None = None
     ) -> Task:
-        """Give a task up. The lead and the person may also take one from its owner."""
-        leads = self._store.roster.read().leads(member)
+        """Give a task up. The lead and the user may also take a task from its member."""
+        roster = self._store.roster.read()
 
-        def change(current: Task) -> Change:
-            refuse_finished(current)
-            assignee = current.status == PENDING and current.owner == member
-            if not (leads or assignee):
-                _require_holder(current, member, _fence(task, fence))
-            released = current._replace(status=PENDING, owner=None)
-            return moved(released, "task_released", by or member, owner=current.owner)
+        def decide(current: Task) -> Transition:
+            released = lifecycle.release(current, member, _fence(task, fence), roster)
+            owner = current.claimant or current.owner
+            event = event_about(released, events.TaskReleased, by or member, owner=owner)
+            return Transition(released, [event], reason=f"{by or member} released the task.")
 
-        return self._board.change(task, change)
-
-    def hand_back(self, task: Task, reason: str) -> Task:
-        """Undo a claim whose work was cut short. The attempt is not counted."""
-
-        def change(current: Task) -> Change:
-            _require_holder(current, task.owner or "", task.fence or None)
-            details = {"owner": current.owner, "reason": reason}
-            return moved(_handed_back(current), "task_released", names.SYSTEM, **details)
-
-        return self._board.change(task, change)
-
-    def note_work(self, task: Task, work: Work) -> None:
-        def change(current: Task) -> Change:
-            _require_holder(current, task.owner or "", task.fence)
-            return Change(current._replace(work_record=work._asdict()))
-
-        self._board.change(task, change)
-
-    def pass_on(self, task: Task, work: Work, feedback: str | None = None) -> None:
-        """From its author to its reviewer, or back. No attempt is counted."""
-
-        def change(current: Task) -> Change:
-            _require_holder(current, member := task.owner or "", task.fence)
-            passed = current._replace(
-                status=PENDING, owner=None, error=feedback, work_record=work._asdict()
-            )
-            to = work.author if feedback else task.reviewer
-            return moved(passed, "task_passed", member, to=to, reason=feedback)
-
-        self._board.change(task, change)
-
-    def recover(self, task: Task, reason: str) -> Task:
-        """For a claim whose holder was killed: keep an ending that reached only the ledger."""
-        saved = self._store.ledger.recall_task(task.id)
-        if not (
-            saved and saved.fence == task.fence and (saved.status == COMPLETED or saved.failed)
-        ):
-            return self.hand_back(task, reason)
-        return self._board.change(
-            task, lambda current: Change(current._replace(status=saved.status, owner=saved.owner))
-        )
+        return self._board.change(task, decide)
 
     def free_abandoned(self, tasks: Iterable[Task]) -> list[Task]:
-        """Release the tasks whose lease has run out or whose owner is dead, and tell the lead."""
+        """Release the tasks whose lease has run out or whose member is dead, and tell the lead."""
         freed = []
-        for task in [task for task in tasks if task.status == IN_PROGRESS]:
+        for task in [task for task in tasks if task.state in CLAIMED]:
             if self._abandonment(task):
                 with suppress(Conflict, NotFound):
                     freed.append(self._board.change(task, self._free))
@@ -212,98 +122,57 @@ class Claims:
             self._mail.flush_outbox()
         return freed
 
-    def _free(self, task: Task) -> Change:
-        reason = self._abandonment(task) if task.status == IN_PROGRESS else None
+    def _free(self, task: Task) -> Transition:
+        reason = self._abandonment(task)
         if reason is None:
             raise Conflict(f"Task {task.id} is not abandoned.")
         roster = self._store.roster.read()
-        lead = roster.lead if roster.lead in roster.members else names.HUMAN
-        notice = f"Task {excerpt(task.label, 200)} is back on the board: {reason}."
-        freed = task._replace(status=PENDING, owner=None)
-        change = moved(freed, "task_released", names.SYSTEM, owner=task.owner, reason=reason)
-        return change._replace(letters=[self._mail.compose(names.SYSTEM, lead, notice)])
+        freed = lifecycle.release(task, names.HUMAN, None, roster)
+        details = {"owner": task.claimant, "reason": reason}
+        event = event_about(freed, events.TaskReleased, names.SYSTEM, **details)
+        text = f"Task {excerpt(task.label, 200)} is back on the board: {reason}."
+        notice = self._mail.compose(names.SYSTEM, roster.overseer_of(names.SYSTEM), text)
+        return Transition(freed, [event], [notice], reason=reason)
 
     def _abandonment(self, task: Task) -> str | None:
-        if task.leased and task.expires is not None and task.expires <= self._store.ledger.now():
-            return f"the lease of {task.owner} ran out"
-        if task.leased and task.supervised and self._presence.has_lost_its_host(str(task.owner)):
-            return f"the host of {task.owner} has fallen silent"
-        if task.owner is None or not self._presence.is_gone(task.owner, self._store.roster.read()):
+        """Why the task's claim is void, if it is."""
+        member, claim = task.claimant, task.claim
+        if member is None:
+            return None
+        if claim and claim.expires is not None and claim.expires <= self._store.ledger.now():
+            return f"the lease of {member} ran out"
+        if claim and claim.supervised and self._presence.has_lost_its_host(member):
+            return f"the host of {member} has fallen silent"
+        if not self._presence.is_gone(member, self._store.roster.read()):
             return None
         # Someone who claims by hand under a stopped member's name is not that dead process.
-        ended = self._presence.last_life_ended(task.owner)
-        if ended and task.leased and not task.supervised and task.claimed_at > ended:
+        ended = self._presence.last_life_ended(member)
+        if ended and claim and not claim.supervised and claim.at > ended:
             return None
-        return f"its owner {task.owner} is no longer running"
+        return f"its owner {member} is no longer running"
 
-    def _refuse_claim(self, task: Task, member: str) -> None:
-        refuse_finished(task)
-        if task.owner and (task.owner != member or task.status == IN_PROGRESS):
-            raise Conflict(f"Task {task.id} is owned by {task.owner}.", "Claim another task.")
-        if not fits(task, member, self._store.roster.read()):
-            raise Conflict(
-                f"Task {task.id} is for {task.group}.",
-                f"To change that, run `crewpost tasks assign {task.id} {member}`.",
-            )
-        self._refuse_blocked(task)
-        if task.paths and (other := graph.obstacle(task, self._board.by_id())):
-            raise Conflict(
-                f"Task {task.id} names files that task {other.id} is changing.",
-                "Wait for that one.",
-            )
-
-    def _refuse_unchecked(self, task: Task, member: str) -> None:
-        if task.check and not self._store.roster.read().leads(member):
-            raise Conflict(
-                f"Task {task.id} has a check, which only a run carries out.",
-                "Leave it to a member of the run, or to the person.",
-            )
-
-    def _refuse_blocked(self, task: Task) -> None:
-        if blockers := graph.open_blockers(task, self._store.tasks.get):
-            raise Conflict(
-                f"Task {task.id} waits for task {', '.join(blockers)}.", "Finish that first."
-            )
-
-    def _require_finisher(self, task: Task, member: str, fence: int | None) -> None:
-        """The holder; or, if no one has begun the task, its assignee, the lead or the person."""
-        if task.status == PENDING and not task.failed and fence is None:
-            leads = self._store.roster.read().leads(member) and task.holder != member
-            if task.owner == member or (task.owner is None and leads):
-                self._refuse_blocked(task)
-                self._refuse_unchecked(task, member)
-                return
-        _require_holder(task, member, fence)
+    def _situation(self, task: Task) -> Situation:
+        overlapping = None
+        if task.paths and task.state is State.PENDING:
+            overlapping = graph.overlapping(task, graph.under_way(self._board.by_id()))
+        run = self._presence.hosts.latest_run()
+        return Situation(
+            self._store.roster.read(),
+            graph.open_blockers(task, self._store.tasks.get),
+            overlapping.id if overlapping else None,
+            has_team_check=bool(run and run.check),
+        )
 
     def _expiry(self, ttl: float | None) -> float | None:
-        if ttl is not None and not 0 <= ttl < 1e9:
-            raise BadInput(f"A lease cannot last {ttl} seconds.", "Leave it out for no limit.")
-        return None if ttl is None else self._store.ledger.now() + ttl
-
-
-def _require_holder(task: Task, member: str, fence: int | None) -> None:
-    look = f"Stop, and see `crewpost tasks show {task.id}`."
-    if task.status == COMPLETED or task.failed:
-        raise ClaimLost(
-            f"Task {task.id} has {'failed' if task.failed else 'been completed'}.", look
-        )
-    if task.status != IN_PROGRESS or task.owner != member:
-        owned = f"{task.owner} does" if task.owner not in (None, member) else "it is not claimed"
-        raise ClaimLost(f"{member} does not hold task {task.id}: {owned}.", look)
-    if fence is not None and fence != task.fence:
-        raise ClaimLost(f"Task {task.id} was claimed anew after claim number {fence}.", look)
-    if fence is None and task.leased and task.supervised:
-        raise ClaimLost(
-            f"A run holds task {task.id} for {member}, and will check and finish it.",
-            "A program finishes its task by exiting, and a model with its `finish_task` tool.",
-        )
+        if ttl is None:
+            return None
+        if not 0 <= ttl < 1e9:
+            raise BadInput(f"A lease cannot last {ttl} seconds.", "Leave `ttl` out for no limit.")
+        return self._store.ledger.now() + ttl
 
 
 def _fence(task: TaskRef, stated: int | None) -> int | None:
-    if stated is None and isinstance(task, Task) and task.leased:
+    """The task that `claim` returned carries the fence of that claim."""
+    if stated is None and isinstance(task, Task) and task.claim and not task.claim.supervised:
         return task.fence
     return stated
-
-
-def _handed_back(task: Task) -> Task:
-    return task._replace(status=PENDING, owner=task.owner if task.assigned else None)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from crewpost.model import graph
-from crewpost.model.task import COMPLETED, PENDING, Task
+from crewpost.model.task import CLAIMED, State, Task
 
 # A claim is checked under the task's lock, so the list that it is picked from may be this old.
 _RECENT_SECONDS = 1.0
@@ -27,7 +27,7 @@ class Shortlist:
         return time.monotonic() < self._good_until
 
     def note(self, task: Task) -> None:
-        if task.status == PENDING or task.id not in self._tasks:
+        if task.state is State.PENDING or task.id not in self._tasks:
             self._good_until = 0  # it has a place in the order, which a new look will find
         self._tasks[task.id] = task
         (self._owned.add if _is_owned(task) else self._owned.discard)(task.id)
@@ -43,7 +43,7 @@ class Shortlist:
                 yield task
 
     def _pending(self, member: str) -> Iterator[Task]:
-        yield from (t for t in self.owned() if t.owner == member and t.status == PENDING)
+        yield from (t for t in self.owned() if t.owner == member and t.state is State.PENDING)
         for index in range(self._first, len(self._free)):
             if _is_free(task := self._tasks[self._free[index]]):
                 yield task
@@ -52,8 +52,9 @@ class Shortlist:
 
 
 def _is_free(task: Task) -> bool:
-    return task.status == PENDING and task.owner is None and not task.hidden
+    return task.state is State.PENDING and task.owner is None and not task.hidden
 
 
 def _is_owned(task: Task) -> bool:
-    return task.owner is not None and task.status != COMPLETED and not (task.failed or task.hidden)
+    is_assigned = task.state is State.PENDING and task.owner is not None
+    return (is_assigned or task.state in CLAIMED) and not task.hidden

@@ -1,0 +1,1 @@
+"""The events in a team's log: one type for each thing that can happen."""

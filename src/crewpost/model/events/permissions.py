@@ -1,0 +1,60 @@
+"""Requests for permission, and the rules that answer them."""
+
+from crewpost.model.events.base import Event
+from crewpost.model.jsontext import Record
+
+
+class RequestOpened(Event, frozen=True, kw_only=True):
+    """A member asked for a tool, a host or the approval of a plan."""
+
+    wording = ("{actor} asks ({id}) {subject}",)
+
+    kind: str
+    subject: str
+
+
+class RequestEnded(Event, frozen=True, kw_only=True):
+    """A request was allowed, denied, timed out or withdrawn."""
+
+    wording = ("The request of {asker} ({id}): {outcome}, by {actor}", ". {reason}")
+
+    asker: str
+    outcome: str
+    reason: str
+    note: str = ""
+
+
+class PolicyRuled(Event, frozen=True, kw_only=True):
+    """A rule allowed or denied a call, and nobody was asked."""
+
+    wording = ("{actor}: {outcome} by the rule {rule}: {tool} {on}",)
+
+    outcome: str
+    tool: str
+    on: str
+    rule: str
+
+
+class ModeSet(Event, frozen=True, kw_only=True):
+    """A member's permission mode changed."""
+
+    wording = ("{actor} is now in the mode {mode}",)
+
+    mode: str
+
+
+class RulesAdded(Event, frozen=True, kw_only=True):
+    """A member was given further rules."""
+
+    wording = ("{actor} has a new rule: {behavior} {rules}",)
+
+    behavior: str
+    rules: list[str]
+
+
+class UpdateIgnored(Event, frozen=True, kw_only=True):
+    """A permission update from Claude Code had no effect."""
+
+    wording = ("{actor} was sent a permission update that has no effect: {update}",)
+
+    update: Record

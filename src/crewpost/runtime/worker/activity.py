@@ -1,0 +1,77 @@
+"""Keeps the ledger's account of one member current, for `status` and for the next run."""
+
+from crewpost.config.members import MemberSpec
+from crewpost.model import usage
+from crewpost.model.records import Activity, MemberState
+from crewpost.model.usage import Usage
+from crewpost.system import processes
+from crewpost.system.processes import Process
+from crewpost.team.team import Team
+
+_SILENT_SECONDS = 600.0
+
+
+class ActivityReporter:
+    """A member's state, process, conversation and usage, stored whenever they change."""
+
+    def __init__(self, team: Team, spec: MemberSpec) -> None:
+        self._team = team
+        self._name = spec.name
+        before = team.presence.activity(spec.name)
+        self.current = Activity(
+            MemberState.STARTING,
+            team.now(),
+            processes.current(),
+            session=before.session if before and before.host == team.hosts.here else None,
+            usage=before.usage if before else None,
+            host=team.hosts.here,
+            patience=_SILENT_SECONDS if spec.backend.is_model else None,
+        )
+        self._processes: list[Process] = []
+        self._heard = 0.0
+        self._announced: tuple[MemberState, str | None] | None = None
+
+    def enter(self, state: MemberState, detail: str | None = None) -> None:
+        since = self.current.since if state is self.current.state else self._team.now()
+        self.current = self.current.replace(state=state, detail=detail, since=since)
+        if (state, detail) != self._announced:
+            self._store()
+
+    def process_started(self, process: Process) -> None:
+        self._processes.append(process)
+        self._store()
+
+    def process_ended(self, process: Process) -> None:
+        self._processes.remove(process)
+
+    @property
+    def processes(self) -> list[Process]:
+        return list(self._processes)
+
+    def set_session(self, session: str | None) -> None:
+        if session != self.current.session:
+            self.current = self.current.replace(session=session)
+            self._store()
+
+    def add_usage(self, more: Usage) -> None:
+        self.current = self.current.replace(usage=usage.total([self.current.usage, more]))
+        self._store()
+
+    def heard(self) -> None:
+        self._heard = self._team.now()
+
+    def stall(self) -> str | None:
+        """Why the member is getting nowhere, if it is."""
+        if not self.current.patience:
+            return None
+        if self._heard > self.current.heard:
+            self._store()
+        is_busy = self.current.state is MemberState.BUSY
+        return self._team.presence.stall(self.current) if is_busy else None
+
+    def _store(self) -> None:
+        process = self._processes[0] if self._processes else None
+        self.current = self.current.replace(process=process, heard=self._heard)
+        shown = self.current.state, self.current.detail
+        self._team.presence.record(self._name, self.current, announce=shown != self._announced)
+        self._announced = shown

@@ -1,0 +1,300 @@
+"""A task's way through a member's own workspace: begun, saved, and handed in or reviewed."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+
+from crewpost.backends import prompts
+from crewpost.backends.base import Review
+from crewpost.errors import BadInput, Conflict, CrewpostError, NotFound
+from crewpost.model.attempt import Outcome
+from crewpost.model.events.tasks import IgnoredFilesKept, ResultDiscarded
+from crewpost.model.plaintext import listed
+from crewpost.model.task import State, Task, Work
+from crewpost.runtime import commands
+from crewpost.runtime.merge.queue import MergeQueue
+from crewpost.runtime.worker import starting_point
+from crewpost.runtime.worker.context import WorkerContext
+from crewpost.runtime.worker.conversation import Conversation
+from crewpost.runtime.worker.job import Job, Setback
+from crewpost.runtime.worker.starting_point import StartingPoint
+from crewpost.runtime.workspaces import RunWorkspace
+from crewpost.workspace import saving
+from crewpost.workspace.saving import Assignment, Saved
+
+
+class Worktree:
+    """A member's private workspace. Whatever the member leaves in it is saved."""
+
+    def __init__(
+        self,
+        context: WorkerContext,
+        workspace: RunWorkspace,
+        merge_queue: MergeQueue,
+        end_leftovers: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._context = context
+        self._team = context.team
+        self._workspace = workspace
+        self._files = workspace.workspace
+        self._branch = workspace.workspace.project.branch
+        self._merge_queue = merge_queue
+        self._end_leftovers = end_leftovers
+        self._setup = context.spec.setup
+        self._is_open = False
+        self._assignment: Assignment | None = None
+        """What the files are work for, from an attempt's start until they are saved."""
+        self._attempt: tuple[str, int] | None = None
+        self._work: Work | None = None
+        """The current task's work, as it is to be recorded when the attempt ends."""
+        self._began_from: str | None = None
+        self._runnable_checks: set[str] = set()
+
+    def environment(self) -> Mapping[str, str]:
+        return self._context.run.environment(self._context.name, self._files)
+
+    async def open(self) -> None:
+        if not self._is_open:
+            await self._workspace.reset(await self._tip(), setup=self._setup)
+            self._is_open = True
+
+    async def carry_out(self, job: Job, task: Task, conversation: Conversation) -> None:
+        self._attempt, self._work = (task.id, task.fence), task.work
+        self._began_from = task.work.commit if task.work else None
+        with self._context.limit.paused():
+            await self._save_mail_work()
+        if task.state is State.REVIEWING:
+            await self._review(job, task, conversation)
+            return
+        with self._context.limit.paused():
+            start = await self._begin(task, is_new_attempt=True)
+        self._context.note(prompts.in_worktree(list(start.conflicts)))
+        result = await conversation.attempt(job)
+        with self._context.limit.paused():
+            await self._hand_in(task, result)
+
+    async def before_mail(self) -> None:
+        if self._assignment is None:
+            tip = await self._tip()
+            await self._workspace.reset(tip, setup=self._setup)
+            branch = self._branch.task_branches.name_for_member(self._context.name)
+            kept_folder = f"{self._team.log_folder}/ignored/task-none.{branch.rpartition('.')[2]}"
+            await self._assign(
+                Assignment(branch=branch, base=tip, start=tip, kept_folder=kept_folder)
+            )
+
+    async def before_turn(self) -> None:
+        """A lead's one task lasts while all the others merge, and the lead must see their work."""
+        task, assignment = self._context.task, self._assignment
+        if not (task and assignment and self._context.spec.leads):
+            return
+        with self._context.limit.paused():
+            if await self._tip() != assignment.base:
+                await self._save(task)
+                start = await self._begin(task, is_new_attempt=False)
+                if start.conflicts:
+                    self._context.note(prompts.in_worktree(list(start.conflicts)))
+
+    async def put_away(self, task: Task, *, is_cut_short: bool) -> Work | None:
+        if self._attempt != (task.id, task.fence):
+            return task.work
+        has_work = False
+        if self._assignment and self._assignment.task == task.id:
+            await self._end_leftovers()
+            saved = await self._save(task)
+            has_work = saved is None
+            if saved:
+                # The work is safe here, and the next attempt can do without it on another host.
+                with suppress(CrewpostError):
+                    await self._push(task, saved)
+        if self._work is None or task.state is not State.WORKING:
+            return self._work
+        if not (has_work or self._work.commit):
+            return None
+        # The branch has what a cut-short attempt left, and the record has what it began with.
+        return self._work.replace(commit=self._began_from) if is_cut_short else self._work
+
+    async def close(self) -> None:
+        """A workspace whose work could not be saved stays, for the next run to save."""
+        await self._save_mail_work()
+        if await self._workspace.call(partial(self._files.load, Assignment)) is None:
+            await self._workspace.remove()
+
+    # Beginning an attempt
+
+    async def _begin(self, task: Task, *, is_new_attempt: bool) -> StartingPoint:
+        # A program that was cut short would do part of its work twice, so it starts again.
+        is_program = not self._context.spec.backend.is_model
+        starts_again = is_new_attempt and is_program and self._was_cut_short(task)
+        find = partial(starting_point.find, self._branch, task.id, self._work, starts_again)
+        start = await self._workspace.call(find)
+        self._began_from = start.previous
+        earlier = self._work or Work(start.branch)
+        unresolved = earlier.unresolved | start.conflicts
+        self._work = earlier.replace(
+            branch=start.branch, commit=start.previous, unresolved=unresolved
+        )
+        self._team.supervised.note_work(task, self._work)
+        self._team.attempts.update(task, lambda attempt: attempt.replace(base=start.base))
+
+        await self._prepare(task, start)
+        checks = {task.check, self._context.run.file.defaults.check}
+        assignment = Assignment(
+            task=task.id,
+            attempt=task.fence,
+            branch=start.branch,
+            base=start.base,
+            start=start.tree,
+            previous=start.previous,
+            paths=task.paths,
+            protect=self._protected_paths(),
+            checks=tuple(check for check in checks if check),
+            kept_folder=f"{self._team.log_folder}/ignored/task-{task.id}.{task.fence}",
+        )
+        await self._assign(assignment)
+        return start
+
+    async def _prepare(self, task: Task, start: StartingPoint) -> None:
+        context = self._context
+        failure = await self._check_out(start.base, start.tree)
+        if failure and start.previous:
+            # The task's earlier work may be what breaks the set-up.
+            broken_by_task, failure = failure, await self._check_out(start.base, start.base)
+            if failure is None:
+                await self._check_out(start.base, start.tree)
+                context.note(prompts.setup_failed(broken_by_task))
+                return
+        if failure:
+            raise BadInput(f"{failure}\n", "Fix the set-up. No task was charged an attempt.")
+        if task.check and task.check not in self._runnable_checks:
+            place = self._workspace.place(context.name, context)
+            await self._workspace.call(partial(commands.refuse_missing_program, task.check, place))
+            self._runnable_checks.add(task.check)
+
+    async def _check_out(self, head: str, tree: str) -> str | None:
+        """Returns why the set-up failed, if it did."""
+        await self._workspace.reset(head, tree, setup=self._setup)
+        return await self._workspace.set_up(
+            self._setup, self._context.name, self._context.spec.timeout
+        )
+
+    async def _assign(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        await self._workspace.call(partial(self._files.store, assignment))
+
+    def _was_cut_short(self, task: Task) -> bool:
+        if task.work is None:
+            return False
+        earlier = [each for each in self._team.attempts.of(task.id) if each.number < task.fence]
+        return bool(earlier) and earlier[-1].outcome is Outcome.CUT_SHORT
+
+    def _protected_paths(self) -> tuple[str, ...]:
+        last = self._team.hosts.last_run()
+        team_file = [os.path.basename(last.file)] if last and last.file else []
+        return (*self._context.run.file.defaults.protect, *team_file)
+
+    # Ending an attempt
+
+    async def _hand_in(self, task: Task, result: str) -> None:
+        assert self._assignment
+        base = self._assignment.base
+        await self._end_leftovers()
+        saved = await self._save(task)
+        assert saved
+        assert self._work
+        # After a conflict the member tells how it resolved that, and not what the task did.
+        describes_task = not (self._work.reserved and self._work.result)
+        if describes_task:
+            self._work = self._work.replace(result=saved.secrets.redact(result))
+        await self._push(task, saved)
+
+        where = f"\nThe work is on the branch {saved.branch}." if saved.commit else ""
+        if objections := await self._objections(saved):
+            raise Setback(Outcome.REFUSED, "\n".join(objections) + where)
+        if task.reviewer:
+            # A reviewer's time is not spent on what fails anyway.
+            failed = await self._merge_queue.check_before_review(task, saved.commit or base, base)
+            if failed:
+                raise Setback(Outcome.CHECK_FAILED, commands.explain_check(failed) + where)
+        work = self._work.replace(unresolved={})
+        try:
+            self._team.supervised.hand_in(task, work, result)
+        except (Conflict, NotFound) as lost:
+            self._context.record(ResultDiscarded(reason=lost.cause, result=result))
+
+    async def _objections(self, saved: Saved) -> list[str]:
+        # A model has been told of each conflict, and may well keep a file as it is.
+        if saved.findings.objections or self._context.spec.backend.is_model:
+            return saved.findings.objections
+        assert self._work
+        conflicts, repository = self._work.unresolved, self._branch.repository
+
+        def unchanged() -> list[str]:
+            tree = saved.snapshot.tree
+            return [p for p, blob in conflicts.items() if repository.object_at(tree, p) == blob]
+
+        left = await self._workspace.call(unchanged) if conflicts else []
+        return [f"There are still conflicts in {listed(left)}."] if left else []
+
+    async def _save(self, task: Task | None) -> Saved | None:
+        """None if an earlier call, whose caller was cancelled, has saved the files already."""
+        assignment = self._assignment
+        assert assignment
+
+        def save_once() -> Saved | None:
+            return saving.save(self._files, assignment) if self._files.load(Assignment) else None
+
+        saved = await self._workspace.call(save_once)
+        self._assignment = None
+        if saved and (saved.snapshot.kept or saved.snapshot.dropped):
+            files, dropped = listed(saved.snapshot.kept), listed(saved.snapshot.dropped)
+            kept = IgnoredFilesKept(folder=assignment.kept_folder, files=files, dropped=dropped)
+            self._context.record(kept)
+        if saved and task and self._work:
+            self._work = self._work.replace(
+                branch=saved.branch,
+                commit=saved.commit,
+                author=self._context.name,
+                backend=self._context.spec.backend_name,
+                remarks=tuple(saved.findings.remarks),
+            )
+            self._team.attempts.update(task, lambda attempt: attempt.replace(commit=saved.commit))
+        return saved
+
+    async def _save_mail_work(self) -> None:
+        if self._assignment and self._assignment.task is None:
+            await self._end_leftovers()
+            await self._save(None)
+
+    async def _push(self, task: Task, saved: Saved) -> None:
+        if self._branch.remote and saved.commit and not saved.findings.is_private:
+            confirm = partial(self._team.supervised.confirm, task)
+            push = partial(self._branch.task_branches.push, saved.branch, saved.commit, confirm)
+            await self._workspace.call(push)
+
+    # Reviewing
+
+    async def _review(self, job: Job, task: Task, conversation: Conversation) -> None:
+        assert task.work
+        work = task.work
+        with self._context.limit.paused():
+            view = await self._workspace.call(
+                partial(starting_point.for_review, self._branch, task)
+            )
+            await self._workspace.reset(view.commit, setup=self._setup)
+        review = Review(work.author, work.result, view.diff, work.remarks)
+        try:
+            with self._context.gate.only_reading():
+                remarks = await conversation.attempt(job, review)
+        except Setback as setback:
+            if setback.outcome is not Outcome.GAVE_UP:
+                raise
+            await self._end_leftovers()
+            self._team.supervised.send_back(task, str(setback))
+        else:
+            await self._end_leftovers()
+            self._team.supervised.approve(task, remarks)
+
+    async def _tip(self) -> str:
+        return await self._workspace.call(self._branch.tip)

@@ -1,0 +1,140 @@
+"""The record of each attempt at a task: how it ended, what it used, its steps and its checks."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from crewpost.model import usage
+from crewpost.model.attempt import Attempt, CheckRun, Outcome
+from crewpost.model.events.base import LogEntry
+from crewpost.model.events.members import MemberSaid, ToolCalled, ToolReturned
+from crewpost.model.events.tasks import TaskChecked
+from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import excerpt
+from crewpost.model.task import HANDED_IN, State, Task
+from crewpost.model.usage import Usage
+from crewpost.store.ledger import Ledger
+from crewpost.team.tasks.transitions import Transition
+
+
+class WholeAttempt(NamedTuple):
+    """An attempt with its transcript and its check runs."""
+
+    attempt: Attempt
+    steps: list[LogEntry]
+    checks: list[CheckRun]
+
+    def to_json(self) -> Record:
+        return self.attempt.to_json() | {
+            "steps": [step.to_json() for step in self.steps],
+            "checks": [check.to_json() for check in self.checks],
+        }
+
+
+class Attempts:
+    """Reads and keeps the attempts of a team's tasks."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._store = ledger.attempts
+
+    def of(self, task_id: str) -> list[Attempt]:
+        """The task's attempts and reviews, oldest first."""
+        return self._store.of_task(task_id)
+
+    def whole(self, task_id: str) -> list[WholeAttempt]:
+        """The task's attempts and reviews, each with its steps and the checks that judged it."""
+        attempts = {each.number: WholeAttempt(each, [], []) for each in self.of(task_id)}
+        for entry in self._ledger.events_about(task_id):
+            attempt = attempts.get(entry.data.get("attempt") or 0)
+            if attempt and entry.is_a(MemberSaid, ToolCalled, ToolReturned):
+                attempt.steps.append(entry)
+            elif attempt and (checked := entry.read(TaskChecked)):
+                run = self._store.check(checked.check)
+                if run:
+                    attempt.checks.append(run)
+        return list(attempts.values())
+
+    def usage_of(self, task_id: str) -> Usage | None:
+        return usage.total(attempt.usage for attempt in self.of(task_id))
+
+    def usage_by_task(self) -> dict[str, Usage]:
+        totals: dict[str, Usage] = {}
+        for attempt in self._store.all():
+            if attempt.usage:
+                totals[attempt.task] = totals.get(attempt.task, Usage()).plus(attempt.usage)
+        return totals
+
+    def flaky_checks(self, *, after: int = 0) -> dict[str, str]:
+        """For each task, the check that failed and then passed on the same files."""
+        entries = self._ledger.events(after, [TaskChecked.type_name()])
+        checked = (entry.read(TaskChecked) for entry in entries)
+        return {str(event.ref): event.command for event in checked if event and event.flaky}
+
+    def update(self, task: Task, change: Callable[[Attempt], Attempt]) -> None:
+        """Changes the attempt that the task's claim began."""
+
+        def store() -> None:
+            if attempt := self._store.get(task.id, task.fence):
+                self._store.put([change(attempt)])
+
+        self._ledger.retrying(store)
+
+    def record_check(
+        self, run: CheckRun, judged: Sequence[tuple[str, int]], actor: str, *, flaky: bool = False
+    ) -> None:
+        """`judged` has the id and the attempt number of each task whose work was checked."""
+        events = [
+            TaskChecked(
+                actor=actor,
+                ref=task_id,
+                check=run.id,
+                attempt=number,
+                command=run.command,
+                failure=run.failure,
+                seconds=run.seconds,
+                batch=len(judged),
+                flaky=flaky,
+            )
+            for task_id, number in judged
+        ]
+        with self._ledger.transaction(durable=False):
+            self._store.put_check(run)
+            self._ledger.record(*events)
+
+    def changed_by(self, before: Task, transition: Transition) -> list[Attempt]:
+        """The attempts that a change to a task begins or ends."""
+        after, now = transition.task, self._ledger.now()
+        is_claimed_anew = after.fence != before.fence
+        changed = []
+        if is_claimed_anew or (before.claim and not after.claim):
+            changed += self._ended(before, transition, now)
+        if before.work and before.state in HANDED_IN and after.state not in HANDED_IN:
+            changed += self._judged(before.id, before.work.attempt, transition)
+        if is_claimed_anew and after.claim:
+            begun = Attempt(
+                task=after.id,
+                number=after.fence,
+                member=after.claim.member,
+                is_review=after.state is State.REVIEWING,
+                started=now,
+            )
+            changed.append(begun)
+        return changed
+
+    def _ended(self, task: Task, transition: Transition, now: float) -> list[Attempt]:
+        attempt = self._store.get(task.id, task.fence) if task.fence else None
+        if attempt is None or attempt.outcome is not None:
+            return []
+        ended = attempt.replace(
+            ended=now,
+            outcome=transition.outcome,
+            report=excerpt(transition.report) if transition.report else None,
+            reason=transition.reason,
+        )
+        return [ended]
+
+    def _judged(self, task_id: str, number: int, transition: Transition) -> list[Attempt]:
+        attempt = self._store.get(task_id, number)
+        if attempt is None or attempt.outcome is not Outcome.HANDED_IN:
+            return []
+        return [attempt.replace(outcome=transition.outcome, reason=transition.reason)]

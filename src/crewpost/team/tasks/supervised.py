@@ -1,0 +1,124 @@
+"""The moves that a run makes for its members.
+
+Each method takes the task as its claim returned it, and raises ClaimLost if that claim has ended.
+"""
+
+from collections.abc import Callable
+
+from crewpost.model import lifecycle, names
+from crewpost.model.attempt import Outcome
+from crewpost.model.events import tasks as events
+from crewpost.model.task import Claim, State, Task, Work
+from crewpost.store.contract import Store
+from crewpost.team.mail.mailbox import Mail
+from crewpost.team.tasks import verdicts
+from crewpost.team.tasks.board import Board
+from crewpost.team.tasks.claims import Claims
+from crewpost.team.tasks.transitions import Transition, event_about
+
+_ENDINGS = (State.DONE, State.FAILED, State.CANCELLED)
+
+
+class SupervisedTasks:
+    """A task's way from a run's claim to its hand-in and its review."""
+
+    def __init__(self, store: Store, board: Board, claims: Claims, mail: Mail) -> None:
+        self._ledger = store.ledger
+        self._board = board
+        self._claims = claims
+        self._mail = mail
+
+    def claim(self, member: str, task: Task, *, instead_of: str, is_judged: bool) -> Task:
+        claim = Claim(member, self._ledger.now(), supervised=True, is_judged=is_judged)
+        return self._claims.take(task, claim, instead_of=instead_of)
+
+    def confirm(self, task: Task) -> None:
+        _require_claim(self._board.get(task), task)
+
+    def note_work(self, task: Task, work: Work | None) -> None:
+        self._change(task, lambda current: Transition(current.replace(work=work)))
+
+    def finish(self, task: Task, result: str, *, is_lead_told: bool) -> None:
+        """Completes a task that was done in a shared folder."""
+
+        def decide(current: Task) -> Transition:
+            done = lifecycle.finish(current, result)
+            return verdicts.completion(self._mail, done, Outcome.DONE, is_lead_told=is_lead_told)
+
+        self._change(task, decide)
+
+    def hand_in(self, task: Task, work: Work, report: str) -> None:
+        """Passes a task that was done in a worktree to its reviewer, or to the merge queue."""
+
+        def decide(current: Task) -> Transition:
+            passed = lifecycle.hand_in(current, work, self._ledger.now())
+            if passed.state is State.REVIEW:
+                details = {"to": passed.reviewer, "reason": None}
+                event = event_about(passed, events.TaskPassed, work.author, **details)
+            else:
+                event = event_about(passed, events.TaskQueued, work.author)
+            return Transition(passed, [event], outcome=Outcome.HANDED_IN, report=report)
+
+        self._change(task, decide)
+
+    def approve(self, task: Task, remarks: str) -> None:
+        def decide(current: Task) -> Transition:
+            queued = lifecycle.approve(current, self._ledger.now())
+            reviewed = _review_event(current, approved=True, feedback=remarks or None)
+            entered = event_about(queued, events.TaskQueued, reviewed.actor)
+            return Transition(queued, [reviewed, entered], outcome=Outcome.APPROVED, report=remarks)
+
+        self._change(task, decide)
+
+    def send_back(self, task: Task, feedback: str) -> None:
+        def decide(current: Task) -> Transition:
+            reviewed = _review_event(current, approved=False, feedback=feedback)
+            reason = f"The reviewer {reviewed.actor} sent it back: {feedback}"
+            transition = verdicts.setback(self._mail, current, Outcome.SENT_BACK, reason)
+            return transition._replace(events=[reviewed, *transition.events], report=feedback)
+
+        self._change(task, decide)
+
+    def set_back(self, task: Task, outcome: Outcome, reason: str, work: Work | None) -> None:
+        """Ends an attempt or a review that has not finished the task. `work` is what is left."""
+
+        def decide(current: Task) -> Transition:
+            return verdicts.setback(self._mail, current.replace(work=work), outcome, reason)
+
+        self._change(task, decide)
+
+    def recover(self, task: Task) -> None:
+        """Ends a claim that a killed run left. An ending that reached only the ledger is kept."""
+        saved = self._ledger.recall_task(task.id)
+        if saved and saved.fence == task.fence and saved.state in _ENDINGS:
+            self._board.change(
+                task, lambda current: Transition(saved.replace(record=current.record))
+            )
+        else:
+            self.set_back(task, Outcome.CUT_SHORT, "the last run was cut short", task.work)
+
+    def note_rescue(self, task_id: str, attempt: int, branch: str) -> None:
+        """Records the branch to which a killed attempt's work was saved."""
+
+        def decide(current: Task) -> Transition:
+            if current.work and current.fence == attempt:
+                return Transition(current.replace(work=current.work.replace(branch=branch)))
+            return Transition(current)
+
+        self._board.change(task_id, decide)
+
+    def _change(self, task: Task, decide: Callable[[Task], Transition]) -> None:
+        def fenced(current: Task) -> Transition:
+            _require_claim(current, task)
+            return decide(current)
+
+        self._board.change(task, fenced)
+
+
+def _require_claim(current: Task, as_claimed: Task) -> None:
+    lifecycle.require_claim(current, as_claimed.claimant or "", as_claimed.fence)
+
+
+def _review_event(task: Task, *, approved: bool, feedback: str | None) -> events.TaskReviewed:
+    reviewer = task.claimant or names.SYSTEM
+    return events.TaskReviewed(actor=reviewer, ref=task.id, approved=approved, feedback=feedback)

@@ -1,0 +1,46 @@
+"""How a run's verdict on an attempt changes its task, and what the log and the lead are told."""
+
+from collections.abc import Sequence
+
+from crewpost.model import lifecycle, names
+from crewpost.model.attempt import Outcome
+from crewpost.model.events import tasks as events
+from crewpost.model.events.base import Event
+from crewpost.model.plaintext import excerpt
+from crewpost.model.task import Task
+from crewpost.team.mail.mailbox import Mail
+from crewpost.team.tasks.transitions import SHOWN_LENGTH, Transition, event_about
+
+
+def completion(
+    mail: Mail, task: Task, outcome: Outcome, *earlier: Event, is_lead_told: bool = False
+) -> Transition:
+    """`task` has just been completed. With `is_lead_told`, the lead has had its result by mail."""
+    author = task.author or names.SYSTEM
+    shown = excerpt(task.result or "", SHOWN_LENGTH)
+    event = event_about(task, events.TaskCompleted, author, result=shown)
+    notice = mail.idle_notice(author, task.id, result=None if is_lead_told else task.result)
+    return Transition(task, [*earlier, event], [notice], outcome, report=task.result)
+
+
+def setback(
+    mail: Mail, before: Task, outcome: Outcome, reason: str, files: Sequence[str] = ()
+) -> Transition:
+    task = lifecycle.set_back(before, outcome, reason, files=files)
+    member = before.claimant or before.author or names.SYSTEM
+    shown = excerpt(reason, SHOWN_LENGTH)
+    if task.failed:
+        event = event_about(task, events.TaskFailed, member, attempts=task.attempts, reason=shown)
+    elif task.attempts > before.attempts:
+        kind = events.TaskAttemptFailed
+        event = event_about(task, kind, member, attempts=task.attempts, reason=shown)
+    elif outcome is Outcome.SENT_BACK:
+        event = event_about(task, events.TaskPassed, member, to=before.author, reason=shown)
+    elif outcome is Outcome.CONFLICT:
+        event = event_about(task, events.TaskConflicted, member, files=list(files), reason=shown)
+    else:
+        event = event_about(task, events.TaskReleased, names.SYSTEM, owner=member, reason=shown)
+
+    is_failure = task.failed or task.attempts > before.attempts
+    messages = [mail.idle_notice(member, task.id, failure=reason)] if is_failure else []
+    return Transition(task, [event], messages, outcome, reason=reason)

@@ -1,0 +1,1 @@
+"""The user's git repository, and the branches that a team keeps in it."""

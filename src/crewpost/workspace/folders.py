@@ -1,0 +1,74 @@
+"""File operations in a folder that a member may have left in any state."""
+
+import itertools
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+
+def is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def make_accessible(folder: Path) -> None:
+    """Gives back the permissions that a program took away, as Go does in its module cache."""
+    for path in itertools.chain([folder], walk(folder)):
+        mode = path.lstat().st_mode
+        needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
+        if not stat.S_ISLNK(mode) and mode & needed != needed:
+            path.chmod(mode | needed)
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Everything below the folder. A folder is yielded before it is entered, and no link is."""
+    if not is_real_folder(folder):
+        return
+    for path in folder.iterdir():
+        yield path
+        yield from walk(path)
+
+
+def files_in(root: Path, entry: str) -> list[str]:
+    """The files that an entry stands for, relative to `root`: the entry itself, or all below it."""
+    if not is_real_folder(root / entry):
+        return [entry]
+    below = (path for path in walk(root / entry) if not is_real_folder(path))
+    return [path.relative_to(root).as_posix() for path in below]
+
+
+def remove(path: Path) -> None:
+    """Removes a file, a link or a whole folder, if there is one."""
+    if not is_real_folder(path):
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        make_accessible(path)
+        shutil.rmtree(path)
+
+
+def remove_all_but(root: Path, entries: Iterable[str], kept: Collection[str]) -> None:
+    """Removes the entries, except for the kept paths among them or below them."""
+    leading_to_kept = {str(parent) for path in kept for parent in PurePosixPath(path).parents}
+    remaining = list(entries)
+    while remaining:
+        entry = remaining.pop()
+        if entry in kept:
+            continue
+        if entry in leading_to_kept and is_real_folder(root / entry):
+            remaining += [f"{entry}/{name}" for name in os.listdir(root / entry)]
+        else:
+            remove(root / entry)
+
+
+def is_within(path: str, entries: Collection[str]) -> bool:
+    """Whether the path is one of the entries, or lies below one."""
+    return path in entries or any(str(parent) in entries for parent in PurePosixPath(path).parents)
+
+
+def move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(source, target)

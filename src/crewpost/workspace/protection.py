@@ -1,0 +1,106 @@
+"""What a task may change only if its `paths` name it: whatever decides how the task is judged."""
+
+import json
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from crewpost.model import paths, shell
+from crewpost.vcs.repository import FileChange, Repository
+
+AGENT_SETTINGS = frozenset({".claude", ".codex", ".gemini", ".mcp.json"})
+"""Whoever changes these decides what a later agent runs."""
+
+_SHELL = re.compile(r"(ba|da|z|k)?sh|source|\.")
+_INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|tsx|ruby|perl|php|Rscript|lua")
+_PACKAGE_RUNNERS = ("npm", "pnpm", "yarn", "bun")
+_DEEPEST_SCRIPT = 4
+
+
+class Script(NamedTuple):
+    """A file that a check runs, or the part of a file that does."""
+
+    path: str
+    part: Callable[[str], object] | None = None
+    """Picks that part out of the file's text."""
+
+
+class Protection(NamedTuple):
+    """The protected paths of a task. All paths start at the top of the repository."""
+
+    patterns: Sequence[str]
+    checks: Sequence[str]
+    folder: str
+    """Where the checks run."""
+    named: Sequence[str]
+    """The task's own `paths`."""
+
+    def objections(
+        self, repository: Repository, base: str, tree: str, changes: Sequence[FileChange]
+    ) -> Iterator[str]:
+        def read(path: str) -> str | None:
+            return repository.read_file(base, path)
+
+        # "Everything" is no way of naming a file.
+        named = [pattern for pattern in self.named if pattern.strip("*/.")]
+        unnamed = {c.path: c for c in changes if not paths.covers(named, c.path)}
+        for path in unnamed:
+            is_settings = not AGENT_SETTINGS.isdisjoint(path.casefold().split("/"))
+            if is_settings or paths.covers(self.patterns, path):
+                yield f"{path} is protected, and the task's `paths` do not name it."
+        scripts = [s for check in self.checks for s in _scripts_of(check, self.folder, read)]
+        for path, part in scripts if unnamed else ():
+            if path not in unnamed or unnamed[path].is_addition:
+                continue
+            new_text = repository.read_file(tree, path) or ""
+            if part is None or part(read(path) or "") not in (None, part(new_text)):
+                yield f"{path} says what the check runs, and the task's `paths` do not name it."
+
+
+def _scripts_of(
+    command: str, folder: str, read: Callable[[str], str | None], depth: int = 0
+) -> Iterator[Script]:
+    for program, *arguments in shell.suspects(command):
+        name = shell.program(program)
+        operands = [word for word in arguments if not word.startswith("-")]
+        runs_a_file = bool(operands) and {"-m", "-c", "-e"}.isdisjoint(arguments[:2])
+        if name == "cd" and operands:
+            folder = _joined(folder, operands[0])
+        elif name == "make":
+            for target in operands or ["all"]:
+                yield Script(_joined(folder, "Makefile"), _make_rule(target))
+        elif name in _PACKAGE_RUNNERS and operands:
+            script = operands[1] if operands[0] == "run" and len(operands) > 1 else operands[0]
+            yield Script(_joined(folder, "package.json"), _package_script(script))
+        elif _INTERPRETER.fullmatch(name):
+            # A script's own calls to an interpreter run the code and tests that tasks work on.
+            if runs_a_file and depth == 0:
+                yield Script(_joined(folder, operands[0]))
+        elif (_SHELL.fullmatch(name) and runs_a_file) or "/" in program:
+            path = _joined(folder, operands[0] if _SHELL.fullmatch(name) and operands else program)
+            yield Script(path)
+            if depth < _DEEPEST_SCRIPT:
+                yield from _scripts_of(read(path) or "", folder, read, depth + 1)
+
+
+def _joined(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))
+
+
+def _make_rule(target: str) -> Callable[[str], str | None]:
+    def recipe(makefile: str) -> str | None:
+        rule = re.search(rf"^{re.escape(target)}\s*:.*((?:\n\t.*)+)", makefile, re.MULTILINE)
+        return rule[1] if rule else None
+
+    return recipe
+
+
+def _package_script(name: str) -> Callable[[str], object]:
+    def script(manifest: str) -> object:
+        try:
+            return json.loads(manifest.removeprefix("\ufeff"))["scripts"][name]
+        except (ValueError, LookupError, TypeError):
+            return None
+
+    return script

@@ -1,0 +1,132 @@
+"""Saves what a member has left in its workspace as a commit on a branch.
+
+The same steps serve a hand-in, a failed attempt, and the next run after a kill.
+"""
+
+import os
+import posixpath
+from pathlib import Path
+from typing import NamedTuple
+
+from crewpost.model.plaintext import listed
+from crewpost.model.stored import Stored
+from crewpost.vcs import trailers
+from crewpost.vcs.git import GitFailed
+from crewpost.workspace import folders, inspection, private_repository, snapshot
+from crewpost.workspace.preparation import Preparation
+from crewpost.workspace.protection import Protection
+from crewpost.workspace.secrets import Secrets
+from crewpost.workspace.snapshot import Snapshot
+from crewpost.workspace.workspace import Workspace
+
+
+class Assignment(Stored, frozen=True, kw_only=True):
+    """What the files in a workspace are work for. It is stored until they have been saved."""
+
+    task: str | None = None
+    """None for what a member does for its mail."""
+    attempt: int = 0
+    branch: str
+    base: str
+    """The commit of the team's branch that the work builds on."""
+    start: str
+    """The tree that the member began with: the base, with any earlier work merged in."""
+    previous: str | None = None
+    """The tip of the task's branch at that time."""
+    paths: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    kept_folder: str
+    """Where files go that no commit holds."""
+
+
+class Saved(NamedTuple):
+    """The outcome of saving a workspace."""
+
+    branch: str
+    commit: str | None
+    """None if there is no work: the files are as the team's branch has them."""
+    findings: inspection.Findings
+    snapshot: Snapshot
+    secrets: Secrets
+
+
+def save(workspace: Workspace, assignment: Assignment) -> Saved:
+    repository = workspace.project.repository
+    made = workspace.preparation.made if workspace.preparation else {}
+    secrets = Secrets(os.environ, workspace.root, made)
+    named = _from_the_top(repository.prefix, assignment.paths)
+    taken = _brought_forward(workspace, assignment, _take_snapshot(workspace, assignment, named))
+    changes = repository.changes(assignment.base, taken.tree)
+
+    found = inspection.inspect(
+        repository, assignment.base, changes, root=workspace.root, named=named, secrets=secrets
+    )
+    protected = _from_the_top(repository.prefix, assignment.protect)
+    protection = Protection(protected, assignment.checks, repository.prefix, named)
+    trespasses = protection.objections(repository, assignment.base, taken.tree, changes)
+    objections = list(dict.fromkeys([*found.objections, *taken.objections, *trespasses]))
+    found = found._replace(objections=objections)
+
+    branch, commit = assignment.branch, None
+    if changes or assignment.previous:
+        commit = _commit(workspace, assignment, taken.tree, is_private=found.is_private)
+        branches = workspace.project.branch.task_branches
+        branch = branches.put(branch, commit, expected=assignment.previous)
+    workspace.discard(Assignment)
+    return Saved(branch, commit, found, taken, secrets)
+
+
+def rescue(workspace: Workspace, assignment: Assignment) -> Saved:
+    """Saves the work that a killed run left in a workspace."""
+    workspace.preparation = workspace.load(Preparation)
+    workspace.checkout.read_layout(assignment.start)
+    return save(workspace, assignment)
+
+
+def _take_snapshot(workspace: Workspace, assignment: Assignment, named: list[str]) -> Snapshot:
+    """A workspace that cannot be read costs its own attempt, and does not stop the run."""
+    kept_folder = Path(assignment.kept_folder)
+
+    def nothing_new(objection: str) -> Snapshot:
+        return Snapshot(workspace.project.repository.tree_of(assignment.start), [objection], [], [])
+
+    if not folders.is_real_folder(workspace.root):
+        return nothing_new("The workspace's own folder was removed.")
+    try:
+        return snapshot.take(workspace, assignment.base, assignment.start, named, kept_folder)
+    except GitFailed as failure:
+        if failure.is_machine_fault:
+            raise
+        place = kept_folder / "workspace"
+        folders.make_accessible(workspace.root)
+        folders.remove(place)
+        for entry in list(workspace.root.iterdir()):
+            folders.move(entry, place / entry.name)
+        return nothing_new(f"git could not read the files, now in {place}. {failure.cause}")
+
+
+def _brought_forward(workspace: Workspace, assignment: Assignment, taken: Snapshot) -> Snapshot:
+    """A member that has gone back in history, as with `git reset --hard main`, reverts nothing."""
+    repository, base = workspace.project.repository, assignment.base
+    fork = private_repository.fork_point(repository.git, workspace.root, base)
+    if fork is None or fork == base:
+        return taken
+    tree, conflicts = repository.merge(base, repository.commit(taken.tree, [fork], "Work"))
+    objections = [f"There are still conflicts in {listed(conflicts)}."] if conflicts else []
+    return taken._replace(tree=tree, objections=taken.objections + objections)
+
+
+def _commit(workspace: Workspace, assignment: Assignment, tree: str, *, is_private: bool) -> str:
+    repository, base, previous = workspace.project.repository, assignment.base, assignment.previous
+    parents = [base]
+    # History is pushed along with a branch, so a commit with a secret must drop out of it.
+    if previous and not trailers.holds_private_work(repository.git, base, previous):
+        parents = [previous] if repository.contains(previous, base) else [previous, base]
+    message = trailers.unchecked_message(assignment.task, is_private=is_private)
+    return repository.commit(tree, parents, message)
+
+
+def _from_the_top(prefix: str, patterns: tuple[str, ...]) -> list[str]:
+    """A team file's paths start at its own folder."""
+    return [posixpath.normpath(posixpath.join(prefix, pattern)) for pattern in patterns]
