@@ -35,8 +35,15 @@ _QUICK = ("tests/model/", "tests/system/", "tests/team/", "tests/cli/", "tests/o
 _QUICK += ("tests/store/test_contract", "tests/store/test_files", "tests/docs/test_pages")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the tests marked thorough")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("thorough")])
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     for item in items:
         is_slow = {"project", "model", "postgres"} & set(
             item.fixturenames
