@@ -1,0 +1,230 @@
+"""Codex as a member: its process and its turns."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+import crewpost
+from crewpost.backends import codex_settings, prompts
+from crewpost.backends.base import (
+    Backend,
+    Crashed,
+    Host,
+    Interrupted,
+    Launch,
+    LoginMissing,
+    Settings,
+    Turn,
+    Usage,
+    locate,
+)
+from crewpost.backends.codex import calls, failures
+from crewpost.backends.codex.permissions import Permissions
+from crewpost.backends.codex.thread import Thread, open_thread
+from crewpost.backends.transport.lines import note_unknown
+from crewpost.backends.transport.rpc import Rpc, RpcError
+from crewpost.model.events.members import MemberRetrying, MemberSaid
+from crewpost.model.jsontext import Record
+
+_ROUTINE_NOTICES = (
+    "account/",
+    "app/",
+    "configWarning",
+    "deprecationNotice",
+    "error",
+    "hook/",
+    "item/",
+    "mcpServer/",
+    "model/",
+    "remoteControl/",
+    "skills/",
+    "thread/",
+    "turn/",
+    "warning",
+)
+_CALL_ITEMS = ("commandExecution", "fileChange", "mcpToolCall")
+# Codex's sandbox makes these, empty, for the time of a command, and leaves them if it is killed.
+_GUARDED_FOLDERS = (".git", ".codex", ".agents", ".aws")
+_READ_ONLY_SANDBOX = {"type": "readOnly"}
+
+
+class CodexBackend(Backend):
+    """Drives one `codex app-server` process, with one thread in it."""
+
+    is_model = True
+    accepts = frozenset({"command", "prompt", "model", "isolated"})
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._rpc: Rpc | None = None
+        self._permissions: Permissions | None = None
+        self._thread: Thread | None = None
+        self._turn_id: str | None = None
+        self._interrupting = False
+        self._last_words = ""
+        self._usage = Usage()
+        self._absent_folders: list[str] = []
+        self._unknown: set[str] = set()
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        _program(settings)
+
+    @classmethod
+    def trusts(cls, folder: str) -> bool:
+        return bool(codex_settings.recorded_trust(folder))
+
+    @classmethod
+    def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
+        command = [*_command(launch), "--no-daemon", "resume", str(launch.session)]
+        return command, codex_settings.variables(launch)
+
+    async def start(self, launch: Launch) -> None:
+        guarded = [os.path.join(launch.folder, name) for name in _GUARDED_FOLDERS]
+        self._absent_folders = [path for path in guarded if not os.path.lexists(path)]
+        self._permissions = Permissions(self.host, launch.folder, self._steer)
+        handlers = {
+            "item/commandExecution/requestApproval": self._permissions.command_asked,
+            "item/fileChange/requestApproval": self._permissions.change_asked,
+            "mcpServer/elicitation/request": self._permissions.mcp_call_asked,
+        }
+        self._rpc = Rpc(self.host, self._notified, handlers)
+        environment = {**launch.environment, **codex_settings.variables(launch)}
+        await self._rpc.start([*_command(launch), "app-server"], launch.folder, environment)
+        try:
+            client = {"name": "crewpost", "version": crewpost.__version__}
+            await self._rpc.call("initialize", clientInfo=client)
+            self._rpc.notify("initialized")
+            self._thread = await open_thread(self._rpc, launch)
+            login = await self._rpc.call("account/read")
+        except (RpcError, LookupError) as error:
+            raise Crashed(f"Codex refused to start: {error}") from error
+        if login.get("requiresOpenaiAuth") and login.get("account") is None:
+            raise LoginMissing(failures.LOGIN_ADVICE)
+
+    async def turn(self, turn: Turn) -> str:
+        assert self._rpc
+        assert self._thread
+        self._last_words = ""
+        self._usage = Usage()
+        self._interrupting = False
+        started = self._rpc.send(
+            "turn/start",
+            threadId=self._thread.id,
+            input=[{"type": "text", "text": prompts.render(turn)}],
+            sandboxPolicy=_READ_ONLY_SANDBOX if turn.read_only else self._thread.sandbox,
+        )
+        # Both are awaited together, since a quick turn's end can arrive in one read with its start.
+        ending = asyncio.ensure_future(self._rpc.expect("turn"))
+        try:
+            await self._rpc.expect(started)
+            self.host.session_started(self._thread.id)
+            ended = await ending
+        finally:
+            ending.cancel()
+            await asyncio.gather(ending, return_exceptions=True)
+            self._end_turn()
+        if ended["status"] == "interrupted":
+            raise Interrupted
+        if ended["status"] != "completed":
+            raise failures.failure_of(ended.get("error") or {})
+        return self._last_words
+
+    @property
+    def turn_tokens(self) -> int:
+        return self._usage.input_tokens + self._usage.output_tokens if self._turn_id else 0
+
+    def interrupt(self) -> None:
+        self._interrupting = True
+        if self._rpc and self._thread and self._turn_id:
+            self._rpc.send("turn/interrupt", threadId=self._thread.id, turnId=self._turn_id)
+
+    async def stop(self) -> None:
+        # Codex ends before its hooks do, so that no hook can fail and let its call through.
+        if self._rpc:
+            await self._rpc.stop()
+            self._rpc = None
+        if self._permissions:
+            self._permissions.withdraw()
+        for path in self._absent_folders:
+            with suppress(OSError):
+                os.rmdir(path)
+
+    async def hook(self, call: Record) -> Record:
+        assert self._permissions
+        return await self._permissions.hook(call)
+
+    async def _steer(self, text: str) -> None:
+        """Adds words to the running turn. The model reads them with the call's result."""
+        assert self._rpc
+        assert self._thread
+        try:
+            await self._rpc.call(
+                "turn/steer",
+                threadId=self._thread.id,
+                expectedTurnId=self._turn_id,
+                input=[{"type": "text", "text": text}],
+            )
+        except (RpcError, Crashed):
+            self.host.note(text)  # The turn has ended.
+
+    def _notified(self, method: str, notice: Record) -> None:
+        assert self._rpc
+        our_thread = self._thread.id if self._thread else None
+        if notice.get("threadId", our_thread) != our_thread:
+            return
+        match method:
+            case "turn/started":
+                self._turn_id = notice["turn"]["id"]
+                if self._interrupting:
+                    self.interrupt()
+            case "turn/completed":
+                self._rpc.settle("turn", notice["turn"])
+            case "thread/tokenUsage/updated" if self._turn_id == notice.get("turnId"):
+                self._add_usage(notice["tokenUsage"]["last"])
+            case "item/started":
+                self._item_started(notice["item"])
+            case "item/completed":
+                self._item_completed(notice["item"])
+            case "serverRequest/resolved":
+                self._rpc.cancel_served(notice["requestId"])
+            case "error" if notice.get("willRetry"):
+                self.host.record(MemberRetrying(reason=notice["error"]["message"]))
+            case _ if not method.startswith(_ROUTINE_NOTICES):
+                note_unknown(self.host, method, self._unknown)
+
+    def _add_usage(self, tokens: Record) -> None:
+        self._usage = Usage(
+            self._usage.input_tokens + tokens["inputTokens"],
+            self._usage.output_tokens + tokens["outputTokens"],
+        )
+
+    def _item_started(self, item: Record) -> None:
+        assert self._permissions
+        if item["type"] in _CALL_ITEMS:
+            self._permissions.item_started(item)
+            self.host.record(calls.call_in(item))
+
+    def _item_completed(self, item: Record) -> None:
+        assert self._permissions
+        if item["type"] == "agentMessage":
+            self._last_words = item["text"]
+            self.host.record(MemberSaid(text=item["text"]))
+        elif item["type"] in _CALL_ITEMS:
+            self._permissions.item_completed(item)
+            self.host.record(calls.result_in(item))
+
+    def _end_turn(self) -> None:
+        assert self._permissions
+        self._turn_id = None
+        self._permissions.withdraw()
+        self.host.used(self._usage)
+
+
+def _program(settings: Settings) -> list[str]:
+    remedy = "Install Codex: `npm install -g @openai/codex`."
+    return locate(settings.command or ["codex"], settings.folder, remedy)
+
+
+def _command(launch: Launch) -> list[str]:
+    return [*_program(launch.settings), "-c", codex_settings.trust_setting(launch)]
