@@ -18,7 +18,7 @@ from crewpost.model.events.base import MESSAGE, UNSENT_MESSAGE, Event
 from crewpost.model.lifecycle import MOVES
 from crewpost.model.records import TeamRecord
 from crewpost.model.stored import Stored
-from crewpost.model.task import STATUS_OF, Claim, Task, Work
+from crewpost.model.task import STATUS_OF, Candidate, Claim, Task, Work
 from crewpost.model.usage import Usage
 from crewpost.team import notes, shutdowns
 from crewpost.team.history import log
@@ -141,7 +141,7 @@ def events_page():
         yield f"| `{name}` | {summary_of(kind)} | {fields_of(kind, Event)} |"
     yield "\n## Stored records\n\nThe ledger keeps these as JSON. A reader keeps the fields that it"
     yield "does not know, and writes them back.\n\n| Record | Meaning | Fields |\n|---|---|---|"
-    for kind in (Task, Claim, Work, Attempt, CheckRun, Usage, *descendants(TeamRecord)):
+    for kind in (Task, Claim, Work, Candidate, Attempt, CheckRun, Usage, *descendants(TeamRecord)):
         yield f"| `{kind.__name__}` | {summary_of(kind)} | {fields_of(kind, Stored)} |"
     yield "\n## A task's states\n\n| State | Status in its file | It can be |\n|---|---|---|"
     for state, status in STATUS_OF.items():

@@ -58,12 +58,24 @@ class Launch(NamedTuple):
     deny: Sequence[str] = ()
 
 
+class Finalist(NamedTuple):
+    """The work of one of a task's candidates, which has passed the task's check."""
+
+    number: int
+    author: str
+    result: str
+    diff: str
+    commit: str
+
+
 class Review(NamedTuple):
     author: str
     result: str
     diff: str
     remarks: Sequence[str] = ()
     """What crewpost has noticed about the changes, such as deleted tests."""
+    candidates: Sequence[Finalist] = ()
+    """If the reviewer has a choice: all the work to choose from, beginning with the above."""
 
 
 class Turn(NamedTuple):

@@ -7,6 +7,7 @@ from crewpost.backends.base import (
     Crashed,
     Interrupted,
     Launch,
+    Review,
     Settings,
     Turn,
     TurnFailed,
@@ -15,6 +16,7 @@ from crewpost.backends.base import (
 from crewpost.backends.transport import oneshot
 from crewpost.errors import BadInput
 from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
 
 
 class CommandBackend(Backend):
@@ -53,7 +55,8 @@ class CommandBackend(Backend):
             "error": task and task.error,
             "prompt": settings.prompt,
             "notes": turn.team_notes,
-            "review": turn.review and turn.review._asdict(),
+            "candidate": (task.candidate or None) if task else None,
+            "review": _as_json(turn.review) if turn.review else None,
         }
         line = jsontext.encode(given) + b"\n"
         try:
@@ -76,3 +79,7 @@ class CommandBackend(Backend):
 
     async def stop(self) -> None:
         """Nothing outlives a turn."""
+
+
+def _as_json(review: Review) -> Record:
+    return review._asdict() | {"candidates": [each._asdict() for each in review.candidates]}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from html import escape
 
-from crewpost.backends.base import TOOL_SERVER, Review, Turn
+from crewpost.backends.base import TOOL_SERVER, Finalist, Review, Turn
 from crewpost.model.envelope import PENDING_ACTION, TEXT, Message
 from crewpost.model.plaintext import excerpt
 from crewpost.model.task import Task
@@ -115,7 +115,36 @@ def render(turn: Turn) -> str:
     return "\n\n".join([*parts, *turn.notes]) or "Go on."
 
 
+def _choice(task: Task, finalists: Sequence[Finalist]) -> list[str]:
+    parts = [
+        f"{len(finalists)} members have each done this task on their own, and the work of each "
+        "has passed the task's check, if there is one. Only one piece of work will be merged, and "
+        f"you choose it. Your folder has candidate {finalists[0].number}. To look at another, read "
+        "its diff, or a file of it with `git show COMMIT:PATH`.",
+        _wrap("task", f"{task.subject}\n\n{task.description}".strip(), id=task.id),
+    ]
+    for each in finalists:
+        number = str(each.number)
+        parts += [
+            _wrap("task-result", excerpt(each.result, 10_000), candidate=number, of=each.author),
+            _wrap(
+                "task-diff",
+                excerpt(each.diff, 100_000 // len(finalists)) or "It changed no file.",
+                candidate=number,
+                commit=each.commit,
+            ),
+        ]
+    verdict = (
+        "Call finish_task with `candidate` set to the number of the best one. Use outcome "
+        '"done" to have it merged, or "failed" to send it back to its author, with what must '
+        "change as the reason."
+    )
+    return [*parts, verdict]
+
+
 def _review(task: Task, review: Review) -> list[str]:
+    if review.candidates:
+        return _choice(task, review.candidates)
     parts = [
         f"Review the work of {review.author} on this task. Your folder has it. Change nothing.",
         _wrap("task", f"{task.subject}\n\n{task.description}".strip(), id=task.id),

@@ -33,6 +33,7 @@ def describe(
     texts = {
         "Description": task.description,
         "Result": task.result,
+        "Candidates": output.table(map(_candidate_row, task.to_json()["candidates"])),
         "Worth a look": "\n".join(work.remarks) if work else None,
         "Error": task.error,
     }
@@ -46,6 +47,8 @@ def describe(
 def describe_attempt(whole: WholeAttempt, *, in_full: bool) -> list[str]:
     attempt = whole.attempt
     head = f"{'Review' if attempt.is_review else 'Work'} by {attempt.member}"
+    if attempt.candidate:
+        head += f", as candidate {attempt.candidate},"
     head += f" at {stamps.iso(attempt.started)}"
     if attempt.ended is not None:
         head += f", for {output.duration(attempt.ended - attempt.started)}"
@@ -58,6 +61,16 @@ def describe_attempt(whole: WholeAttempt, *, in_full: bool) -> list[str]:
     if words := attempt.reason or attempt.report:
         details.append(words if in_full else output.brief(words, 200))
     return [f"{head}: {attempt.outcome or 'under way'}", *map(output.indented, details)]
+
+
+def _candidate_row(candidate: Record) -> list[str]:
+    return [
+        str(candidate["number"]),
+        "chosen" if candidate["chosen"] else candidate["state"],
+        candidate["member"] or "",
+        output.counted(candidate["changedLines"], "line"),
+        "" if candidate["chosen"] else candidate["branch"] or "",
+    ]
 
 
 def _describe_step(entry: LogEntry) -> str:

@@ -26,6 +26,7 @@ def add(options: Options) -> None:
         group=options.group,
         paths=options.path,
         reviewer=options.reviewer,
+        candidates=options.candidates,
         by=me.name,
     )
     _report(task, "Added", options)
@@ -192,6 +193,13 @@ COMMANDS = {
                 argument("--for", dest="group", metavar="NAME", help="a member or role"),
                 argument("--path", action="append", default=[], help="a file it touches; repeats"),
                 argument("--reviewer", metavar="NAME", help="who approves its diff"),
+                argument(
+                    "--candidates",
+                    type=int,
+                    default=1,
+                    metavar="N",
+                    help="how many members try it at once",
+                ),
                 summary="add a task",
                 example='tasks add "Write the API" --after 1 --for builder',
             ),

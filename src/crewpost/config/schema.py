@@ -80,6 +80,7 @@ class TaskTable(_Table):
     paths: list[str] = []
     reviewer: str | None = None
     rounds: Count = DEFAULT_ROUNDS
+    candidates: Annotated[int, Meta(ge=1, le=limits.CANDIDATES)] = 1
     timeout: Seconds | None = None
 
 
@@ -132,6 +133,7 @@ MEANINGS = {
     "remote": "The git remote through which several hosts share work.",
     "reviewer": "Who approves its diff.",
     "rounds": "How often a reviewer may send it back.",
+    "candidates": "How many members try the task at once. One piece of work is merged.",
     "setup": "A shell command that prepares each worktree.",
     "subject": "What is to be done, in a line.",
     "tasks": "The board.",

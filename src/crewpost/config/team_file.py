@@ -107,7 +107,8 @@ def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
     if caps.members and len(specs) - led > caps.members:
         raise BadInput(f"[limits]: It has more than {caps.members} members.", "Raise the limit.")
     tasks = _tasks(table.tasks, takers)
-    specs = _seat_reviewers(specs, tasks)
+    specs = _give_reviewers_worktrees(specs, tasks)
+    _check_candidates(specs, tasks)
     if table.goal:
         tasks.insert(0, _goal(table.goal, led, tasks))
     return TeamFile(None, table.name, table.description, table.goal, defaults, specs, tasks)
@@ -145,7 +146,16 @@ def _check_fallbacks(members: list[MemberSpec], takers: set[str]) -> None:
             )
 
 
-def _seat_reviewers(members: list[MemberSpec], tasks: list[NewTask]) -> list[MemberSpec]:
+def _check_candidates(members: list[MemberSpec], tasks: list[NewTask]) -> None:
+    for task in tasks:
+        if task.candidates > 1 and members and not any(member.worktree for member in members):
+            raise BadInput(
+                f"{task.key!r} has {task.candidates} candidates, which need a worktree each.",
+                'Set workspace = "worktree" for the team.',
+            )
+
+
+def _give_reviewers_worktrees(members: list[MemberSpec], tasks: list[NewTask]) -> list[MemberSpec]:
     """A reviewer reads the work in a worktree of its own."""
     reviewed = {(task.group, task.reviewer): task for task in tasks if task.reviewer}
     for (group, reviewer), task in reviewed.items():
@@ -230,5 +240,6 @@ def _task(table: TaskTable, takers: set[str]) -> NewTask:
         paths=tuple(map(paths.check, table.paths)),
         reviewer=table.reviewer,
         max_rounds=table.rounds,
+        candidates=table.candidates,
         definition=stamps.derived_id(jsontext.encode(stated)),
     )

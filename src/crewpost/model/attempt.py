@@ -32,6 +32,10 @@ class Outcome(StrEnum):
     CUT_SHORT = "cut short"
     """A stop, a kill, a limit or a lost claim ended the attempt."""
     CANCELLED = "cancelled"
+    NOT_CHOSEN = "not chosen"
+    """Another candidate's work was merged instead."""
+    REJECTED = "rejected"
+    """The work was merged, and the user took it off the team's branch again."""
 
     @property
     def costs_an_attempt(self) -> bool:
@@ -52,6 +56,8 @@ class Attempt(Stored, frozen=True, kw_only=True):
     """The fence of its claim. The steps and checks in the log carry the same number."""
     member: str
     is_review: bool = False
+    candidate: int = 0
+    """Which of the task's candidates the attempt is for, if the task has several."""
     started: float
     ended: float | None = None
     base: str | None = None
@@ -71,6 +77,7 @@ class Attempt(Stored, frozen=True, kw_only=True):
             "number": self.number,
             "kind": "review" if self.is_review else "work",
             "member": self.member,
+            "candidate": self.candidate or None,
             "started": stamps.iso(self.started),
             "ended": None if self.ended is None else stamps.iso(self.ended),
             "base": self.base,

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from crewpost.errors import BadInput
 from crewpost.model import paths
-from crewpost.model.task import HANDED_IN, State, Task
+from crewpost.model.task import UNDER_WAY, State, Task
 
 Tasks = Mapping[str, Task]
 Lookup = Callable[[str], Task | None]
 
 _WORDS = {
     State.WORKING: "running",
+    State.COMPETING: "running",
+    State.REJECTED: "rejected",
     State.REVIEW: "in review",
     State.REVIEWING: "in review",
     State.QUEUED: "queued",
@@ -106,7 +108,9 @@ def overlapping(task: Task, begun: Iterable[Task]) -> Task | None:
     """One of the begun tasks that names some of the same files as this task."""
     if not task.paths or _is_begun(task):
         return None
-    return next((other for other in begun if paths.overlap(task.paths, other.paths)), None)
+    # A task's candidates do not wait for each other.
+    others = (other for other in begun if other.id != task.id)
+    return next((other for other in others if paths.overlap(task.paths, other.paths)), None)
 
 
 def chain_lengths(tasks: Tasks) -> dict[str, int]:
@@ -162,8 +166,7 @@ def _unfinished(tasks: Tasks) -> dict[str, Task]:
 def _is_begun(task: Task) -> bool:
     # A task that is out to resolve a conflict keeps its files, or it could wait for its own rival.
     is_resolving = task.work is not None and bool(task.work.reserved)
-    is_active = task.state is State.WORKING or task.state in HANDED_IN
-    return not task.hidden and (is_active or is_resolving)
+    return not task.hidden and (task.state in UNDER_WAY or is_resolving)
 
 
 def _cycle(path: list[str]) -> BadInput:

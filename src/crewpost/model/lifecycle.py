@@ -2,6 +2,8 @@
 
     pending -> working -> review -> reviewing -> queued -> merged    (in a worktree)
                   +------------------------------------> done       (in a shared folder)
+    pending -> competing -> review or queued                         (with several candidates)
+    merged -> rejected -> pending
 
 Every change to a task's state is one of these functions, whichever interface asks for it. Each
 returns the changed task or raises an error that says why not. Nothing here does I/O.
@@ -18,7 +20,8 @@ from crewpost.model.roster import Roster
 from crewpost.model.task import (
     CANCELLED_OWNER,
     FAILED_OWNER,
-    HANDED_IN,
+    UNDER_WAY,
+    Candidate,
     Claim,
     State,
     Status,
@@ -35,13 +38,17 @@ class Move(StrEnum):
 
     ASSIGN = "assigned"
     CLAIM = "claimed"
+    COMPETE = "given to several members"
     RELEASE = "released"
+    POSTPONE = "postponed"
+    """A task that this one waited for is open again."""
     COMPLETE = "marked as done"
     SUBMIT = "passed to its reviewer"
     ENQUEUE = "queued"
     SEND_BACK = "sent back"
     MERGE = "merged"
     ACCEPT = "accepted"
+    REJECT = "rejected"
     FAIL = "marked as failed"
     CANCEL = "cancelled"
     RETRY = "retried"
@@ -50,11 +57,12 @@ class Move(StrEnum):
     DELETE = "deleted"
 
 
-_OPEN = (State.PENDING, State.WORKING, State.REVIEW, State.REVIEWING, State.QUEUED)
+_OPEN = [state for state in State if state is State.PENDING or state in UNDER_WAY]
 
 MOVES: dict[tuple[State, Move], State] = {
     (State.PENDING, Move.ASSIGN): State.PENDING,
     (State.PENDING, Move.CLAIM): State.WORKING,
+    (State.PENDING, Move.COMPETE): State.COMPETING,
     (State.PENDING, Move.RELEASE): State.PENDING,
     (State.PENDING, Move.COMPLETE): State.DONE,
     (State.PENDING, Move.ACCEPT): State.QUEUED,
@@ -63,6 +71,9 @@ MOVES: dict[tuple[State, Move], State] = {
     (State.WORKING, Move.COMPLETE): State.DONE,
     (State.WORKING, Move.SUBMIT): State.REVIEW,
     (State.WORKING, Move.ENQUEUE): State.QUEUED,
+    (State.COMPETING, Move.SUBMIT): State.REVIEW,
+    (State.COMPETING, Move.ENQUEUE): State.QUEUED,
+    (State.COMPETING, Move.SEND_BACK): State.PENDING,
     (State.REVIEW, Move.CLAIM): State.REVIEWING,
     (State.REVIEW, Move.ACCEPT): State.QUEUED,
     (State.REVIEWING, Move.RELEASE): State.REVIEW,
@@ -72,10 +83,14 @@ MOVES: dict[tuple[State, Move], State] = {
     (State.QUEUED, Move.MERGE): State.MERGED,
     (State.QUEUED, Move.SEND_BACK): State.PENDING,
     (State.QUEUED, Move.ACCEPT): State.QUEUED,
+    (State.MERGED, Move.REJECT): State.REJECTED,
+    (State.REJECTED, Move.SEND_BACK): State.PENDING,
+    (State.REJECTED, Move.MERGE): State.MERGED,
     (State.FAILED, Move.ACCEPT): State.QUEUED,
     (State.FAILED, Move.CANCEL): State.CANCELLED,
     (State.FAILED, Move.RETRY): State.PENDING,
     (State.CANCELLED, Move.RETRY): State.PENDING,
+    **{(state, Move.POSTPONE): State.PENDING for state in _OPEN},
     **{(state, Move.FAIL): State.FAILED for state in _OPEN},
     **{(state, Move.CANCEL): State.CANCELLED for state in _OPEN},
     **{
@@ -116,6 +131,8 @@ def assign(task: Task, member: str, roster: Roster) -> Task:
 
 def is_open_to(task: Task, member: str, roster: Roster) -> bool:
     """Whether the member is one of those whom the task, or its review, is waiting for."""
+    if member in task.rivals and (task.candidate or task.state is State.REVIEW):
+        return False
     if task.state is State.REVIEW:
         return member != task.author and _fits(task.reviewer, member, roster)
     if task.state is not State.PENDING:
@@ -205,7 +222,7 @@ def fail(task: Task, member: str, reason: str, situation: Situation, fence: int 
 
 
 def hand_in(task: Task, work: Work, now: float) -> Task:
-    move = Move.SUBMIT if task.reviewer else Move.ENQUEUE
+    move = Move.SUBMIT if task.reviewer and not task.candidate else Move.ENQUEUE
     if task.state is not State.WORKING:
         raise _refusal(task, move)
     fresh = work.replace(attempt=task.fence, reviewed_by=None, accepted_by=None, queued_at=now)
@@ -234,7 +251,7 @@ def accept(task: Task, by: str, now: float) -> Task:
 
 def begin_landing(task: Task, commit: str | None) -> Task:
     """The team's branch is about to move to a commit that holds the task's work."""
-    if not allows(task, Move.MERGE) or task.work is None:
+    if task.state is not State.QUEUED or task.work is None:
         raise _refusal(task, Move.MERGE)
     return task.replace(work=task.work.replace(landing=commit))
 
@@ -279,6 +296,34 @@ def set_back(task: Task, outcome: Outcome, reason: str, *, files: Sequence[str] 
     return _failed(returned, reason) if is_last else returned
 
 
+# Several candidates. `model.contest` decides among them.
+
+
+def begin_contest(task: Task) -> Task:
+    return _make(task, Move.COMPETE, owner=None, assignee=task.owner)
+
+
+def end_contest(task: Task, now: float) -> Task:
+    """The task's work is now that of one of its candidates."""
+    assert task.work
+    move = Move.SUBMIT if task.reviewer else Move.ENQUEUE
+    return _make(task, move, work=task.work.replace(queued_at=now), error=None)
+
+
+def lose_contest(task: Task, reason: str, best: Work | None) -> Task:
+    """No candidate has passed. If the task has attempts left, each goes on from its own work."""
+    counted = task.replace(attempts=task.attempts + 1, work=best, error=reason)
+    if counted.attempts >= task.max_attempts:
+        return _failed(counted, reason)
+    return _make(counted, Move.SEND_BACK, owner=task.assignee, entries=_reopened_entries(task))
+
+
+def _reopened_entries(task: Task) -> tuple[Candidate, ...]:
+    if task.chosen:
+        return task.entries
+    return tuple(entry.replace(state=State.PENDING) for entry in task.entries)
+
+
 # Changing one's mind
 
 
@@ -289,9 +334,32 @@ def retry(task: Task) -> Task:
             f"Task {task.id} has not failed.", "Only a failed or cancelled task can be retried."
         )
     work = task.work and task.work.replace(rounds=0, conflicts=0, failed_reviews=0)
-    return _make(
-        task, Move.RETRY, owner=None, attempts=0, error=None, work=work, cancelled_with=None
-    )
+    reopened = _make(task, Move.RETRY, owner=None, attempts=0, error=None, cancelled_with=None)
+    return reopened.replace(work=work, entries=_reopened_entries(task))
+
+
+def reject(task: Task, revert: str, reason: str) -> Task:
+    """The team's branch is about to move to `revert`, which no longer has the task's work."""
+    rejected = _make(task, Move.REJECT, error=reason)
+    assert task.work
+    return rejected.replace(work=task.work.replace(landing=revert))
+
+
+def end_rejection(task: Task, *, is_reverted: bool) -> Task:
+    """The task starts anew if its work has left the team's branch, and is merged if it has not."""
+    if task.state is not State.REJECTED or task.work is None:
+        raise _refusal(task, Move.REJECT)
+    if not is_reverted:
+        return _make(task, Move.MERGE, error=None, work=task.work.replace(landing=None))
+    reopened = _make(task, Move.SEND_BACK, owner=None, attempts=0, result=None)
+    return reopened.replace(work=None, last_claim=None, entries=(), chosen=0)
+
+
+def postpone(task: Task) -> Task:
+    """The task goes back on the board with its work, since a task that it needs was rejected."""
+    work = task.work and task.work.replace(reserved=())
+    entries = _reopened_entries(task)
+    return _make(task, Move.POSTPONE, owner=task.assignee, work=work, entries=entries)
 
 
 def cancel(task: Task, *, because_of: str | None = None) -> Task:
@@ -328,7 +396,10 @@ _MOVE_TO = {
     State.CANCELLED: Move.CANCEL,
     State.DELETED: Move.DELETE,
 }
-_SHOWN_AS = {**dict.fromkeys(HANDED_IN, State.WORKING), State.MERGED: State.DONE}
+_SHOWN_AS = {
+    **dict.fromkeys(UNDER_WAY - {State.WORKING} | {State.REJECTED}, State.WORKING),
+    State.MERGED: State.DONE,
+}
 _STATE_OF_STATUS: dict[str, State] = {
     Status.PENDING: State.PENDING,
     Status.IN_PROGRESS: State.WORKING,
@@ -407,7 +478,7 @@ def _is_only_reviewer(task: Task, member: str, roster: Roster) -> bool:
     """If such a member wrote the task, nobody would be left to review it."""
     if task.reviewer is None or not _fits(task.reviewer, member, roster):
         return False
-    others = (name for name in roster.members if name != member)
+    others = (name for name in roster.members if name != member and name not in task.rivals)
     return not any(_fits(task.reviewer, name, roster) for name in others)
 
 
@@ -466,13 +537,20 @@ def _describe(task: Task) -> tuple[str, str]:
             fact, remedy = "is not claimed", f"See `crewpost tasks show {task.id}`."
         case State.WORKING:
             fact, remedy = f"is owned by {task.owner}", "Choose another task, or release this one."
+        case State.COMPETING:
+            fact, remedy = "is being tried by several members", "A run chooses among their work."
         case State.REVIEW:
             fact, remedy = f"waits for a review by {task.reviewer}", accept_it
         case State.REVIEWING:
             fact, remedy = f"is being reviewed by {task.claimant}", accept_it
         case State.QUEUED:
             fact, remedy = "waits in the merge queue", f"A run checks and merges it. {accept_it}"
-        case State.MERGED | State.DONE:
+        case State.MERGED:
+            fact = "is completed"
+            remedy = f"To have it done again, run `crewpost tasks reject {task.id} --reason TEXT`."
+        case State.REJECTED:
+            fact, remedy = "is being taken off the team's branch", "The next run finishes that."
+        case State.DONE:
             fact, remedy = "is completed", "Add a new task for further work."
         case State.FAILED if task.work:
             fact, remedy = "has failed", f"To try again, run {retry_it}. {accept_it}"
@@ -499,6 +577,8 @@ def _has_work(task: Task) -> Conflict:
 def _not_open_to(task: Task, member: str, roster: Roster) -> Conflict:
     if task.state is State.REVIEW:
         return Conflict(*_describe(task))
+    if member in task.rivals and task.candidate:
+        return Conflict(f"{member} has tried task {task.id} already.", "Claim another task.")
     if task.owner:
         return Conflict(f"Task {task.id} is owned by {task.owner}.", "Claim another task.")
     if _is_only_reviewer(task, member, roster):

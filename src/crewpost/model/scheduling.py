@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from crewpost.model import graph, lifecycle
+from crewpost.model import contest, graph, lifecycle
 from crewpost.model.graph import Tasks
 from crewpost.model.roster import Roster
-from crewpost.model.task import State, Task
+from crewpost.model.task import Claim, State, Task
 
 
 class Taker(NamedTuple):
@@ -16,6 +16,7 @@ class Taker(NamedTuple):
     name: str
     leads: bool = False
     has_worktree: bool = False
+    backend: str = ""
     stands_in_for: tuple[str, ...] = ()
     """The members whose fallback it is, while they are rate limited or gone."""
 
@@ -42,28 +43,61 @@ def offers(
     ranking: Sequence[str],
     takers: Sequence[Taker],
     roster: Roster,
-    held: Collection[str] = (),
+    held: Collection[tuple[str, int]] = (),
+    everyone: Sequence[Taker] = (),
 ) -> Iterator[Offer]:
-    """At most one task for each taker. A task in `held` is still with a member, and is skipped."""
+    """At most one task for each of the free `takers`. `everyone` includes the busy members.
+
+    `held` has the id and the candidate number of what is still with a member, and is skipped.
+    """
     free = list(takers)
     begun = None
-    for task in _by_urgency(tasks, ranking):
+    for whole in _by_urgency(tasks, ranking):
         if not free:
             return
-        if task.id in held or graph.open_blockers(task, tasks.get):
+        if graph.open_blockers(whole, tasks.get):
             continue
-        if task.paths:
+        if whole.paths:
             begun = graph.under_way(tasks) if begun is None else begun
-            if graph.overlapping(task, begun):
+            if graph.overlapping(whole, begun):
                 continue
-        # Work that was sent back goes to its author, who knows it, if the author is free.
-        for taker in sorted(free, key=lambda taker: taker.name != task.author):
-            if right := _right_to(task, taker, roster):
-                free.remove(taker)
-                if begun is not None and task.paths:
-                    begun.append(task)
-                yield Offer(task, taker.name, right)
-                break
+        for number in [part.candidate for part in contest.parts(whole)]:
+            task = contest.candidate_of(whole, number)
+            offer = None if (task.id, number) in held else _offer(task, free, everyone, roster)
+            if offer is None:
+                continue
+            free = [taker for taker in free if taker.name != offer.member]
+            if begun is not None and task.paths:
+                begun.append(task)
+            # The next candidate's offer depends on who has this one.
+            taken = task.replace(state=State.WORKING, last_claim=Claim(offer.member, 0))
+            whole = contest.with_candidate(whole, taken)
+            yield offer
+
+
+def is_decidable(task: Task, everyone: Sequence[Taker], roster: Roster) -> bool:
+    """Whether all the task's candidates have ended, apart from those that nobody is left to try."""
+    candidates = contest.parts(task)
+    untried = [each for each in candidates if each.state is State.PENDING]
+    if len(untried) == len(candidates) or any(each.state is State.WORKING for each in candidates):
+        return False
+    return not any(_right_to(each, taker, roster) for each in untried for taker in everyone)
+
+
+def _offer(
+    task: Task, free: Sequence[Taker], everyone: Sequence[Taker], roster: Roster
+) -> Offer | None:
+    if task.candidate:
+        # A candidate waits for a member of a vendor that has not had a try, if there is one.
+        tried = {taker.backend for taker in everyone if taker.name in task.rivals}
+        fresh = [t for t in everyone if t.backend not in tried and _right_to(task, t, roster)]
+        names = {taker.name for taker in fresh}
+        free = [taker for taker in free if taker.name in names or not names]
+    # Work that was sent back goes to its author, who knows it, if the author is free.
+    for taker in sorted(free, key=lambda taker: taker.name != task.author):
+        if right := _right_to(task, taker, roster):
+            return Offer(task, taker.name, right)
+    return None
 
 
 def _by_urgency(tasks: Tasks, ranking: Sequence[str]) -> Iterator[Task]:
@@ -71,13 +105,12 @@ def _by_urgency(tasks: Tasks, ranking: Sequence[str]) -> Iterator[Task]:
     waiting = [
         task
         for task in map(tasks.get, ranking)
-        if task and (task.state is State.PENDING or task.state is State.REVIEW)
+        if task and task.state in (State.PENDING, State.COMPETING, State.REVIEW)
     ]
     # Other entries of the merge queue wait for a task that is out to resolve a conflict.
-    begun = sorted(
-        (task for task in waiting if task.work), key=lambda t: not (t.work and t.work.reserved)
-    )
-    return chain(begun, (task for task in waiting if not task.work))
+    begun = [task for task in waiting if task.work or task.entries]
+    begun.sort(key=lambda task: not (task.work and task.work.reserved))
+    return chain(begun, (task for task in waiting if not (task.work or task.entries)))
 
 
 def _right_to(task: Task, taker: Taker, roster: Roster) -> str | None:

@@ -1,5 +1,6 @@
 """Typed records that are kept as JSON, and that keep the fields which a later version added."""
 
+from collections.abc import Iterator
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -42,16 +43,24 @@ def dump(record: Stored) -> Record:
 
 def _collect_unknown(record: Stored, raw: Record) -> None:
     known = record.__struct_encode_fields__
-    for name, value in raw.items():
-        if name not in known:
-            record.unknown[name] = value
-        elif type(value) is dict and isinstance(inner := getattr(record, name), Stored):
-            _collect_unknown(inner, value)
+    record.unknown.update((name, value) for name, value in raw.items() if name not in known)
+    for inner, inner_raw in _nested(record, raw):
+        _collect_unknown(inner, inner_raw)
 
 
 def _restore_unknown(record: Stored, raw: Record) -> None:
     unknown = raw.pop("unknown", {})
-    for name, value in raw.items():
-        if type(value) is dict and isinstance(inner := getattr(record, name), Stored):
-            _restore_unknown(inner, value)
+    for inner, inner_raw in _nested(record, raw):
+        _restore_unknown(inner, inner_raw)
     raw.update(unknown)
+
+
+def _nested(record: Stored, raw: Record) -> Iterator[tuple[Stored, Record]]:
+    """The records inside this one, each with its stored form."""
+    for name, value in raw.items():
+        if isinstance(value, dict | list | tuple):
+            field = getattr(record, name, None)
+            if isinstance(field, Stored):
+                yield field, raw[name]
+            elif isinstance(field, tuple) and field and isinstance(field[0], Stored):
+                yield from zip(field, value, strict=True)

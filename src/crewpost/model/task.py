@@ -28,12 +28,16 @@ class State(StrEnum):
 
     PENDING = "pending"
     WORKING = "working"
+    COMPETING = "competing"
+    """Several members try the task at once."""
     REVIEW = "review"
     """The work waits for its reviewer."""
     REVIEWING = "reviewing"
     QUEUED = "queued"
     """The work waits in the merge queue."""
     MERGED = "merged"
+    REJECTED = "rejected"
+    """The user has rejected the merged work, which is being taken off the team's branch."""
     DONE = "done"
     """The task was finished in a shared folder, or by hand."""
     FAILED = "failed"
@@ -46,10 +50,12 @@ class State(StrEnum):
 STATUS_OF = {
     State.PENDING: Status.PENDING,
     State.WORKING: Status.IN_PROGRESS,
+    State.COMPETING: Status.IN_PROGRESS,
     State.REVIEW: Status.IN_PROGRESS,
     State.REVIEWING: Status.IN_PROGRESS,
     State.QUEUED: Status.IN_PROGRESS,
     State.MERGED: Status.COMPLETED,
+    State.REJECTED: Status.IN_PROGRESS,
     State.DONE: Status.COMPLETED,
     State.FAILED: Status.PENDING,
     State.CANCELLED: Status.PENDING,
@@ -57,6 +63,7 @@ STATUS_OF = {
 }
 CLAIMED = frozenset({State.WORKING, State.REVIEWING})
 HANDED_IN = frozenset({State.REVIEW, State.REVIEWING, State.QUEUED})
+UNDER_WAY = frozenset({State.WORKING, State.COMPETING, *HANDED_IN})
 COMPLETED = frozenset({State.MERGED, State.DONE})
 
 _STAGES = {State.REVIEW: "in review", State.REVIEWING: "in review", State.QUEUED: "queued"}
@@ -88,6 +95,8 @@ class Work(Stored, frozen=True):
     result: str = ""
     remarks: tuple[str, ...] = ()
     """What the reviewer and the user should know about the changes."""
+    changed_lines: int = 0
+    """The size of a candidate's diff."""
 
     reviewed_by: str | None = None
     accepted_by: str | None = None
@@ -109,6 +118,22 @@ class Work(Stored, frozen=True):
     """The commit that the team's branch is about to move past. It may have done so already."""
     merged_as: str | None = None
     """The task's commit on the team's branch. None also if the task changed no file."""
+
+
+class Candidate(Stored, frozen=True):
+    """One of several tries at a task that are made at once."""
+
+    state: State = State.PENDING
+    fence: int = 0
+    last_claim: Claim | None = None
+    work: Work | None = None
+    error: str | None = None
+
+    @property
+    def member(self) -> str | None:
+        """Whose try this is, once someone has put anything into it."""
+        is_begun = self.state is not State.PENDING or self.work is not None
+        return self.last_claim.member if is_begun and self.last_claim else None
 
 
 class Task(Stored, frozen=True):
@@ -135,6 +160,8 @@ class Task(Stored, frozen=True):
     paths: tuple[str, ...] = ()
     reviewer: str | None = None
     max_rounds: int = DEFAULT_ROUNDS
+    candidates: int = 1
+    """How many members try the task at once."""
     definition: str | None = None
     """A digest of the task's entry in the team file, by which a change to that entry is noticed."""
 
@@ -150,6 +177,12 @@ class Task(Stored, frozen=True):
     work: Work | None = None
     cancelled_with: str | None = None
     """The blocker whose cancellation also cancelled this task."""
+    entries: tuple[Candidate, ...] = ()
+    """The task's candidates, which are numbered from 1."""
+    chosen: int = 0
+    """The number of the candidate whose work became the task's."""
+    candidate: int = 0
+    """Set only where this object stands for one candidate. `model.contest` has the rules."""
 
     @property
     def status(self) -> str:
@@ -196,8 +229,15 @@ class Task(Stored, frozen=True):
         return self.last_claim.member if self.last_claim else None
 
     @property
+    def rivals(self) -> set[str]:
+        """The members who have tried the task's other candidates."""
+        own = self.candidate or self.chosen
+        others = (entry for number, entry in enumerate(self.entries, 1) if number != own)
+        return {entry.member for entry in others if entry.member}
+
+    @property
     def needs_worktree(self) -> bool:
-        return bool(self.reviewer or self.work)
+        return bool(self.reviewer or self.work or self.candidates > 1)
 
     @property
     def hidden(self) -> bool:
@@ -258,6 +298,23 @@ class Task(Stored, frozen=True):
             "branch": work.branch if work and is_open_work else None,
             "commit": work.merged_as if work else None,
             "remarks": list(work.remarks) if work else [],
+            "candidates": [self._describe_candidate(n) for n in range(1, len(self.entries) + 1)],
+        }
+
+    def _describe_candidate(self, number: int) -> Record:
+        entry = self.entries[number - 1]
+        work = entry.work if entry.work and entry.work.commit else None
+        return {
+            "number": number,
+            "state": "passed" if entry.state is State.QUEUED else entry.state.value,
+            "chosen": number == self.chosen,
+            "member": entry.member,
+            "backend": entry.work.backend if entry.work else None,
+            "branch": work.branch if work else None,
+            "commit": work.commit if work else None,
+            "changedLines": work.changed_lines if work else 0,
+            "result": entry.work.result if entry.work else None,
+            "error": entry.error,
         }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from crewpost.model import graph, lifecycle
+from crewpost.model import contest, graph, lifecycle
 from crewpost.model.graph import Tasks
 from crewpost.model.records import MemberState
 from crewpost.model.task import CLAIMED, State
@@ -46,7 +46,7 @@ class Outsiders:
         return self.gave_up is None
 
     def _is_another_run_at_work(self, tasks: Tasks, ours: Collection[str]) -> bool:
-        claims = (task.claim for task in tasks.values() if not task.hidden)
+        claims = (task.claim for task in contest.all_parts(tasks.values()) if not task.hidden)
         if any(claim and claim.supervised and claim.member not in ours for claim in claims):
             return True
         is_merging = any(task.state is State.QUEUED for task in tasks.values())

@@ -1,12 +1,14 @@
 """Gives free members their next job: a task, a review, or their mail."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from crewpost.errors import Conflict, NotFound
 from crewpost.model import names, scheduling, stamps
 from crewpost.model.graph import Tasks
 from crewpost.model.records import MemberState
 from crewpost.model.scheduling import Offer, Taker
+from crewpost.model.task import State
 from crewpost.runtime.pool import WorkerPool
 from crewpost.runtime.worker.job import Job
 from crewpost.runtime.worker.worker import Worker
@@ -33,6 +35,7 @@ class Scheduler:
         self._ranked_count = None
 
     def dispatch(self) -> None:
+        self._decide_contests()
         free: dict[str, Worker] = {}
         for worker in self._pool:
             if worker.available and (reason := worker.context.exhausted):
@@ -41,9 +44,9 @@ class Scheduler:
                 free[worker.name] = worker
         if not free:
             return
-        refused: set[str] = set()
+        refused: set[tuple[str, int]] = set()
         while offer := self._first_refused(free, refused):
-            refused.add(offer.task.id)
+            refused.add((offer.task.id, offer.task.candidate))
         for worker in free.values():
             mail = worker.inbox.take() if _mail_wakes(worker) else None
             if mail and mail.messages:
@@ -65,7 +68,9 @@ class Scheduler:
 
         return any(map(is_needed, self._pool))
 
-    def _first_refused(self, free: dict[str, Worker], refused: set[str]) -> Offer | None:
+    def _first_refused(
+        self, free: dict[str, Worker], refused: set[tuple[str, int]]
+    ) -> Offer | None:
         """Hands tasks to the free workers, and takes those out of `free`, until a claim fails."""
         for offer in self._offers(list(free.values()), refused):
             if not self._give(offer, free[offer.member]):
@@ -73,15 +78,32 @@ class Scheduler:
             del free[offer.member]
         return None
 
-    def _offers(self, workers: Sequence[Worker], refused: set[str]) -> Iterator[Offer]:
+    def _offers(self, workers: Sequence[Worker], refused: set[tuple[str, int]]) -> Iterator[Offer]:
         tasks = self._team.tasks.by_id(max_age=float("inf"))
         # A task is not offered again while a member is still on it, whatever the board says.
-        held = {worker.job.task.id for worker in self._pool if worker.job and worker.job.task}
+        jobs = (worker.job.task for worker in self._pool if worker.job)
+        held = {(task.id, task.candidate) for task in jobs if task}
+        takers, everyone = self._as_takers(workers), self._as_takers(self._pool)
+        roster = self._team.roster
+        return scheduling.offers(tasks, self._rank(tasks), takers, roster, held | refused, everyone)
+
+    def _as_takers(self, workers: Iterable[Worker]) -> list[Taker]:
         absent = [w for w in self._pool.workers.values() if w.rate_limited or w.ended]
-        takers = [_as_taker(worker, absent) for worker in workers]
-        return scheduling.offers(
-            tasks, self._rank(tasks), takers, self._team.roster, held | refused
-        )
+        return [_as_taker(worker, absent) for worker in workers]
+
+    def _decide_contests(self) -> None:
+        tasks = self._team.tasks.by_id(max_age=float("inf")).values()
+        for task in [task for task in tasks if task.state is State.COMPETING]:
+            roster, presence = self._team.roster, self._team.presence
+            elsewhere = [name for name in roster.members if name not in self._pool.workers]
+            everyone = self._as_takers(self._pool) + [
+                Taker(name, name == roster.lead, has_worktree=True)
+                for name in filter(presence.is_supervised, elsewhere)
+            ]
+            if scheduling.is_decidable(task, everyone, roster):
+                with suppress(Conflict, NotFound):
+                    self._team.supervised.decide_contest(task)
+                self._pool.changed.set()
 
     def _rank(self, tasks: Tasks) -> list[str]:
         # Ranking walks the whole graph, so it is done again only if the board has new tasks.
@@ -113,7 +135,8 @@ class Scheduler:
 def _as_taker(worker: Worker, absent: Sequence[Worker]) -> Taker:
     own_names = worker.name, worker.spec.group
     stands_in_for = tuple(other.name for other in absent if other.spec.fallback in own_names)
-    return Taker(worker.name, worker.spec.leads, worker.spec.worktree, stands_in_for)
+    spec = worker.spec
+    return Taker(spec.name, spec.leads, spec.worktree, spec.backend_name, stands_in_for)
 
 
 def _mail_wakes(worker: Worker) -> bool:

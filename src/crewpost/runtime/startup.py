@@ -8,7 +8,7 @@ import msgspec
 
 from crewpost.config.team_file import TeamFile
 from crewpost.errors import BadInput, Conflict, NotFound
-from crewpost.model import names
+from crewpost.model import contest, names
 from crewpost.model.events.teams import RunStarted
 from crewpost.model.plaintext import listed
 from crewpost.model.records import RunRecord
@@ -158,12 +158,12 @@ def _recover_tasks(run: Run, tasks: list[Task], *, retry: bool) -> None:
     activities = team.presence.activities().items()
     ours = {name for name, activity in activities if activity.host == team.hosts.here}
     ours |= {member.name for member in run.file.hosted}
-    for task in tasks:
+    for task in contest.all_parts(tasks):
         is_by_hand = task.claim is not None and not task.claim.supervised
         if task.claimant in ours and not is_by_hand:
             with suppress(Conflict, NotFound):
                 team.supervised.recover(task)
-        elif task.failed and retry:
+        elif task.failed and retry and not task.candidate:
             team.tasks.retry(task, by=names.SYSTEM)
 
 

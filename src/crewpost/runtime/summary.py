@@ -105,7 +105,7 @@ def _why_blocked(run: Run, task: Task, board: Tasks, stopped: str | None) -> str
     if blockers := graph.open_blockers(task, board.get):
         return f"It waits for {', '.join(board[each].key or f'#{each}' for each in blockers)}."
     if task.needs_worktree and not run.project:
-        return 'It was begun in a worktree or has a reviewer, so it needs workspace = "worktree".'
+        return 'It has begun work, a reviewer or candidates, so it needs workspace = "worktree".'
     if task.state is State.QUEUED:
         return "Its work waits in the merge queue."
     if task.state is State.REVIEW:

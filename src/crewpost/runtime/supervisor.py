@@ -7,9 +7,10 @@ from contextlib import closing, suppress
 
 from crewpost.backends.base import LoginMissing
 from crewpost.errors import Conflict, CrewpostError, NotFound
-from crewpost.model import graph
+from crewpost.model import contest, graph
 from crewpost.model.events.teams import RunEnded
 from crewpost.model.records import ControlCommand, ControlReply
+from crewpost.model.task import UNDER_WAY
 from crewpost.runtime import summary
 from crewpost.runtime.merge import leftovers
 from crewpost.runtime.outsiders import Outsiders
@@ -173,8 +174,9 @@ class Supervisor:
         held = [
             (worker, worker.job.task) for worker in self._pool if worker.job and worker.job.task
         ]
-        held_ids = {task.id for _, task in held}
-        self._team.claims.free_abandoned(task for task in tasks.values() if task.id not in held_ids)
+        ours = {(task.id, task.candidate) for _, task in held}
+        claimed = contest.all_parts(task for task in tasks.values() if task.state in UNDER_WAY)
+        self._team.claims.free_abandoned(t for t in claimed if (t.id, t.candidate) not in ours)
         self._team.tasks.correct_files(tasks.values())
         for worker, task in held:
             try:
@@ -213,10 +215,10 @@ class Supervisor:
         if self._pool.poller.poll():
             self._rescan()
         queue = self._pool.merge_queue
-        if queue:
-            queue.note_board()
         if not self._stop_reason and (queue is None or queue.has_caught_up):
             self._scheduler.dispatch()
+        if queue:
+            queue.note_board()
         for worker in self._pool:
             if worker.job and worker.inbox.wakes:
                 worker.conversation.stir()

@@ -5,9 +5,9 @@ from typing import Literal, Protocol
 
 from crewpost import backends
 from crewpost.errors import BadInput, Conflict, NotAllowed, choices
-from crewpost.model import flows
+from crewpost.model import contest, flows
 from crewpost.model.jsontext import Record
-from crewpost.model.task import HANDED_IN, State
+from crewpost.model.task import UNDER_WAY
 from crewpost.runtime.worker.worker import Worker
 from crewpost.team.mail.mailbox import Receipt
 from crewpost.team.toolbox import Toolbox
@@ -31,15 +31,22 @@ class MemberToolbox(Toolbox):
         self._worker = worker
         self._context = worker.context
 
-    def finish_task(self, outcome: Literal["done", "failed"], reason: str = "") -> str:
-        """Declare how your task ended. Your turn's last message is then its result."""
+    def finish_task(
+        self, outcome: Literal["done", "failed"], reason: str = "", candidate: int = 0
+    ) -> str:
+        """Declare how your task ended. Your turn's last message is then its result.
+
+        `candidate` is only for a reviewer who was asked to choose one.
+        """
         job = self._context.job
         if job is None or job.task is None:
             raise Conflict("You have no task.", "End your turn; one will be sent when it is ready.")
         self._team.supervised.confirm(job.task)
         if outcome == "done":
             self._refuse_early_finish()
-        job.declare(is_done=outcome == "done", reason=reason)
+        # A number that is no candidate's is refused now, while the model can still correct it.
+        contest.choose(job.task, candidate)
+        job.declare(is_done=outcome == "done", reason=reason, candidate=candidate)
         return "Noted. Now end your turn with your result as the last message."
 
     def ask_lead(self, question: str) -> str:
@@ -171,7 +178,7 @@ class LeadToolbox(MemberToolbox):
 
     def _refuse_early_finish(self) -> None:
         tasks = self._team.tasks
-        under_way = (t for t in tasks.all() if t.state is State.WORKING or t.state in HANDED_IN)
+        under_way = (t for t in tasks.all() if t.state in UNDER_WAY)
         begun = [task for task in under_way if task.claimant != self._context.name]
         if unfinished := begun + tasks.ready():
             raise Conflict(

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from crewpost.errors import Conflict, NotFound
-from crewpost.model import names, payloads
+from crewpost.model import contest, names, payloads
 from crewpost.model.events.members import ShutdownEnded, ShutdownRequested
 from crewpost.model.payloads import Payload
 from crewpost.model.records import Grants
@@ -162,12 +162,14 @@ class Shutdowns:
 
     def clear_up(self, name: str) -> None:
         """Free a departed member's tasks and its name. Its mail is kept."""
-        for task in self._board.all():
+        for task in contest.all_parts(self._board.all()):
             if task.state is State.UNREADABLE:
                 task = self._ledger.recall_task(task.id) or task
             if task.claimant == name or (task.state is State.PENDING and task.owner == name):
                 with suppress(Conflict, NotFound):
-                    self._claims.release(names.HUMAN, task.id, by=names.SYSTEM)
+                    self._claims.release(
+                        names.HUMAN, task if task.claim else task.id, by=names.SYSTEM
+                    )
         self._presence.hosts.forget_spawned(name)
         self._ledger.records.drop(Grants, name)
         self._presence.sessions.forget(name)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from crewpost.model import graph, stamps, usage
+from crewpost.model import contest, graph, stamps, usage
 from crewpost.model.jsontext import Record
 from crewpost.model.records import MemberState
 from crewpost.model.roster import Roster
@@ -19,7 +19,7 @@ def of(team: TeamServices) -> Record:
     shown = [task for task in tasks.values() if not task.hidden]
     counts = Counter(task.status for task in shown if task.state is not State.CANCELLED)
     working: dict[str, list[str]] = {}
-    for task in shown:
+    for task in contest.all_parts(shown):
         if task.claimant:
             working.setdefault(task.claimant, []).append(task.id)
     unread = team.mail.unread()

@@ -182,6 +182,12 @@ class Repository:
         result = self.git.require(self.git.run("diff-tree", "-p", *options, old, new))
         return result.output.decode(errors="replace")
 
+    def changed_lines(self, old: str, new: str) -> int:
+        """The lines that were added or removed. A binary file counts as one."""
+        rows = self.git("diff-tree", "-r", "--numstat", "--find-renames", old, new).splitlines()
+        counts = [row.split("\t")[:2] for row in rows]
+        return sum(1 if added == "-" else int(added) + int(removed) for added, removed in counts)
+
     def read_file(self, tree: str, path: str) -> str | None:
         return self.git.maybe("cat-file", "blob", f"{tree}:{path}")
 

@@ -34,10 +34,32 @@ class TaskAssigned(TaskEvent, frozen=True, kw_only=True):
 class TaskClaimed(TaskEvent, frozen=True, kw_only=True):
     """A member began an attempt, or a review. `fence` is the attempt's number."""
 
-    wording = ("{actor} {started} #{id} {subject}",)
+    wording = ("{actor} {started} #{id} {subject}", ", as candidate {candidate}")
 
     fence: int
     review: bool = False
+    candidate: int | None = None
+
+
+class CandidateEnded(TaskEvent, frozen=True, kw_only=True):
+    """One of a task's candidates is finished. It has a reason if it is out of the running."""
+
+    wording = (
+        "{actor} finished candidate {candidate} of #{id} {subject}",
+        ", which failed: {reason}",
+    )
+
+    candidate: int
+    reason: str | None = None
+
+
+class CandidateChosen(TaskEvent, frozen=True, kw_only=True):
+    """One candidate's work became the task's, by a reviewer's choice or as the smallest."""
+
+    wording = ("{actor} chose candidate {candidate} of #{id} {subject}, by {author}",)
+
+    candidate: int
+    author: str
 
 
 class TaskRenewed(TaskEvent, frozen=True, kw_only=True):
@@ -150,6 +172,16 @@ class TaskAccepted(TaskEvent, frozen=True, kw_only=True):
     """The user had a task's work merged in spite of its check or reviewer."""
 
     wording = ("{actor} accepted the work on #{id} {subject} as it is",)
+
+
+class TaskRejected(TaskEvent, frozen=True, kw_only=True):
+    """A task's `commit` was undone by the commit `revert`, and the task is open again."""
+
+    wording = ("{actor} rejected #{id} {subject}. {reason}",)
+
+    reason: str
+    commit: str | None
+    revert: str | None
 
 
 class TaskCancelled(TaskEvent, frozen=True, kw_only=True):

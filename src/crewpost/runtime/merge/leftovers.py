@@ -100,9 +100,12 @@ def _merged_branches(project: Project, tasks: Sequence[Task]) -> dict[str, str]:
     """The branches whose work has all been merged, each with the commit that was handed in."""
     branches = project.branch.task_branches
     merged = {task.id: task.work for task in tasks if task.state is State.MERGED and task.work}
+    # A candidate that was not chosen keeps its branch, even if its work is the same.
+    rivals = {entry.work.branch for task in tasks for entry in task.entries if entry.work}
+    rivals -= {work.branch for work in merged.values()}
     found = {}
     for name, tip in branches.all().items():
-        work = merged.get(branches.task_of(name) or "")
+        work = None if name in rivals else merged.get(branches.task_of(name) or "")
         if work and work.commit and project.repository.contains(work.commit, tip):
             found[name] = work.commit
     return found

@@ -21,6 +21,8 @@ class Declaration(NamedTuple):
 
     is_done: bool
     reason: str
+    candidate: int = 0
+    """A reviewer's choice among the task's candidates."""
 
 
 class Job:
@@ -35,8 +37,8 @@ class Job:
         """The model has asked the lead a question in this turn."""
         self.sent_to_lead: list[str] = []
 
-    def declare(self, *, is_done: bool, reason: str) -> None:
-        self.declaration = Declaration(is_done, reason)
+    def declare(self, *, is_done: bool, reason: str, candidate: int = 0) -> None:
+        self.declaration = Declaration(is_done, reason, candidate)
 
     def withdraw_declaration(self) -> None:
         self.declaration = None

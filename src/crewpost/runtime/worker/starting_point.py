@@ -1,8 +1,8 @@
-"""Which files an attempt or a review begins with. Every call blocks."""
+"""Which files an attempt begins with. Every call blocks."""
 
 from typing import NamedTuple
 
-from crewpost.model.task import Task, Work
+from crewpost.model.task import Work
 from crewpost.vcs.team_branch import TeamBranch
 
 
@@ -17,13 +17,6 @@ class StartingPoint(NamedTuple):
     """The commit that holds the earlier work."""
     conflicts: dict[str, str]
     """The files with conflicts, each with its object id."""
-
-
-class ReviewView(NamedTuple):
-    """A task's work as one commit, and its changes."""
-
-    commit: str
-    diff: str
 
 
 def find(
@@ -48,14 +41,3 @@ def find(
     tree, conflicts = repository.merge(base, previous)
     blobs = {path: repository.object_at(tree, path) for path in conflicts}
     return StartingPoint(branch, base, tree, previous, blobs)
-
-
-def for_review(team_branch: TeamBranch, task: Task) -> ReviewView:
-    assert task.work
-    repository, tip = team_branch.repository, team_branch.tip()
-    if task.work.commit is None:
-        return ReviewView(tip, "")
-    team_branch.task_branches.fetch(task.work.branch)
-    base = repository.merge_base(tip, task.work.commit)
-    commit = repository.commit(repository.tree_of(task.work.commit), [base], task.subject)
-    return ReviewView(commit, repository.diff(base, commit))

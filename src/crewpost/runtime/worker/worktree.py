@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 
 from crewpost.backends import prompts
-from crewpost.backends.base import Review
 from crewpost.errors import BadInput, Conflict, CrewpostError, NotFound
 from crewpost.model.attempt import Outcome
 from crewpost.model.events.tasks import IgnoredFilesKept, ResultDiscarded
@@ -14,7 +13,7 @@ from crewpost.model.plaintext import listed
 from crewpost.model.task import State, Task, Work
 from crewpost.runtime import commands
 from crewpost.runtime.merge.queue import MergeQueue
-from crewpost.runtime.worker import starting_point
+from crewpost.runtime.worker import reviews, starting_point
 from crewpost.runtime.worker.context import WorkerContext
 from crewpost.runtime.worker.conversation import Conversation
 from crewpost.runtime.worker.job import Job, Setback
@@ -127,7 +126,7 @@ class Worktree:
         # A program that was cut short would do part of its work twice, so it starts again.
         is_program = not self._context.spec.backend.is_model
         starts_again = is_new_attempt and is_program and self._was_cut_short(task)
-        find = partial(starting_point.find, self._branch, task.id, self._work, starts_again)
+        find = partial(starting_point.find, self._branch, _label_of(task), self._work, starts_again)
         start = await self._workspace.call(find)
         self._began_from = start.previous
         earlier = self._work or Work(start.branch)
@@ -187,6 +186,9 @@ class Worktree:
         if task.work is None:
             return False
         earlier = [each for each in self._team.attempts.of(task.id) if each.number < task.fence]
+        earlier = [
+            each for each in earlier if not task.candidate or each.candidate == task.candidate
+        ]
         return bool(earlier) and earlier[-1].outcome is Outcome.CUT_SHORT
 
     def _protected_paths(self) -> tuple[str, ...]:
@@ -212,8 +214,11 @@ class Worktree:
         where = f"\nThe work is on the branch {saved.branch}." if saved.commit else ""
         if objections := await self._objections(saved):
             raise Setback(Outcome.REFUSED, "\n".join(objections) + where)
-        if task.reviewer:
-            # A reviewer's time is not spent on what fails anyway.
+        if task.candidate and saved.commit:
+            count = partial(self._branch.repository.changed_lines, base, saved.commit)
+            self._work = self._work.replace(changed_lines=await self._workspace.call(count))
+        if task.reviewer or task.candidate:
+            # Work that fails anyway is neither reviewed nor chosen.
             failed = await self._merge_queue.check_before_review(task, saved.commit or base, base)
             if failed:
                 raise Setback(Outcome.CHECK_FAILED, commands.explain_check(failed) + where)
@@ -276,14 +281,11 @@ class Worktree:
     # Reviewing
 
     async def _review(self, job: Job, task: Task, conversation: Conversation) -> None:
-        assert task.work
-        work = task.work
         with self._context.limit.paused():
-            view = await self._workspace.call(
-                partial(starting_point.for_review, self._branch, task)
+            commit, review = await self._workspace.call(
+                partial(reviews.prepare, self._branch, task)
             )
-            await self._workspace.reset(view.commit, setup=self._setup)
-        review = Review(work.author, work.result, view.diff, work.remarks)
+            await self._workspace.reset(commit, setup=self._setup)
         try:
             with self._context.gate.only_reading():
                 remarks = await conversation.attempt(job, review)
@@ -291,10 +293,15 @@ class Worktree:
             if setback.outcome is not Outcome.GAVE_UP:
                 raise
             await self._end_leftovers()
-            self._team.supervised.send_back(task, str(setback))
+            self._team.supervised.send_back(task, str(setback), reviews.choice(job, review, ""))
         else:
             await self._end_leftovers()
-            self._team.supervised.approve(task, remarks)
+            self._team.supervised.approve(task, remarks, reviews.choice(job, review, remarks))
 
     async def _tip(self) -> str:
         return await self._workspace.call(self._branch.tip)
+
+
+def _label_of(task: Task) -> str:
+    """What stands for the task in the name of its branch."""
+    return f"{task.id}.candidate-{task.candidate}" if task.candidate else task.id

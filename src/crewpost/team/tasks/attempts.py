@@ -1,9 +1,9 @@
 """The record of each attempt at a task: how it ended, what it used, its steps and its checks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from crewpost.model import usage
+from crewpost.model import contest, usage
 from crewpost.model.attempt import Attempt, CheckRun, Outcome
 from crewpost.model.events.base import LogEntry
 from crewpost.model.events.members import MemberSaid, ToolCalled, ToolReturned
@@ -102,39 +102,54 @@ class Attempts:
             self._ledger.record(*events)
 
     def changed_by(self, before: Task, transition: Transition) -> list[Attempt]:
-        """The attempts that a change to a task begins or ends."""
+        """The attempts that a change to a task begins, ends or passes judgement on."""
         after, now = transition.task, self._ledger.now()
-        is_claimed_anew = after.fence != before.fence
+        claims_before, claims_after = _claims_of(before), _claims_of(after)
+        ended = claims_before.keys() - claims_after.keys()
+        if after.fence != before.fence and not after.entries:
+            # An edit of the task's file may have ended the last claim unnoticed.
+            ended.add(before.fence)
         changed = []
-        if is_claimed_anew or (before.claim and not after.claim):
-            changed += self._ended(before, transition, now)
-        if before.work and before.state in HANDED_IN and after.state not in HANDED_IN:
-            changed += self._judged(before.id, before.work.attempt, transition)
-        if is_claimed_anew and after.claim:
-            begun = Attempt(
-                task=after.id,
-                number=after.fence,
-                member=after.claim.member,
-                is_review=after.state is State.REVIEWING,
-                started=now,
-            )
-            changed.append(begun)
+        for attempt in self._stored(before.id, ended):
+            if attempt.outcome is None:
+                report = excerpt(transition.report) if transition.report else None
+                outcome, reason = transition.outcome, transition.reason
+                changed.append(
+                    attempt.replace(ended=now, outcome=outcome, report=report, reason=reason)
+                )
+
+        judged = _awaiting_verdict(before) - _awaiting_verdict(after)
+        for attempt in self._stored(before.id, judged):
+            if attempt.outcome not in (Outcome.HANDED_IN, Outcome.MERGED):
+                continue  # The user has accepted the work, and the attempt still failed.
+            if after.chosen and attempt.candidate not in (0, after.chosen):
+                changed.append(attempt.replace(outcome=Outcome.NOT_CHOSEN))
+            else:
+                changed.append(
+                    attempt.replace(outcome=transition.outcome, reason=transition.reason)
+                )
+
+        for number in claims_after.keys() - claims_before.keys():
+            part = claims_after[number]
+            if part.claimant and number > before.fence:
+                begun = Attempt(task=after.id, number=number, member=part.claimant, started=now)
+                is_review = part.state is State.REVIEWING
+                changed.append(begun.replace(is_review=is_review, candidate=part.candidate))
         return changed
 
-    def _ended(self, task: Task, transition: Transition, now: float) -> list[Attempt]:
-        attempt = self._store.get(task.id, task.fence) if task.fence else None
-        if attempt is None or attempt.outcome is not None:
-            return []
-        ended = attempt.replace(
-            ended=now,
-            outcome=transition.outcome,
-            report=excerpt(transition.report) if transition.report else None,
-            reason=transition.reason,
-        )
-        return [ended]
+    def _stored(self, task_id: str, numbers: Iterable[int]) -> list[Attempt]:
+        found = (self._store.get(task_id, number) for number in numbers if number)
+        return [attempt for attempt in found if attempt]
 
-    def _judged(self, task_id: str, number: int, transition: Transition) -> list[Attempt]:
-        attempt = self._store.get(task_id, number)
-        if attempt is None or attempt.outcome is not Outcome.HANDED_IN:
-            return []
-        return [attempt.replace(outcome=transition.outcome, reason=transition.reason)]
+
+def _claims_of(task: Task) -> dict[int, Task]:
+    """The task or its candidates, where a claim stands, by the number of the attempt."""
+    return {part.fence: part for part in contest.parts(task) if part.claim}
+
+
+def _awaiting_verdict(task: Task) -> set[int]:
+    """The numbers of the attempts whose work has been handed in, and has not had the last word."""
+    waiting = [task.work] if task.state in HANDED_IN or task.state is State.REJECTED else []
+    if task.state is State.COMPETING or contest.awaits_choice(task):
+        waiting += [task.entries[number - 1].work for number in contest.finalists(task)]
+    return {work.attempt for work in waiting if work}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from crewpost.errors import BadInput, Conflict, NotFound, StoreError, choices
-from crewpost.model import graph, lifecycle, limits, names, paths, payloads
+from crewpost.model import contest, graph, lifecycle, limits, names, paths, payloads
 from crewpost.model.attempt import Outcome
 from crewpost.model.events import tasks as events
 from crewpost.model.plaintext import excerpt
@@ -52,7 +52,7 @@ class Board:
         found = self._store.tasks.get(self._id(task))
         if found is None or found.state is State.DELETED:
             raise _no_such_task(task)
-        return found
+        return contest.candidate_of(found, _candidate_in(task))
 
     def ready(self) -> list[Task]:
         """The pending tasks that have no owner and no open blocker, by id."""
@@ -110,6 +110,7 @@ class Board:
         group: str | None = None,
         paths: Sequence[str] = (),
         reviewer: str | None = None,
+        candidates: int = 1,
         by: str = names.HUMAN,
     ) -> Task:
         """`group` keeps the task for one member, or for the members of one role."""
@@ -120,6 +121,7 @@ class Board:
             group=self._member_or_role(group),
             paths=paths,
             reviewer=self._member_or_role(reviewer),
+            candidates=candidates,
         )
         self._refuse_unfinishable(new, by)
         return self.add_many([new], by=by)[0]
@@ -289,7 +291,8 @@ class Board:
         def change(current: Task) -> Change:
             if current.hidden:
                 raise _no_such_task(task)
-            transition = decide(current)
+            transition = decide(contest.candidate_of(current, _candidate_in(task)))
+            transition = transition._replace(task=contest.with_candidate(current, transition.task))
             return Change(
                 transition.task,
                 transition.events,
@@ -304,7 +307,7 @@ class Board:
             raise _no_such_task(task)
         if self._shortlist:
             self._shortlist.note(changed)
-        return changed
+        return contest.candidate_of(changed, _candidate_in(task))
 
     def _id(self, task: TaskRef) -> str:
         """A task's key serves as well as its id."""
@@ -331,7 +334,7 @@ class Board:
                     f"Task {blocker.id} was cancelled, so this task could never start.",
                     f"Leave that blocker out, or run `crewpost tasks retry {blocker.id}` first.",
                 )
-        if new.reviewer is None:
+        if new.reviewer is None and new.candidates == 1:
             return
         roster, hosts = self._store.roster.read(), self._presence.hosts
         # A lead adds its tasks first, and starts the members for them afterwards.
@@ -339,8 +342,8 @@ class Board:
         run = hosts.latest_run()
         if run and not run.worktrees and hosts.running():
             raise BadInput(
-                "A review needs worktrees, and the team's run has none.",
-                'Leave the reviewer out, or run the team with workspace = "worktree".',
+                "A reviewer or several candidates need worktrees, and the team's run has none.",
+                'Leave those out, or run the team with workspace = "worktree".',
             )
 
     def _blockers(self, tasks: Sequence[TaskRef]) -> list[Task]:
@@ -372,6 +375,10 @@ class Board:
                 # The task itself is stored by now, and must be reported as stored.
                 with suppress(StoreError):
                     self._store.tasks.update(blocker, change)
+
+
+def _candidate_in(task: TaskRef) -> int:
+    return task.candidate if isinstance(task, Task) else 0
 
 
 def _without(ids: tuple[str, ...], unwanted: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from crewpost.errors import BadInput, Conflict, NotFound
 from crewpost.model import graph, lifecycle, limits, names
 from crewpost.model.attempt import Outcome
 from crewpost.model.events import tasks as events
+from crewpost.model.jsontext import Record
 from crewpost.model.lifecycle import Situation
 from crewpost.model.plaintext import excerpt
 from crewpost.model.task import CLAIMED, Claim, State, Task
@@ -52,7 +53,8 @@ class Claims:
         def decide(current: Task) -> Transition:
             now = claim.replace(at=self._store.ledger.now())
             claimed = lifecycle.claim(current, now, self._situation(current), instead_of=instead_of)
-            details = {"fence": claimed.fence, "review": claimed.state is State.REVIEWING}
+            details: Record = {"fence": claimed.fence, "review": claimed.state is State.REVIEWING}
+            details["candidate"] = claimed.candidate or None
             event = event_about(claimed, events.TaskClaimed, claim.member, **details)
             return Transition(claimed, [event], durable=not claim.supervised)
 

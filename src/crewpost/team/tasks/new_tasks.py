@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crewpost.errors import BadInput, NotFound
-from crewpost.model import envelope, graph, paths
+from crewpost.model import envelope, graph, limits, paths
 from crewpost.model.task import DEFAULT_ATTEMPTS, DEFAULT_ROUNDS, Task
 
 TaskRef = Task | str | int
@@ -28,9 +28,15 @@ class NewTask(NamedTuple):
     paths: Sequence[str] = ()
     reviewer: str | None = None
     max_rounds: int = DEFAULT_ROUNDS
+    candidates: int = 1
 
     def as_task(self, task_id: str) -> Task:
         """The task, without its blockers."""
+        if not 1 <= self.candidates <= limits.CANDIDATES:
+            raise BadInput(
+                f"A task cannot have {self.candidates} candidates.",
+                f"Give a number from 1 to {limits.CANDIDATES}.",
+            )
         return Task(
             task_id,
             self.subject,
@@ -44,6 +50,7 @@ class NewTask(NamedTuple):
             paths=tuple(map(paths.check, self.paths)),
             reviewer=self.reviewer,
             max_rounds=self.max_rounds,
+            candidates=self.candidates,
         )
 
 

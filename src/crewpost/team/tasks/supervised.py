@@ -5,9 +5,11 @@ Each method takes the task as its claim returned it, and raises ClaimLost if tha
 
 from collections.abc import Callable
 
-from crewpost.model import lifecycle, names
+from crewpost.errors import Conflict
+from crewpost.model import contest, lifecycle, names
 from crewpost.model.attempt import Outcome
 from crewpost.model.events import tasks as events
+from crewpost.model.events.base import Event
 from crewpost.model.task import Claim, State, Task, Work
 from crewpost.store.contract import Store
 from crewpost.team.mail.mailbox import Mail
@@ -52,7 +54,9 @@ class SupervisedTasks:
 
         def decide(current: Task) -> Transition:
             passed = lifecycle.hand_in(current, work, self._ledger.now())
-            if passed.state is State.REVIEW:
+            if number := passed.candidate:
+                event = event_about(passed, events.CandidateEnded, work.author, candidate=number)
+            elif passed.state is State.REVIEW:
                 details = {"to": passed.reviewer, "reason": None}
                 event = event_about(passed, events.TaskPassed, work.author, **details)
             else:
@@ -61,21 +65,36 @@ class SupervisedTasks:
 
         self._change(task, decide)
 
-    def approve(self, task: Task, remarks: str) -> None:
+    def decide_contest(self, task: Task) -> None:
+        """Ends the round of a task's candidates, unless one of them has changed meanwhile."""
+
         def decide(current: Task) -> Transition:
-            queued = lifecycle.approve(current, self._ledger.now())
-            reviewed = _review_event(current, approved=True, feedback=remarks or None)
-            entered = event_about(queued, events.TaskQueued, reviewed.actor)
-            return Transition(queued, [reviewed, entered], outcome=Outcome.APPROVED, report=remarks)
+            if current.state is not State.COMPETING or current.entries != task.entries:
+                raise Conflict(f"The candidates of task {task.id} have changed.")
+            return verdicts.contest_decided(self._mail, current, self._ledger.now())
+
+        self._board.change(task, decide)
+
+    def approve(self, task: Task, remarks: str, candidate: int = 0) -> None:
+        """`candidate` is the reviewer's choice, if the task has several."""
+
+        def decide(current: Task) -> Transition:
+            queued = lifecycle.approve(contest.choose(current, candidate), self._ledger.now())
+            reviewed = _review_events(current, queued, approved=True, feedback=remarks or None)
+            entered = event_about(queued, events.TaskQueued, current.claimant or names.SYSTEM)
+            return Transition(
+                queued, [*reviewed, entered], outcome=Outcome.APPROVED, report=remarks
+            )
 
         self._change(task, decide)
 
-    def send_back(self, task: Task, feedback: str) -> None:
+    def send_back(self, task: Task, feedback: str, candidate: int = 0) -> None:
         def decide(current: Task) -> Transition:
-            reviewed = _review_event(current, approved=False, feedback=feedback)
-            reason = f"The reviewer {reviewed.actor} sent it back: {feedback}"
-            transition = verdicts.setback(self._mail, current, Outcome.SENT_BACK, reason)
-            return transition._replace(events=[reviewed, *transition.events], report=feedback)
+            chosen = contest.choose(current, candidate)
+            reviewed = _review_events(current, chosen, approved=False, feedback=feedback)
+            reason = f"The reviewer {current.claimant} sent it back: {feedback}"
+            transition = verdicts.setback(self._mail, chosen, Outcome.SENT_BACK, reason)
+            return transition._replace(events=[*reviewed, *transition.events], report=feedback)
 
         self._change(task, decide)
 
@@ -101,8 +120,9 @@ class SupervisedTasks:
         """Records the branch to which a killed attempt's work was saved."""
 
         def decide(current: Task) -> Transition:
-            if current.work and current.fence == attempt:
-                return Transition(current.replace(work=current.work.replace(branch=branch)))
+            for part in contest.parts(current):
+                if part.work and part.claim and part.fence == attempt:
+                    return Transition(part.replace(work=part.work.replace(branch=branch)))
             return Transition(current)
 
         self._board.change(task_id, decide)
@@ -119,6 +139,13 @@ def _require_claim(current: Task, as_claimed: Task) -> None:
     lifecycle.require_claim(current, as_claimed.claimant or "", as_claimed.fence)
 
 
-def _review_event(task: Task, *, approved: bool, feedback: str | None) -> events.TaskReviewed:
-    reviewer = task.claimant or names.SYSTEM
-    return events.TaskReviewed(actor=reviewer, ref=task.id, approved=approved, feedback=feedback)
+def _review_events(
+    before: Task, after: Task, *, approved: bool, feedback: str | None
+) -> list[Event]:
+    reviewer = before.claimant or names.SYSTEM
+    verdict = events.TaskReviewed(
+        actor=reviewer, ref=after.id, approved=approved, feedback=feedback
+    )
+    return (
+        [verdicts.choice(after, reviewer), verdict] if contest.awaits_choice(before) else [verdict]
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crewpost.model import lifecycle, names
+from crewpost.model import contest, lifecycle, names
 from crewpost.model.attempt import Outcome
 from crewpost.model.events import tasks as events
 from crewpost.model.events.base import Event
@@ -29,6 +29,10 @@ def setback(
     task = lifecycle.set_back(before, outcome, reason, files=files)
     member = before.claimant or before.author or names.SYSTEM
     shown = excerpt(reason, SHOWN_LENGTH)
+    if task.failed and task.candidate:
+        details = {"candidate": task.candidate, "reason": shown}
+        event = event_about(task, events.CandidateEnded, member, **details)
+        return Transition(task, [event], outcome=outcome, reason=reason)
     if task.failed:
         event = event_about(task, events.TaskFailed, member, attempts=task.attempts, reason=shown)
     elif task.attempts > before.attempts:
@@ -44,3 +48,23 @@ def setback(
     is_failure = task.failed or task.attempts > before.attempts
     messages = [mail.idle_notice(member, task.id, failure=reason)] if is_failure else []
     return Transition(task, [event], messages, outcome, reason=reason)
+
+
+def contest_decided(mail: Mail, before: Task, now: float) -> Transition:
+    task = contest.decide(before, now)
+    if task.chosen and task.reviewer:
+        details = {"to": task.reviewer, "reason": None}
+        return Transition(task, [event_about(task, events.TaskPassed, names.SYSTEM, **details)])
+    if task.chosen:
+        queued = event_about(task, events.TaskQueued, names.SYSTEM)
+        return Transition(task, [choice(task, names.SYSTEM), queued])
+    reason, member = task.error or "", task.author or names.SYSTEM
+    kind = events.TaskFailed if task.failed else events.TaskAttemptFailed
+    shown = excerpt(reason, SHOWN_LENGTH)
+    event = event_about(task, kind, member, attempts=task.attempts, reason=shown)
+    notices = [mail.idle_notice(member, task.id, failure=reason)] if task.failed else []
+    return Transition(task, [event], notices)
+
+
+def choice(task: Task, by: str) -> Event:
+    return event_about(task, events.CandidateChosen, by, candidate=task.chosen, author=task.author)
