@@ -179,6 +179,23 @@ def repository(project):
     return repository
 
 
+@pytest.fixture(scope="session")
+def gitea():
+    from support.gitea import Server  # slow to import
+
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def hosted(gitea, repository, monkeypatch):
+    """An empty repository on a real Gitea. It is `origin`, and GITEA_TOKEN is its owner's."""
+    hosted = gitea.new_repository()
+    hosted.add_as_remote(repository)
+    monkeypatch.setenv("GITEA_TOKEN", hosted.owner.token)
+    return hosted
+
+
 @pytest.fixture
 def receiver(monkeypatch):
     from support import otlp  # slow to import
