@@ -22,7 +22,19 @@ def examples(*commands):
     return shows("docs/reference.md", rf"^crewpost ({'|'.join(commands)})\b")
 
 
-@examples("tasks", "why")
+@examples("tasks accept", "tasks reject", "land")
+def test_the_morning_after(lines, project, repository):
+    worker = member_text("w", "command", command=["mktemp", "made-XXXXXX"])
+    tasks = tasks_text({"a": {}, "b": {"check": "false", "attempts": 1}})
+    project.write(f'workspace = "worktree"\n{worker}{tasks}')
+    project.run(status=1)
+    assert "Accepted and merged #2" in lines.run("accept")
+    assert "Rejected #1" in lines.run("reject")
+    assert "Merged 3 commits" in lines.run("land")
+    assert len(list(project.folder.glob("made-*"))) == 1
+
+
+@examples("tasks (?!accept|reject)\\S+", "why")
 def test_the_board(lines, team, ada):
     team.join("builder")
     team.tasks.add("Design the schema")
@@ -46,8 +58,6 @@ def test_the_board(lines, team, ada):
     lines.run("done")
     lines.run("assign")
     assert (team.tasks.get(1).result, team.tasks.get(2).owner) == ("See schema.sql", "ada")
-    with lines.running("accept") as refused:
-        assert "has no work on a branch" in refused.finish(1)
     assert "Cancelled #2" in lines.run("cancel")
     lines.run("delete")
     assert [task.id for task in team.tasks.all()] == ["1", "3"]

@@ -54,7 +54,7 @@ def test_three_vendors_change_a_real_code_base(lines, project, repository, model
         True,
         True,
     )
-    lines.run("git merge")
+    lines.run("land")
     subprocess.run(["python", "-m", "unittest"], cwd=project.folder, check=True)
     assert (project / "NEWS").read_text() == "Export, with docs.\n"
     assert (project / "EXAMPLE").exists()

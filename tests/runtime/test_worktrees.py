@@ -32,7 +32,7 @@ def test_tasks_see_their_blockers_and_the_users_checkout_is_untouched(project, r
     assert sorted(repository.merged()) == ["Do a", "Do b", "Do c"]
     assert repository.branches() == ["crewpost/crew", "main"]
     assert len(repository.git("worktree", "list").splitlines()) == 1
-    assert "3 commits for you: git merge crewpost/crew" in crewpost("run", project.file).stdout
+    assert "crewpost/crew has 3 commits for you" in crewpost("run", project.file).stdout
 
 
 def test_a_commit_names_its_task_and_why_finds_it(project, repository, team_of):

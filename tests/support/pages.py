@@ -91,8 +91,8 @@ class _Running:
         assert text in self.printed(), f"{self._line}\n{self.printed()}"
         return self.printed()
 
-    def finish(self, status=0):
-        assert self._process.wait(120) == status, f"{self._line}\n{self.printed()}"
+    def finish(self):
+        assert self._process.wait(120) == 0, f"{self._line}\n{self.printed()}"
         return self.printed()
 
     def interrupt(self):

@@ -24,6 +24,7 @@ COMMANDS = {
         "requests": ("requests", "list the requests that wait for an answer"),
         "approve": ("requests", "allow a request"),
         "deny": ("requests", "refuse a request"),
+        "land": ("landing", "merge the team's branch into yours, if the result passes the check"),
     },
     "Steer a running team": {
         "spawn": ("members", "start one more member"),

@@ -133,7 +133,12 @@ def git_report(left: jsontext.Record | None) -> list[str]:
     if left is None:
         return []
     commits, branch = counted(left["commits"], "commit"), left["branch"]
-    lines = [f"{branch} has {commits} for you: git merge {branch}"] if left["commits"] else []
+    team = branch.removeprefix("crewpost/")
+    lines = (
+        [f"{branch} has {commits} for you. To check and merge them: crewpost land --team {team}"]
+        if left["commits"]
+        else []
+    )
     if left["unmerged"]:
         lines.append(f"Work that was not merged is on: {', '.join(left['unmerged'])}")
     return lines + [f"The worktree {path} is kept." for path in left["worktrees"]]

@@ -141,6 +141,21 @@ def accept(options: Options) -> None:
     _report(task, "Accepted and merged", options)
 
 
+def reject(options: Options) -> None:
+    from crewpost.runtime import detached
+    from crewpost.runtime.merge import rejecting
+
+    team = board_of(options)
+    by, settings = team.member(options.identity).name, detached.hosting(team, {})
+    with output.working("Checking the branch without that work"):
+        task, dependants = rejecting.reject(team, settings, options.id, options.reason, by=by)
+    lines = [f"Rejected {output.brief(task.label)}. The team does it again when it next runs."]
+    if dependants:
+        ids = listed([f"#{each.id}" for each in dependants])
+        lines.append(f"The tasks that build on it are open again too: {ids}.")
+    output.result(options.json, task.to_json(), "\n".join(lines))
+
+
 def delete(options: Options) -> None:
     me = _me(options)
     _report(me.team.tasks.delete(options.id, by=me.name), "Deleted", options)
@@ -299,6 +314,15 @@ COMMANDS = {
                 _ID,
                 summary="merge a task's work in spite of its check or reviewer",
                 example="tasks accept 2",
+            ),
+            "reject": Command(
+                reject,
+                _ID,
+                argument(
+                    "--reason", metavar="TEXT", required=True, help="what the next attempt is told"
+                ),
+                summary="take a merged task's change off the team's branch, and reopen the task",
+                example='tasks reject 1 --reason "Keep the old column."',
             ),
             "delete": Command(delete, _ID, summary="remove a task", example="tasks delete 2"),
         },

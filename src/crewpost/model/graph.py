@@ -54,7 +54,7 @@ def standing(task: Task, lookup: Lookup) -> str:
     return "assigned" if task.owner else "ready"
 
 
-def dependants(task_id: str, tasks: Tasks) -> list[Task]:
+def dependants(task_id: str, tasks: Tasks, *, completed_too: bool = False) -> list[Task]:
     """The tasks that wait for this one, however indirectly, nearest first."""
     waiting_for: dict[str, list[Task]] = {}
     for task in tasks.values():
@@ -64,7 +64,11 @@ def dependants(task_id: str, tasks: Tasks) -> list[Task]:
     frontier = [task_id]
     for current in frontier:
         for task in waiting_for.get(current, ()):
-            if task.id not in found and task.id != task_id and not task.completed:
+            if (
+                task.id not in found
+                and task.id != task_id
+                and (completed_too or not task.completed)
+            ):
                 found[task.id] = task
                 frontier.append(task.id)
     return list(found.values())

@@ -338,11 +338,22 @@ def retry(task: Task) -> Task:
     return reopened.replace(work=work, entries=_reopened_entries(task))
 
 
-def reject(task: Task, revert: str, reason: str) -> Task:
+def require_merged(task: Task) -> None:
+    """Only merged work can be rejected."""
+    if task.state is State.DONE:
+        raise Conflict(
+            f"Task {task.id} was not done in a worktree, so it has no commit that could be undone.",
+            "Add a new task for further work.",
+        )
+    if not allows(task, Move.REJECT):
+        raise _refusal(task, Move.REJECT)
+
+
+def reject(task: Task, revert: str, reason: str, by: str) -> Task:
     """The team's branch is about to move to `revert`, which no longer has the task's work."""
     rejected = _make(task, Move.REJECT, error=reason)
     assert task.work
-    return rejected.replace(work=task.work.replace(landing=revert))
+    return rejected.replace(work=task.work.replace(landing=revert, rejected_by=by))
 
 
 def end_rejection(task: Task, *, is_reverted: bool) -> Task:
@@ -350,7 +361,8 @@ def end_rejection(task: Task, *, is_reverted: bool) -> Task:
     if task.state is not State.REJECTED or task.work is None:
         raise _refusal(task, Move.REJECT)
     if not is_reverted:
-        return _make(task, Move.MERGE, error=None, work=task.work.replace(landing=None))
+        work = task.work.replace(landing=None, rejected_by=None)
+        return _make(task, Move.MERGE, error=None, work=work)
     reopened = _make(task, Move.SEND_BACK, owner=None, attempts=0, result=None)
     return reopened.replace(work=None, last_claim=None, entries=(), chosen=0)
 

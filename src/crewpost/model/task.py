@@ -101,6 +101,7 @@ class Work(Stored, frozen=True):
     reviewed_by: str | None = None
     accepted_by: str | None = None
     """Who has the work merged in spite of its check and its reviewer."""
+    rejected_by: str | None = None
     rounds: int = 0
     """How often a reviewer has sent the work back."""
     failed_reviews: int = 0

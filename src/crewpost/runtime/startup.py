@@ -13,7 +13,7 @@ from crewpost.model.events.teams import RunStarted
 from crewpost.model.plaintext import listed
 from crewpost.model.records import RunRecord
 from crewpost.model.task import Task
-from crewpost.runtime.merge import branch_startup, leftovers
+from crewpost.runtime.merge import branch_startup, leftovers, rejecting
 from crewpost.runtime.run import Run
 from crewpost.runtime.task_sync import sync_tasks
 from crewpost.system import processes
@@ -44,6 +44,8 @@ def open_run(
         notices, branch = [], None
         if project:
             notices += leftovers.rescue(project, directory.private_folder(file.name), team)
+            if team:
+                rejecting.finish_interrupted(team, project.branch)
             branch, branch_notices = branch_startup.open_branch(project.branch, team, fresh=fresh)
             notices += branch_notices
         if team and fresh:

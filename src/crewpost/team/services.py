@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from crewpost.team.tasks.board import Board
     from crewpost.team.tasks.claims import Claims
     from crewpost.team.tasks.merge_queue import StoredQueue
+    from crewpost.team.tasks.rejections import Rejections
     from crewpost.team.tasks.supervised import SupervisedTasks
 
 
@@ -80,6 +81,12 @@ class TeamServices:
         from crewpost.team.tasks.merge_queue import StoredQueue
 
         return StoredQueue(self.store, self.tasks, self.mail, self.hosts)
+
+    @cached_property
+    def rejections(self) -> "Rejections":
+        from crewpost.team.tasks.rejections import Rejections
+
+        return Rejections(self.tasks)
 
     @cached_property
     def requests(self) -> "Requests":

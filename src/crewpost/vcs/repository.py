@@ -171,6 +171,22 @@ class Repository:
             conflicts = ["."]
         return Merge(tree, conflicts)
 
+    def revert(self, onto: str, commit: str) -> Merge:
+        """The files of `onto` without the changes that `commit` made."""
+        # Two commits on top of `commit` make it the base of the merge, whatever the history is.
+        ours = self.commit(self.tree_of(onto), [commit], "With")
+        return self.merge(ours, self.commit(self.tree_of(f"{commit}^"), [commit], "Without"))
+
+    def commits_since(self, old: str, new: str) -> list[str]:
+        return self.git("rev-list", new, "--not", old, "--").split()
+
+    def latest_first(self, commits: Sequence[str]) -> list[str]:
+        """The commits, each before its ancestors."""
+        wanted = set(commits)
+        oldest = self.git("merge-base", "--octopus", *commits)
+        history = self.git("rev-list", "--topo-order", *commits, "--not", f"{oldest}^@", "--")
+        return [commit for commit in history.split() if commit in wanted]
+
     # Files
 
     def changes(self, old: str, new: str) -> list[FileChange]:

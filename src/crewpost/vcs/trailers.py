@@ -46,6 +46,15 @@ def commit_message(team: str, team_created: int, task: Task, usage: Usage | None
     return "\n\n".join(paragraph for paragraph in paragraphs if paragraph.strip()) + "\n"
 
 
+def revert_message(team: str, team_created: int, task: Task, by: str) -> str:
+    assert task.work
+    return (
+        f'Revert "{_one_line(task.subject)}"\n\nThis reverts commit {task.work.merged_as}.\n\n'
+        f"Crewpost-Team: {team}\nCrewpost-Team-Created: {team_created}\n"
+        f"Crewpost-Rejected-By: {by}\nCrewpost-Task: {task.id}\n"
+    )
+
+
 def unchecked_message(task_id: str | None, *, is_private: bool) -> str:
     """The message of a commit on a task's own branch."""
     subject = f"Work on task {task_id}" if task_id else "Save unfinished work"

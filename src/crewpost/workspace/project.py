@@ -20,12 +20,13 @@ _INCLUDE_FILE = ".worktreeinclude"
 class Project:
     """The user's project, as the source of a team's workspaces."""
 
-    def __init__(self, branch: TeamBranch, private_folder: str) -> None:
+    def __init__(self, branch: TeamBranch, private_folder: str, *, kind: str = "worktree") -> None:
+        """Workspaces of another `kind` are kept apart from those of a run."""
         self.branch = branch
         self.repository = branch.repository
         home = _without_blanks(Path(private_folder))
-        self.workspaces_folder = home / "worktrees"
-        self.control_folder = home / "worktree-control"
+        self.workspaces_folder = home / f"{kind}s"
+        self.control_folder = home / f"{kind}-control"
         """Holds what members must not write, such as the index of each workspace."""
         self._templates: dict[str, RepositoryTemplate] = {}
         self._making_template = threading.Lock()

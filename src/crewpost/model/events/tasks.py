@@ -177,7 +177,7 @@ class TaskAccepted(TaskEvent, frozen=True, kw_only=True):
 class TaskRejected(TaskEvent, frozen=True, kw_only=True):
     """A task's `commit` was undone by the commit `revert`, and the task is open again."""
 
-    wording = ("{actor} rejected #{id} {subject}. {reason}",)
+    wording = ("#{id} {subject} is open again. {reason}",)
 
     reason: str
     commit: str | None

@@ -86,6 +86,16 @@ class RunEnded(Event, frozen=True, kw_only=True):
     reason: str | None
 
 
+class BranchLanded(Event, frozen=True, kw_only=True):
+    """The team's branch was merged into the user's branch."""
+
+    wording = ("{actor} landed {branch} on {into}, now at {commit:.10}",)
+
+    branch: str
+    into: str
+    commit: str
+
+
 class Notice(Event, frozen=True, kw_only=True):
     """A run has something to tell whoever is watching."""
 

@@ -5,6 +5,7 @@ run's host keeps its lease. `runtime.merge` does the checking and merging.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from crewpost.errors import ClaimLost
@@ -53,6 +54,7 @@ class StoredQueue:
     def __init__(self, store: Store, board: Board, mail: Mail, hosts: Hosts) -> None:
         self._ledger = store.ledger
         self._records = store.ledger.records
+        self._locks = store.locks
         self._board = board
         self._mail = mail
         self._hosts = hosts
@@ -92,6 +94,10 @@ class StoredQueue:
 
     def record_branch(self, record: BranchRecord) -> None:
         self._records.put(record)
+
+    def take_command_lock(self) -> AbstractContextManager[object] | None:
+        """For a command that checks the branch by itself. None while another such command runs."""
+        return self._locks.take("branch-command")
 
     # Holding the queue
 

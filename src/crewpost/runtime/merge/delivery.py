@@ -1,0 +1,97 @@
+"""`land`: merges the team's branch into the user's own branch, if the result passes the check."""
+
+from typing import NamedTuple
+
+from crewpost.config.team_file import TeamFile
+from crewpost.errors import Conflict
+from crewpost.model.attempt import CheckRun
+from crewpost.model.events.teams import BranchLanded
+from crewpost.model.jsontext import Record
+from crewpost.model.merge_plan import Check
+from crewpost.model.plaintext import listed
+from crewpost.runtime import commands
+from crewpost.runtime.merge import standalone
+from crewpost.runtime.merge.standalone import StandaloneChecker
+from crewpost.team.team import Team
+from crewpost.vcs.users_checkout import UsersCheckout
+
+
+class Landed(NamedTuple):
+    """What `crewpost land --json` prints."""
+
+    branch: str
+    into: str
+    commit: str
+    """Where the user's branch is now."""
+    commits: int
+    """How many commits the user's branch has gained from the team's."""
+    checks: list[str]
+    """The checks that the result has passed."""
+
+    def to_json(self) -> Record:
+        return self._asdict()
+
+
+def land(team: Team, file: TeamFile, *, by: str) -> Landed:
+    """`file` has the settings of the team's last run."""
+    team.presence.require_authority(by, "land the team's branch")
+    with standalone.open_checker(team, file) as checker:
+        branch, repository = checker.branch, checker.branch.repository
+        checkout = UsersCheckout(repository)
+        into, head = checkout.position()
+        if into == branch.name or into.startswith(f"{branch.name}."):
+            raise Conflict(
+                f"You are on {into}, which is one of the team's own branches.",
+                "Switch to the branch that should get the work.",
+            )
+        tip = branch.tip()
+        new_commits = repository.commits_since(head, tip)
+        if not new_commits:
+            return Landed(branch.name, into, head, 0, [])
+
+        result = tip if repository.contains(tip, head) else _merge(checker, into, head, tip)
+        # A check may take long, so what would stop the merge afterwards is looked for first.
+        checkout.refuse_overwriting(head, result)
+        checks = _check(checker, into, result, tip, set(new_commits))
+        checkout.fast_forward(into, head, result)
+        team.history.record(BranchLanded(actor=by, branch=branch.name, into=into, commit=result))
+        return Landed(branch.name, into, result, len(new_commits), checks)
+
+
+def _merge(checker: StandaloneChecker, into: str, head: str, tip: str) -> str:
+    name, repository = checker.branch.name, checker.branch.repository
+    tree, conflicts = repository.merge(head, tip)
+    if conflicts:
+        raise Conflict(
+            f"{name} conflicts with {into} in {listed(conflicts)}, so nothing was changed.",
+            f"Run `git merge {name}`, and resolve the conflicts.",
+        )
+    return repository.commit(tree, [head, tip], f"Merge branch '{name}' into {into}")
+
+
+def _check(
+    checker: StandaloneChecker, into: str, result: str, tip: str, new_commits: set[str]
+) -> list[str]:
+    """Returns the commands that passed. The tasks' own checks run if the merge adds anything."""
+    checks: dict[Check | None, None] = {checker.team_check: None}
+    if result != tip or checker.team_check is None:
+        for task in checker.run.team.tasks.all():
+            if task.work and task.work.merged_as in new_commits:
+                checks[checker.run.check_of(task)] = None
+    passed = []
+    for check in filter(None, checks):
+        run = checker.check(result, check)
+        if run.passed:
+            passed.append(check.command)
+        # A task's own check need not pass for ever, since later tasks are not held to it.
+        elif check == checker.team_check or (result != tip and checker.check(tip, check).passed):
+            raise _failed(checker.branch.name, into, run)
+    return passed
+
+
+def _failed(name: str, into: str, run: CheckRun) -> Conflict:
+    return Conflict(
+        f"With {name}, {into} would fail a check, so nothing was changed. "
+        f"{commands.explain_check(run)}\n",
+        f"Commit a fix, or have the team make one. To merge anyway, run `git merge {name}`.",
+    )

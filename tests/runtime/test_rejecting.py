@@ -1,0 +1,103 @@
+"""The user takes a merged task's work off the team's branch, and has the task done again."""
+
+import signal
+
+import pytest
+
+from support.project import crewpost, crewpost_json, events, until
+
+REDOES = 'put(task["key"] + ("-again" if task["error"] else "")); print(task["error"])'
+
+
+def files(repository):
+    return set(repository.git("ls-tree", "--name-only", "crewpost/crew").split()) - {
+        *("shared", "team.toml", "work.py")
+    }
+
+
+def reject(key, status=0):
+    return crewpost("tasks", "reject", key, "--reason", "Too slow.", status=status)
+
+
+def test_the_task_and_its_dependants_leave_the_branch_and_are_done_again(
+    project, repository, team_of
+):
+    team_of(REDOES, {"a": {"check": "ls a*"}, "b": {"after": ["a"]}, "other": {}})
+    first = project.run()
+    before = repository.users_state()
+    assert "open again too: #2" in reject("a").stdout
+    assert (files(repository), repository.users_state()) == ({"other"}, before)
+    assert [task["state"] for task in crewpost_json("tasks", "list")] == ["pending"] * 2 + [
+        "merged"
+    ]
+    assert "Too slow." in crewpost("why", "crewpost/crew", cwd=project.folder).stdout
+
+    tasks = project.run()
+    assert files(repository) == {"a-again", "b-again", "other"}
+    assert "Too slow." in tasks["a"]["result"]
+    assert first["b"]["commit"][:12] in tasks["b"]["result"]
+    history = crewpost_json("tasks", "show", "a")["history"]
+    assert [attempt["outcome"] for attempt in history] == ["rejected", "merged"]
+
+
+def test_a_rejection_that_would_break_the_check_changes_nothing(project, repository, team_of):
+    team_of(REDOES, {"a": {}, "needs-a": {}})
+    project.run("--check", "test -e a -o ! -e needs-a")
+    tip = repository.git("rev-parse", "crewpost/crew")
+    assert "would fail a check" in reject("a", status=1).stderr
+    assert (repository.git("rev-parse", "crewpost/crew"), events("task_rejected")) == (tip, [])
+    reject("needs-a")
+    reject("a")
+    assert files(repository) == set()
+
+
+def test_the_task_that_made_the_check_pass_can_be_rejected(project, repository, team_of):
+    team_of(REDOES, {"a": {}})
+    project.run("--check", "ls a*")
+    reject("a")
+    assert files(repository) == set()
+
+
+def test_later_work_on_the_same_lines_is_named(project, repository, team_of):
+    tasks = {key: {"paths": ["shared"]} for key in "ab"}
+    team_of('put("shared", task["key"])', tasks)
+    project.run()
+    assert "First reject #2" in reject("a", status=1).stderr
+
+
+def test_only_merged_work_can_be_rejected(project, repository, team_of):
+    team_of(REDOES, {"a": {"check": "false", "attempts": 1}})
+    project.run(status=1)
+    assert "has failed, so it cannot be rejected" in reject("a", status=1).stderr
+
+
+def test_a_dependant_that_is_running_waits_for_the_new_work(project, repository, team_of, home):
+    body = f'task["key"] == "b" and not os.path.exists("a-again") and meet("never")\n{REDOES}'
+    team_of(body, {"a": {}, "b": {"after": ["a"]}})
+    run = project.start()
+    until((home / "b").exists)
+    reject("a")
+    assert project.finish(run)["b"]["attempts"] == 1
+    assert files(repository) == {"a-again", "b"}
+
+
+@pytest.mark.parametrize(("moment", "made"), [("before", "a"), ("after", "a-again")])
+def test_after_a_kill_as_the_branch_moves_the_board_agrees_with_the_branch(
+    project, repository, team_of, home, moment, made
+):
+    team_of(REDOES, {"a": {}})
+    project.run()
+    git = home.parent / "bin/git"
+    real = git.resolve()
+    git.unlink()
+    call = f'{real} "$@"' if moment == "after" else "true"
+    git.write_text(
+        f'#!/bin/sh\ncase "$*" in *"crewpost: merge"*) {call}; kill -9 $PPID; exit; esac\n'
+        f'exec {real} "$@"\n'
+    )
+    git.chmod(0o755)
+    reject("a", status=-signal.SIGKILL)
+    git.unlink()
+    git.symlink_to(real)
+    project.run()
+    assert files(repository) == {made}
