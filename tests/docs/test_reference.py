@@ -24,7 +24,7 @@ def examples(*commands):
 
 @examples("tasks accept", "tasks reject", "land")
 def test_the_morning_after(lines, project, repository):
-    worker = member_text("w", "command", command=["mktemp", "made-XXXXXX"])
+    worker = member_text("w", "command", command=["sh", "-c", "touch made-$$"])
     tasks = tasks_text({"a": {}, "b": {"check": "false", "attempts": 1}})
     project.write(f'workspace = "worktree"\n{worker}{tasks}')
     project.run(status=1)
