@@ -13,6 +13,7 @@ from crewpost.model.envelope import Message
 from crewpost.model.events.base import Event
 from crewpost.model.jsontext import Record
 from crewpost.model.task import Task
+from crewpost.sandbox.needs import AgentNeeds, Confinement
 from crewpost.system.processes import Process
 from crewpost.team.permissions.answers import Decision
 from crewpost.team.permissions.policy import Action
@@ -56,6 +57,8 @@ class Launch(NamedTuple):
     private_folder: str
     """The member's own, for files that its program needs. It outlives the run."""
     deny: Sequence[str] = ()
+    confinement: Confinement = Confinement.NONE
+    """In the sandbox, `private_folder` is read-only, and `Backend.sandbox_needs` applies."""
 
 
 class Finalist(NamedTuple):
@@ -207,6 +210,11 @@ class Backend(ABC):
     def deny_gap(cls, settings: Settings) -> str | None:
         """Why a `deny` rule might not hold, with the remedy. Such a member does not start."""
         return None
+
+    @classmethod
+    def sandbox_needs(cls, settings: Settings) -> AgentNeeds:
+        """What the program takes into the sandbox. It must be started through `transport`."""
+        return AgentNeeds(obstacle="its backend does not support the sandbox")
 
     @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]] | None:

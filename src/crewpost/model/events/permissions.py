@@ -1,5 +1,7 @@
 """Requests for permission, and the rules that answer them."""
 
+from typing import Literal
+
 from crewpost.model.events.base import Event
 from crewpost.model.jsontext import Record
 
@@ -33,6 +35,26 @@ class PolicyRuled(Event, frozen=True, kw_only=True):
     tool: str
     on: str
     rule: str
+
+
+class PermissionDenied(Event, frozen=True, kw_only=True):
+    """A member, a set-up or a check was refused a call or a host."""
+
+    wording = ("{actor} was denied {subject}", ". The rule {rule} would allow it")
+
+    subject: str
+    """What was wanted, such as `net:pypi.org` or `run:make deploy`."""
+    cause: Literal["rule", "mode", "user", "unanswered", "unattended"]
+    reason: str
+    """What the member was told."""
+    rule: str | None = None
+    """The `allow` rule that would permit it. None if no rule can, as when a `deny` rule fits."""
+
+
+class UserReturned(Event, frozen=True, kw_only=True):
+    """The user tried to answer a request that had timed out, so requests are waited for again."""
+
+    wording = ("{actor} answered {id} after its time was up",)
 
 
 class ModeSet(Event, frozen=True, kw_only=True):
