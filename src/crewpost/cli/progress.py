@@ -46,6 +46,7 @@ class Progress:
         """Open requests, oldest first."""
         self._asked: str | None = None
         self._choices = ""
+        self._last_check: str | None = None
         self._lead = next((member for member in run.file.members if member.leads), None)
 
     @asynccontextmanager
@@ -111,6 +112,11 @@ class Progress:
             self._notify(f"{self._team.name}: {as_sentence(event)}")
         if not self._verbose and _is_routine(event):
             return []
+        if kind == "task_checked":
+            # Each task of a batch has an event for the same run of the check.
+            if event["check"] == self._last_check:
+                return []
+            self._last_check = event["check"]
         text = as_sentence(event)
         text = text.replace("\n", "\n    ") if kind in _IN_FULL else output.brief(text, 160)
         lines = [f"{time.strftime('%H:%M:%S')}  {text}"]

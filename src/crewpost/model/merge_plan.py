@@ -43,6 +43,8 @@ class Suspect(NamedTuple):
     task: str
     check: Check
     tree: str
+    failed_at: int
+    """The moment of its second failure."""
 
 
 @dataclass
@@ -148,7 +150,11 @@ def next_step(outlook: Outlook) -> Step | None:
         if step := _judge(suspect, outlook):
             return step
     if prefixes and (check := _failed_check(prefixes[0], verdicts, times=2)):
-        return Isolate(Suspect(prefixes[0].task, check, prefixes[0].tree))
+        task, tree = prefixes[0].task, prefixes[0].tree
+        # An entry that changes no file has just shown how the team's branch itself fares.
+        if tree == outlook.tip and check.command in outlook.once_passed:
+            return Pause(check)
+        return Isolate(Suspect(task, check, tree, verdicts.last_failure(tree, check)))
 
     wanted = _wanted_trials(outlook)
     for trial in outlook.running:
@@ -161,8 +167,7 @@ def next_step(outlook: Outlook) -> Step | None:
 
 def _judge(suspect: Suspect, outlook: Outlook) -> Blame | Pause | None:
     """A later pass of the same check, on any tree, shows that the check still works."""
-    verdicts, check = outlook.verdicts, suspect.check
-    failed_at = verdicts.last_failure(suspect.tree, check)
+    verdicts, check, failed_at = outlook.verdicts, suspect.check, suspect.failed_at
     if check.command not in outlook.once_passed or verdicts.has_passed_since(check, failed_at):
         return Blame(suspect)
     if verdicts.failures(outlook.tip, check, since=failed_at) >= 2:

@@ -10,6 +10,7 @@ from crewpost.backends.base import ProcessOwner
 from crewpost.runtime import commands
 from crewpost.runtime.commands import CommandOwner, Output, Place
 from crewpost.runtime.run import Run
+from crewpost.system import processes
 from crewpost.system.reaper import Reaper
 from crewpost.workspace.workspace import Workspace
 
@@ -26,7 +27,7 @@ class RunWorkspace:
         self._in_use = threading.Lock()
         # A server that the set-up starts stays until the set-up is run again.
         self._setup_owner = CommandOwner(run.mark_of(f"{name}.setup"), reaper)
-        self._has_run_a_setup = False
+        self._may_have_servers = False
 
     async def call(self, steps: Callable[[], T]) -> T:
         """Runs blocking steps off the event loop, after any whose caller was cancelled."""
@@ -48,9 +49,8 @@ class RunWorkspace:
         """Runs the set-up, unless its last run still holds. Returns why it failed, if it did."""
         if setup is None or self.workspace.has_run(setup):
             return None
-        if self._has_run_a_setup:
-            await self._setup_owner.end_leftovers()
-        self._has_run_a_setup = True
+        await self.end_servers()
+        self._may_have_servers = True
         watch = await self.call(self.workspace.before_setup)
         output, place = Output(), self.place(member, self._setup_owner)
         try:
@@ -58,10 +58,21 @@ class RunWorkspace:
         except BaseException:
             self.workspace.forget_setup()
             raise
+        if failure:
+            await self._setup_owner.end_leftovers()
         await self.call(partial(self.workspace.after_setup, None if failure else setup, watch))
         return commands.explain("set-up", setup, failure, output.text()) if failure else None
 
-    async def remove(self) -> None:
-        if self._has_run_a_setup:
+    async def end_servers(self) -> None:
+        """Ends what the set-up has left running. Such a set-up has to be run again."""
+        if not self._may_have_servers:
+            return
+        servers = await asyncio.to_thread(processes.family, [], self._setup_owner.mark)
+        if servers:
+            self.workspace.forget_setup()
             await self._setup_owner.end_leftovers()
+        self._may_have_servers = False
+
+    async def remove(self) -> None:
+        await self.end_servers()
         await self.call(self.workspace.remove)

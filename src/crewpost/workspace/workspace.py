@@ -40,6 +40,8 @@ class Workspace:
 
         What the set-up made is kept for as long as it is still right for these files.
         """
+        if has_setup != self._has_setup:
+            self.forget_setup()
         self._head, self._tree, self._has_setup = head, tree or head, has_setup
         if not folders.is_real_folder(self.root):
             self.remove()

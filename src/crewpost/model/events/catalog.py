@@ -34,7 +34,7 @@ def as_sentence(event: Record) -> str:
 
 def _derived_words(event: Record) -> Record:
     count, batch = len(event.get("ids", ())), event.get("batch", 1)
-    passed = "was flaky, and then passed" if event.get("flaky") else "passed"
+    passed = "was flaky, and then passed on" if event.get("flaky") else "passed on"
     return {
         "count": "1 message" if count == 1 else f"{count} messages",
         "verdict": "met" if event.get("approved") else "rejected",
@@ -42,6 +42,6 @@ def _derived_words(event: Record) -> Record:
         "started": "began to review" if event.get("review") else "started",
         "returned": "got an error" if event.get("failed") else "got a result",
         "checked": "failed on" if event.get("failure") else passed,
-        "batched": f", in a batch of {batch}" if batch > 1 else "",
+        "batched": f"a batch of {batch} tasks that includes " if batch > 1 else "",
         "rules": ", ".join(event.get("rules", ())),
     }

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from contextlib import closing
 
 from crewpost.config.team_file import TeamFile
@@ -13,32 +14,32 @@ from crewpost.runtime.run import Run
 from crewpost.system.clock import SystemClock
 from crewpost.system.ports import Ports
 from crewpost.system.reaper import Reaper
-from crewpost.system.waiting import wait_until
 from crewpost.team.directory import Directory
 from crewpost.team.liveness import presence
 from crewpost.team.tasks.new_tasks import TaskRef
 from crewpost.team.team import Team
 from crewpost.workspace.project import Project
 
-_PATIENCE_SECONDS = 60
+_IDLE_SECONDS = 10
+"""A run whose queue does nothing for this long is paused, or has no worktrees."""
 _LOOK_SECONDS = 0.05
 
 
 def accept(team: Team, file: TeamFile, task: TaskRef, *, by: str) -> Task:
     """Returns the task once its work is merged. `file` has the settings of the team's last run."""
     directory = Directory()
-    lock = directory.take_run_lock(team.name)
-    if lock is None:
-        accepted = team.tasks.accept(task, by=by)
-        wait_until(lambda: team.tasks.get(accepted).state is not State.QUEUED, _PATIENCE_SECONDS)
-    else:
+    if lock := directory.take_run_lock(team.name):
         with lock:
-            accepted = _accept_here(team, file, task, directory, by)
+            accepted = _merge_here(team, file, task, directory, by)
+    else:
+        accepted = team.tasks.accept(task, by=by)
+        _wait_for_the_run(team, file, accepted, directory)
     now = team.tasks.get(accepted)
     if now.state is State.QUEUED:
+        paused = team.merge_queue.status(team.tasks.by_id())["paused"]
         raise Conflict(
             f"Task {now.id} is accepted, but still waits in the merge queue.",
-            "See `crewpost status`.",
+            paused or "See `crewpost status`.",
         )
     if not now.completed:
         raise Conflict(
@@ -48,15 +49,33 @@ def accept(team: Team, file: TeamFile, task: TaskRef, *, by: str) -> Task:
     return now
 
 
-def _accept_here(team: Team, file: TeamFile, task: TaskRef, directory: Directory, by: str) -> Task:
-    if team.tasks.get(task).work is None:
+def _wait_for_the_run(team: Team, file: TeamFile, task: Task, directory: Directory) -> None:
+    """Waits for as long as the run's queue is at work, and takes over if the run ends."""
+    last_at_work = time.monotonic()
+    while team.tasks.get(task).state is State.QUEUED:
+        if lock := directory.take_run_lock(team.name):
+            with lock:
+                _merge_here(team, file, task, directory, by=None)
+            return
+        if team.merge_queue.is_at_work():
+            last_at_work = time.monotonic()
+        elif time.monotonic() - last_at_work > _IDLE_SECONDS:
+            return
+        time.sleep(_LOOK_SECONDS)
+
+
+def _merge_here(
+    team: Team, file: TeamFile, task: TaskRef, directory: Directory, by: str | None
+) -> Task:
+    """`by` is None if the task has been accepted already."""
+    if by and team.tasks.get(task).work is None:
         # There is nothing to merge, and the refusal says what to do instead.
         return team.tasks.accept(task, by=by)
     private_folder = directory.private_folder(team.name)
     project = Project.open(file.folder, team.name, private_folder, file.defaults.remote)
     leftovers.rescue(project, private_folder, team)
     branch_startup.open_branch(project.branch, team, fresh=False)
-    accepted = team.tasks.accept(task, by=by)
+    accepted = team.tasks.accept(task, by=by) if by else team.tasks.get(task)
     run = Run(os.urandom(8).hex(), file, directory, team, 0, project, SystemClock(), Ports())
     asyncio.run(_drain(run, accepted))
     leftovers.after_run(project, team.tasks.all())

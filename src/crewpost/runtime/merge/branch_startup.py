@@ -16,8 +16,7 @@ def open_branch(
     branch.refuse_checked_out()
     team = None if fresh else team
     last = team.merge_queue.branch() if team else None
-    tasks = [*team.tasks.all(), *team.tasks.wiped()] if team else []
-    merged = [task for task in tasks if task.work and task.work.merged_as]
+    merged = _merged_tasks(team) if team else []
     tip = branch.find_tip()
     notices: list[str] = []
 
@@ -43,6 +42,18 @@ def open_branch(
     is_as_left = last is not None and last.tip == tip
     record = last if last and is_as_left else BranchRecord(tip)
     return record.replace(source=source), notices
+
+
+def refuse_lost_tasks(branch: TeamBranch, team: Team, tip: str) -> None:
+    """Stops a run in which someone has taken merged tasks off the team's branch."""
+    last = team.merge_queue.branch()
+    if last and last.tip != tip:
+        _History(branch, team, last, _merged_tasks(team)).refuse_lost_tasks(tip)
+
+
+def _merged_tasks(team: Team) -> list[Task]:
+    tasks = [*team.tasks.all(), *team.tasks.wiped()]
+    return [task for task in tasks if task.work and task.work.merged_as]
 
 
 def _start_from_head(branch: TeamBranch, notices: list[str]) -> str:

@@ -1,14 +1,14 @@
 """Brings what the user has committed since the last run into the team's branch."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from crewpost.errors import Conflict
-from crewpost.model.attempt import CheckRun
 from crewpost.model.merge_plan import Check
 from crewpost.model.plaintext import listed
 from crewpost.runtime import commands
+from crewpost.runtime.merge.holder import Holder
+from crewpost.runtime.merge.trials import Subject, Trials
 from crewpost.runtime.run import Run
 from crewpost.team.team import Team
 from crewpost.vcs import trailers
@@ -25,7 +25,19 @@ class Update(NamedTuple):
     tree: str
 
 
-def plan(branch: TeamBranch, team: Team) -> Update | None:
+async def bring_in(run: Run, holder: Holder, trials: Trials) -> None:
+    """Raises Conflict if the user's commits conflict with the team's work, or break its check."""
+    assert run.project
+    # The work of other hosts must not change under them.
+    if run.team.hosts.running_elsewhere():
+        return
+    update = await asyncio.to_thread(_plan, run.project.branch, run.team)
+    if update and await holder.hold():
+        await _carry_out(run, update, trials)
+        holder.let_go()
+
+
+def _plan(branch: TeamBranch, team: Team) -> Update | None:
     """None if there is nothing to bring in. Raises Conflict on a conflict. This call blocks."""
     repository, record = branch.repository, team.merge_queue.branch()
     source = record.source if record else None
@@ -51,15 +63,14 @@ def plan(branch: TeamBranch, team: Team) -> Update | None:
     return Update(source, tip, commit, tree)
 
 
-async def carry_out(
-    run: Run, update: Update, check_tree: Callable[[str, str, Check], Awaitable[CheckRun]]
-) -> None:
+async def _carry_out(run: Run, update: Update, trials: Trials) -> None:
     """The team's check has to pass, unless it has never passed on the team's branch."""
     assert run.project
     branch, defaults, record = run.project.branch, run.file.defaults, run.team.merge_queue.branch()
     assert record
     if defaults.check and defaults.check in record.once_passed:
-        result = await check_tree(update.new, update.tree, Check(defaults.check, defaults.setup))
+        check, subject = Check(defaults.check, defaults.setup), Subject(update.new, update.old, [])
+        result = await trials.check_twice(update.tree, check, subject)
         if not result.passed:
             raise Conflict(
                 f"With your commits on {update.source}, {branch.name} would fail its check. "

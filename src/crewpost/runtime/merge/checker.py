@@ -13,15 +13,12 @@ from crewpost.model.merge_plan import Check
 from crewpost.model.plaintext import listed
 from crewpost.runtime import commands
 from crewpost.runtime.commands import CommandOwner, Output
+from crewpost.runtime.merge.hangs import Patience
 from crewpost.runtime.run import Run
 from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.system.reaper import Reaper
 from crewpost.workspace.preparation import fingerprint
 from crewpost.workspace.workspace import Workspace
-
-# A check that takes this many times as long as it ever has is taken to hang.
-_HANG_FACTOR = 10
-_SHORTEST_LIMIT_SECONDS = 300.0
 
 
 class CheckJob(NamedTuple):
@@ -34,15 +31,45 @@ class CheckJob(NamedTuple):
     member: str
     """The check's `CREWPOST_MEMBER`."""
     stated_seconds: float | None
+    patience: Patience = Patience()
     is_second_run: bool = False
     """A failure is being confirmed, so nothing of earlier runs is reused or assumed."""
+
+    @property
+    def seconds(self) -> float:
+        return self.stated_seconds or DEFAULT_TURN_SECONDS
 
 
 class CheckResult(NamedTuple):
     """A check's verdict."""
 
     run: CheckRun
-    has_setup_failed: bool = False
+    was_cut_off: bool = False
+    """The check seemed to hang, and was ended before its time limit."""
+    is_setup_broken: bool = False
+    """The set-up has failed twice, and fails without the work too."""
+
+
+class _SilenceWatch(CommandOwner):
+    """Answers for a check's processes, and moves a deadline on whenever the check prints."""
+
+    def __init__(self, mark: str, reaper: Reaper, seconds: float | None) -> None:
+        super().__init__(mark, reaper)
+        self._seconds = seconds
+        self._deadline: asyncio.Timeout | None = None
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        """Raises TimeoutError after too long a silence."""
+        try:
+            async with asyncio.timeout(self._seconds) as self._deadline:
+                yield
+        finally:
+            self._deadline = None
+
+    def heard(self) -> None:
+        if self._seconds and self._deadline and not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + self._seconds)
 
 
 class Checker:
@@ -55,24 +82,14 @@ class Checker:
         self._reaper = reaper
         self._all: list[RunWorkspace] = []
         self._idle: list[RunWorkspace] = []
-        self._longest_pass: dict[str, float] = {}
         self._always_rewritten: dict[str, set[str]] = {}
         """The tracked files that each check rewrites even on the team's branch itself."""
-
-    def time_limit(self, job: CheckJob) -> float:
-        stated = job.stated_seconds or DEFAULT_TURN_SECONDS
-        longest = self._longest_pass.get(job.check.command)
-        if longest is None or job.is_second_run:
-            return stated
-        return min(stated, max(_SHORTEST_LIMIT_SECONDS, round(_HANG_FACTOR * longest)))
 
     async def check(self, job: CheckJob, output: Output) -> CheckResult:
         async with self._workspace() as workspace:
             result, rewritten = await self._run_in(workspace, job, output)
             if not result.run.passed:
                 return result
-            longest = self._longest_pass.get(job.check.command, 0)
-            self._longest_pass[job.check.command] = max(longest, result.run.seconds)
             fixed = await self._fixed_by_the_check(workspace, job, rewritten)
         if not fixed:
             return result
@@ -102,27 +119,51 @@ class Checker:
         self, workspace: RunWorkspace, job: CheckJob, output: Output
     ) -> tuple[CheckResult, list[str]]:
         """Also returns the tracked files that a check which passed has changed."""
-        command, setup = job.check
+        try:
+            if reason := await self._prepare(workspace, job, job.commit):
+                on_base = None
+                if job.is_second_run:
+                    on_base = await self._prepare(workspace, job, job.base)
+                failure = "could not start, since its set-up failed"
+                run = self._failed_run(job, failure, on_base or reason, seconds=0)
+                return CheckResult(run, is_setup_broken=on_base is not None), []
+            result = await self._run_check(workspace, job, output)
+            rewritten = []
+            if result.run.passed:
+                rewritten = await workspace.call(partial(_rewritten_files, workspace.workspace))
+            return result, rewritten
+        finally:
+            # A server of the set-up's would show this tree's code to the next check.
+            await workspace.end_servers()
+
+    async def _prepare(self, workspace: RunWorkspace, job: CheckJob, commit: str) -> str | None:
+        """Returns why the set-up failed, if it did."""
         if job.is_second_run:
             await workspace.call(workspace.workspace.forget_setup)
-        await workspace.reset(job.commit, setup=setup)
-        setup_seconds = max(job.stated_seconds or 0, DEFAULT_TURN_SECONDS)
-        if reason := await workspace.set_up(setup, job.member, setup_seconds):
-            return CheckResult(self._not_run(job, reason), has_setup_failed=True), []
+        await workspace.reset(commit, setup=job.check.setup)
+        seconds = max(job.seconds, DEFAULT_TURN_SECONDS)
+        return await workspace.set_up(job.check.setup, job.member, seconds)
 
-        owner = CommandOwner(self._run.mark_of(workspace.workspace.name), self._reaper)
-        place, seconds = workspace.place(job.member, owner), self.time_limit(job)
+    async def _run_check(
+        self, workspace: RunWorkspace, job: CheckJob, output: Output
+    ) -> CheckResult:
+        mark, patience = self._run.mark_of(workspace.workspace.name), job.patience
+        owner = _SilenceWatch(mark, self._reaper, patience.silent_seconds)
+        place, began = workspace.place(job.member, owner), self._run.clock.monotonic()
         try:
-            run = await commands.run_check(
-                command, place, seconds, output, now=self._run.team.now()
-            )
+            async with asyncio.timeout(patience.seconds), owner.watching():
+                run = await commands.run_check(
+                    job.check.command, place, job.seconds, output, now=self._run.team.now()
+                )
+        except TimeoutError:
+            seconds = round(self._run.clock.monotonic() - began, 3)
+            failure = "seemed to hang, and was cut off before its time limit"
+            run = self._failed_run(job, failure, output.text(), seconds)
+            return CheckResult(run, was_cut_off=True)
         finally:
             # The next check must not find a server that this one has left running.
             await owner.end_leftovers()
-        rewritten = []
-        if run.passed:
-            rewritten = await workspace.call(partial(_rewritten_files, workspace.workspace))
-        return CheckResult(run.replace(commit=job.commit)), rewritten
+        return CheckResult(run.replace(commit=job.commit))
 
     async def _fixed_by_the_check(
         self, workspace: RunWorkspace, job: CheckJob, rewritten: list[str]
@@ -140,15 +181,15 @@ class Checker:
             always.update(on_base)
         return [path for path in rewritten if path in own or path not in always]
 
-    def _not_run(self, job: CheckJob, reason: str) -> CheckRun:
+    def _failed_run(self, job: CheckJob, failure: str, output: str, seconds: float) -> CheckRun:
         return CheckRun(
             id=stamps.new_id(),
             command=job.check.command,
-            started=self._run.team.now(),
-            seconds=0,
+            started=self._run.team.now() - seconds,
+            seconds=seconds,
             commit=job.commit,
-            failure="could not start, since its set-up failed",
-            output=reason,
+            failure=failure,
+            output=output,
         )
 
 

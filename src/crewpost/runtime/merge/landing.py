@@ -12,7 +12,7 @@ from crewpost.errors import ClaimLost, NotFound
 from crewpost.model.records import BranchRecord
 from crewpost.model.task import Task
 from crewpost.runtime.merge.stack import Layer
-from crewpost.team.tasks.merge_queue import QueueLost, Term
+from crewpost.team.tasks.merge_queue import Term
 from crewpost.team.team import Team
 from crewpost.vcs.team_branch import BranchCheckedOut, TeamBranch
 
@@ -24,6 +24,7 @@ class Lander:
 
     def __init__(self, team: Team, branch: TeamBranch, term: Term) -> None:
         self._queue = team.merge_queue
+        self._tasks = team.tasks
         self._branch = branch
         self._term = term
 
@@ -49,10 +50,13 @@ class Lander:
                 self._queue.begin_landing(self._term, task, None)
 
     def record_tip(self, tip: str, passed: Collection[str]) -> None:
-        record = self._queue.branch() or BranchRecord(tip)
-        earlier = [command for command in record.once_passed if command not in passed]
-        once_passed = (*earlier, *passed)[-_MOST_CHECKS_REMEMBERED:]
-        self._queue.record_branch(record.replace(tip=tip, once_passed=once_passed))
+        def moved(last: BranchRecord | None) -> BranchRecord:
+            record = last or BranchRecord(tip)
+            earlier = [command for command in record.once_passed if command not in passed]
+            once_passed = (*earlier, *passed)[-_MOST_CHECKS_REMEMBERED:]
+            return record.replace(tip=tip, once_passed=once_passed)
+
+        self._queue.update_branch(self._term, moved)
 
     async def _land(self, tip: str, layers: Sequence[Layer], passed: Collection[str]) -> bool:
         new_tip = layers[-1].commit
@@ -64,8 +68,6 @@ class Lander:
             has_moved = new_tip == tip or await asyncio.to_thread(
                 self._branch.advance, tip, new_tip
             )
-        except QueueLost:
-            raise
         except (ClaimLost, NotFound):
             has_moved = False
         except BranchCheckedOut:
@@ -78,9 +80,11 @@ class Lander:
         self.record_tip(new_tip, passed)
         for layer in layers:
             commit = layer.commit if layer.has_changes else None
-            # The user may have deleted the task, or cancelled one that has no changes.
-            with suppress(ClaimLost, NotFound):
+            try:
                 self._queue.merge(self._term, layer.task, commit, self._branch.name)
+            except (ClaimLost, NotFound):
+                # The user has deleted the task, or cancelled one that has no changes.
+                self._tasks.by_id()
         return True
 
     def _take_back(self, begun: Sequence[Task]) -> None:

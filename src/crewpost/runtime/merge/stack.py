@@ -1,10 +1,12 @@
 """Stacks the queue's entries on the team's branch, one commit for each. Every call blocks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from crewpost.model.merge_plan import Check, Prefix
 from crewpost.model.plaintext import excerpt, listed
 from crewpost.model.task import Task
+from crewpost.runtime.merge.entries import EntryKey, key_of
 from crewpost.team.team import Team
 from crewpost.vcs import trailers
 from crewpost.vcs.team_branch import TeamBranch
@@ -12,8 +14,6 @@ from crewpost.vcs.team_branch import TeamBranch
 # Among many more entries than this, one is nearly always bad, and the batch only costs bisections.
 _LARGEST_BATCH = 32
 _MOST_RIVALS_TOLD = 5
-
-_EntryKey = tuple[str, float]
 
 
 class Layer(NamedTuple):
@@ -46,6 +46,17 @@ class Stack(NamedTuple):
     held: dict[str, str]
     """Why each entry that others may pass is waiting, by task."""
 
+    def prefixes(self, check_of: Callable[[Task], Check | None]) -> list[Prefix]:
+        prefixes = []
+        checks: dict[Check, None] = {}
+        for layer in self.layers:
+            assert layer.task.work
+            check = None if layer.task.work.accepted_by else check_of(layer.task)
+            if check:
+                checks[check] = None
+            prefixes.append(Prefix(layer.task.id, layer.tree, tuple(checks), check is not None))
+        return prefixes
+
 
 class _Merged(NamedTuple):
     """The outcome of merging one entry onto one commit."""
@@ -62,20 +73,31 @@ class Stacker:
         self._branch = branch
         self._repository = branch.repository
         self._team = team
-        self._work: dict[_EntryKey, str | None] = {}
-        self._files: dict[_EntryKey, frozenset[str]] = {}
-        self._merges: dict[tuple[str, _EntryKey], _Merged] = {}
+        self._work: dict[EntryKey, str | None] = {}
+        self._files: dict[EntryKey, frozenset[str]] = {}
+        self._merges: dict[tuple[str, EntryKey], _Merged] = {}
         self._tip = ("", "")
 
-    def build(self, tip: str, entries: Sequence[Task], reserved: Mapping[str, str]) -> Stack:
-        """`reserved` has the files whose conflicts are being resolved, each with its task."""
+    def build(
+        self,
+        tip: str,
+        entries: Sequence[Task],
+        reserved: Mapping[str, str],
+        giving_way: Collection[str],
+    ) -> Stack:
+        """`reserved` has the files whose conflicts are being resolved, each with its task.
+
+        An entry whose task is `giving_way` is stacked only if no other entry is.
+        """
         self._forget_all_but(entries)
         if self._tip[0] != tip:
             self._tip = tip, self._repository.tree_of(tip)
         stack = Stack(tip, self._tip[1], [], [], [], {})
         contested = dict(reserved)
-        for task in entries:
-            if len(stack.layers) < _LARGEST_BATCH:
+        for task in sorted(entries, key=lambda task: task.id in giving_way):
+            if task.id in giving_way and stack.layers:
+                stack.held[task.id] = "Its check seemed to hang, so the other entries go first."
+            elif len(stack.layers) < _LARGEST_BATCH:
                 self._add(stack, task, contested)
         return stack
 
@@ -84,10 +106,10 @@ class Stacker:
         top, top_tree = stack.tip, stack.tip_tree
         if stack.layers:
             top, top_tree = stack.layers[-1].commit, stack.layers[-1].tree
-        if task.work.commit is None and not task.work.accepted_by:
+        work = self._work_of(task)
+        if work is None and task.work.commit is None:
             stack.layers.append(Layer(task, top, top_tree, has_changes=False))
             return
-        work = self._work_of(task)
         if work is None:
             stack.missing.append(task)
             return
@@ -118,25 +140,29 @@ class Stacker:
     def _work_of(self, task: Task) -> str | None:
         """The commit with the entry's work, which may have to be fetched from another host."""
         assert task.work
-        key, work = _key_of(task), task.work
+        key, work = key_of(task), task.work
         if key not in self._work:
             commit = None
-            # What the user accepts is the branch as it stands, with any commits of the user's own.
-            if work.accepted_by or not self._repository.resolve(work.commit or ""):
-                tip = self._branch.task_branches.fetch(work.branch)
-                commit = tip if work.accepted_by else None
-            self._work[key] = commit or self._repository.resolve(work.commit or "")
+            if work.accepted_by:
+                # What the user accepts is the branch as it stands, with any commits of their own.
+                commit = self._branch.task_branches.fetch(work.branch)
+            if commit is None and work.commit:
+                commit = self._repository.resolve(work.commit)
+            if commit is None and work.commit:
+                self._branch.task_branches.fetch(work.branch)
+                commit = self._repository.resolve(work.commit)
+            self._work[key] = commit
         return self._work[key]
 
     def _files_of(self, task: Task, tip: str, work: str) -> frozenset[str]:
-        key = _key_of(task)
+        key = key_of(task)
         if key not in self._files:
             base = self._repository.merge_base(tip, work)
             self._files[key] = frozenset(c.path for c in self._repository.changes(base, work))
         return self._files[key]
 
     def _merge(self, top: str, top_tree: str, task: Task, work: str) -> _Merged:
-        key = top, _key_of(task)
+        key = top, key_of(task)
         if key not in self._merges:
             tree, conflicts = self._repository.merge(top, work)
             commit = top
@@ -164,12 +190,7 @@ class Stacker:
         return "\n".join(line.rstrip() for line in lines)
 
     def _forget_all_but(self, entries: Sequence[Task]) -> None:
-        keys = set(map(_key_of, entries))
+        keys = set(map(key_of, entries))
         self._work = {key: value for key, value in self._work.items() if key in keys}
         self._files = {key: value for key, value in self._files.items() if key in keys}
         self._merges = {key: value for key, value in self._merges.items() if key[1] in keys}
-
-
-def _key_of(task: Task) -> _EntryKey:
-    assert task.work
-    return task.id, task.work.queued_at

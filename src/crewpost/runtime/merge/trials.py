@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from crewpost.errors import BadInput
 from crewpost.model import names
 from crewpost.model.attempt import CheckRun
 from crewpost.model.merge_plan import Check, Trial, Verdicts
 from crewpost.model.records import RunningCheck
-from crewpost.model.task import Task
+from crewpost.model.task import State, Task
 from crewpost.runtime.commands import Output
-from crewpost.runtime.merge.checker import Checker, CheckJob
+from crewpost.runtime.merge.checker import Checker, CheckJob, CheckResult
+from crewpost.runtime.merge.hangs import Hangs, Patience
 from crewpost.runtime.run import Run
 
 
@@ -35,14 +37,16 @@ class Trials:
 
     def __init__(self, run: Run, checker: Checker, on_change: Callable[[], None]) -> None:
         self.verdicts = Verdicts()
-        self.broken_setups: set[str] = set()
-        """The checks whose set-up has failed. A set-up must work on the team's branch itself."""
+        self.hangs = Hangs()
+        self.parallel = run.file.defaults.merge.parallel
+        self.room = asyncio.Semaphore(self.parallel)
+        """Whoever calls `check` holds this, since checks may share a port or a database."""
         self._run = run
         self._checker = checker
         self._on_change = on_change
         self._tasks: dict[Trial, asyncio.Task[None]] = {}
         self._progress: dict[object, _Progress] = {}
-        self._last_failure: dict[tuple[str, Check], CheckRun] = {}
+        self._last_failure: dict[tuple[str, Check], CheckResult] = {}
 
     def running(self) -> list[Trial]:
         """Raises whatever has ended a trial that is no verdict, such as a full disk."""
@@ -59,7 +63,7 @@ class Trials:
         )
 
     def last_failure(self, tree: str, check: Check) -> CheckRun:
-        return self._last_failure[tree, check]
+        return self._last_failure[tree, check].run
 
     def start(self, trial: Trial, subject: Subject) -> None:
         self._tasks[trial] = asyncio.create_task(self._try(trial, subject))
@@ -77,45 +81,83 @@ class Trials:
     def forget(self, tree: str) -> None:
         """The tree's checks are run anew if the same tree is ever handed in again."""
         self.verdicts.forget(tree)
-        self._last_failure = {key: run for key, run in self._last_failure.items() if key[0] != tree}
+        for key in [key for key in self._last_failure if key[0] == tree]:
+            del self._last_failure[key]
 
     def forget_failures(self) -> None:
         for tree in {tree for tree, _ in self._last_failure}:
             self.forget(tree)
 
-    async def check(self, tree: str, check: Check, subject: Subject) -> CheckRun:
+    async def check_twice(self, tree: str, check: Check, subject: Subject) -> CheckRun:
+        """Runs a check outside the plan, and once more if it fails."""
+        async with self.room:
+            result = await self.check(tree, check, subject)
+            if not result.run.passed:
+                result = await self.check(tree, check, subject)
+        return result.run
+
+    async def check(self, tree: str, check: Check, subject: Subject) -> CheckResult:
         """Runs one check, and records its verdict here and for each of the tasks."""
-        team, tasks = self._run.team, subject.tasks
-        has_failed_before = self.verdicts.failures(tree, check) > 0
+        earlier, entry = self._last_failure.get((tree, check)), _only_entry_of(subject)
+        has_hung = entry is not None and self.hangs.has_hung(entry)
+        job = self._job(check, subject, is_second_run=earlier is not None or has_hung)
+        began = self.verdicts.begin()
+        result = await self._run_in_view(job, subject)
+
+        run = result.run
+        if result.is_setup_broken:
+            raise BadInput(f"{run.output}\n", "Fix the set-up. No task was charged an attempt.")
+        self.verdicts.end(tree, check, began, passed=run.passed)
+        if run.passed:
+            self.hangs.note_pass(check.command, run.seconds)
+        else:
+            self._last_failure[tree, check] = result
+        if entry and result.was_cut_off:
+            self.hangs.note_hang(entry)
+        elif has_hung and not run.passed:
+            # The run that was cut off was the entry's first failure, although on another tree.
+            self.verdicts.end(tree, check, began, passed=False)
+
+        is_flaky = run.passed and earlier is not None and not earlier.was_cut_off
+        judged = [(task.id, _attempt_of(task)) for task in subject.tasks]
+        self._run.team.attempts.record_check(run, judged, job.member, flaky=is_flaky)
+        return result
+
+    def _job(self, check: Check, subject: Subject, *, is_second_run: bool) -> CheckJob:
+        tasks = subject.tasks
         stated = [seconds for task in tasks if (seconds := self._run.check_seconds(task))]
         seconds = max(stated, default=self._run.file.defaults.merge.timeout)
         member = (tasks[0].author if tasks else None) or names.SYSTEM
-        job = CheckJob(check, subject.commit, subject.base, member, seconds, has_failed_before)
+        patience = Patience() if is_second_run else self.hangs.patience_with(check.command)
+        return CheckJob(
+            check, subject.commit, subject.base, member, seconds, patience, is_second_run
+        )
 
-        ids, limit = tuple(task.id for task in tasks), self._checker.time_limit(job)
-        progress = _Progress(RunningCheck(check.command, ids, team.now(), limit), Output())
+    async def _run_in_view(self, job: CheckJob, subject: Subject) -> CheckResult:
+        """While the check runs, `status` shows it."""
+        ids, now = tuple(task.id for task in subject.tasks), self._run.team.now()
+        limit = min(job.seconds, job.patience.seconds or job.seconds)
+        progress = _Progress(RunningCheck(job.check.command, ids, now, limit), Output())
         self._progress[progress.output] = progress
         self._on_change()
-        began = self.verdicts.begin()
         try:
-            run, has_setup_failed = await self._checker.check(job, progress.output)
+            return await self._checker.check(job, progress.output)
         finally:
             del self._progress[progress.output]
 
-        self.verdicts.end(tree, check, began, passed=run.passed)
-        if not run.passed:
-            self._last_failure[tree, check] = run
-        if has_setup_failed:
-            self.broken_setups.add(check.command)
-        judged = [(task.id, _attempt_of(task)) for task in tasks]
-        team.attempts.record_check(run, judged, member, flaky=run.passed and has_failed_before)
-        return run
-
     async def _try(self, trial: Trial, subject: Subject) -> None:
-        for check in trial.checks:
-            run = await self.check(trial.tree, check, subject)
-            if not run.passed:
-                return
+        async with self.room:
+            for check in trial.checks:
+                result = await self.check(trial.tree, check, subject)
+                if not result.run.passed:
+                    return
+
+
+def _only_entry_of(subject: Subject) -> Task | None:
+    """The queue's entry that the verdict is about, if it is about just one."""
+    if len(subject.tasks) == 1 and subject.tasks[0].state is State.QUEUED:
+        return subject.tasks[0]
+    return None
 
 
 def _attempt_of(task: Task) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from crewpost.errors import ClaimLost
+from crewpost.errors import ClaimLost, Conflict
 from crewpost.model import lifecycle, stamps
 from crewpost.model.attempt import Outcome
 from crewpost.model.events import tasks as events
@@ -25,7 +25,7 @@ from crewpost.team.tasks.board import Board
 from crewpost.team.tasks.transitions import Transition
 
 
-class QueueLost(ClaimLost):
+class QueueLost(Conflict):
     """This run's lease has ended, and another run holds the merge queue."""
 
 
@@ -99,7 +99,17 @@ class StoredQueue:
         """For a command that checks the branch by itself. None while another such command runs."""
         return self._locks.take("branch-command")
 
+    def once_passed(self) -> set[str]:
+        """The commands of the checks that have passed on the team's branch."""
+        record = self.branch()
+        return set(record.once_passed if record else ())
+
     # Holding the queue
+
+    def is_at_work(self) -> bool:
+        """Whether a live run holds the queue, and has not paused it."""
+        record = self._records.get(QueueRecord) or QueueRecord()
+        return self._is_held(record) and record.paused is None
 
     def take(self) -> Term | None:
         """None while another live run holds the queue."""
@@ -116,6 +126,17 @@ class StoredQueue:
     def update(self, term: Term, change: Callable[[QueueRecord], QueueRecord]) -> None:
         """Raises QueueLost."""
         self._ledger.retrying(lambda: self._records.put(change(self._require(term))))
+
+    def update_branch(
+        self, term: Term, change: Callable[[BranchRecord | None], BranchRecord]
+    ) -> None:
+        """Raises QueueLost."""
+
+        def store() -> None:
+            self._require(term)
+            self._records.put(change(self.branch()))
+
+        self._ledger.retrying(store)
 
     def let_go(self, term: Term) -> None:
         self.update(term, lambda record: QueueRecord(record.term))
