@@ -24,13 +24,15 @@ async def failure_before_review(
     assert run.project
     tree_of = run.project.repository.tree_of
     tree, subject = await asyncio.to_thread(tree_of, commit), Subject(commit, base, [task])
+    # Candidates are chosen by this verdict, so theirs cannot be left to the queue.
+    needs_verdict = bool(task.candidate)
     try:
-        await asyncio.wait_for(trials.room.acquire(), _WAIT_SECONDS)
+        await asyncio.wait_for(trials.room.acquire(), None if needs_verdict else _WAIT_SECONDS)
     except TimeoutError:
         return None
     try:
         result = await trials.check(tree, check, subject)
-        if not (result.run.passed or result.was_cut_off):
+        if not result.run.passed and (needs_verdict or not result.was_cut_off):
             result = await trials.check(tree, check, subject)
         if result.run.passed:
             return None
