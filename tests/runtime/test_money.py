@@ -14,7 +14,7 @@ def outcomes(tasks):
     return [task["outcome"] for task in tasks.values()]
 
 
-@pytest.mark.parametrize("cap", ["turns = 2", f"tokens = {PER_TASK + 1}"])
+@pytest.mark.parametrize("cap", ["turns = 2", f"tokens = {2 * PER_TASK}"])
 def test_a_cap_stops_new_work_until_it_is_raised(project, acp, cap):
     acp.script("ada", *done("Done.") * 4)
     project.write(f"[limits]\n{cap}\n" + member_text("ada", "acp") + FOUR)
@@ -52,9 +52,9 @@ def test_a_cap_on_cost_stops_claude_code(project, claude):
     assert outcomes(project.run(status=1)) == ["completed"] + ["blocked"] * 3
 
 
-def test_a_cap_on_cost_alone_is_refused_for_an_agent_that_reports_none(project, acp):
-    project.write("[limits]\ncost = 5\n" + member_text("ada", "acp"))
-    assert "tokens or turns too" in crewpost("run", project.file, status=1).stderr
+def test_a_cap_on_cost_is_refused_for_an_agent_that_reports_none(project, acp):
+    project.write("[limits]\ncost = 5\nturns = 9\n" + member_text("ada", "acp"))
+    assert "no known price" in crewpost("run", project.file, status=1).stderr
 
 
 def test_a_cap_on_time_ends_the_run_and_lists_what_is_left(project):

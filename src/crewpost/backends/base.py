@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from crewpost.errors import BadInput
+from crewpost.model.causes import Cause
 from crewpost.model.envelope import Message
 from crewpost.model.events.base import Event
 from crewpost.model.jsontext import Record
@@ -39,15 +40,19 @@ class Settings(NamedTuple):
 
 
 class ToolAccess(NamedTuple):
+    """How a model's program reaches the team tools."""
+
     url: str
     token: str
     names: Sequence[str]
 
 
 class Launch(NamedTuple):
+    """All that a backend needs to start its program."""
+
     settings: Settings
     folder: str
-    """Where it works: the team's folder, or its place in a worktree."""
+    """Where the program works: the team's folder, or its place in a worktree."""
     environment: Mapping[str, str]
     role: str
     """Standing instructions for a model."""
@@ -55,7 +60,7 @@ class Launch(NamedTuple):
     session: str | None
     """The conversation to resume."""
     private_folder: str
-    """The member's own, for files that its program needs. It outlives the run."""
+    """The member's own folder for files that its program needs. It outlives the run."""
     deny: Sequence[str] = ()
     confinement: Confinement = Confinement.NONE
     """In the sandbox, `private_folder` is read-only, and `Backend.sandbox_needs` applies."""
@@ -72,6 +77,8 @@ class Finalist(NamedTuple):
 
 
 class Review(NamedTuple):
+    """The work that a reviewer is to judge."""
+
     author: str
     result: str
     diff: str
@@ -82,6 +89,8 @@ class Review(NamedTuple):
 
 
 class Turn(NamedTuple):
+    """What a member is given for one turn."""
+
     task: Task | None
     inputs: Mapping[str, str | None]
     mail: Sequence[Message]
@@ -95,10 +104,17 @@ class Turn(NamedTuple):
 
 
 class Usage(NamedTuple):
+    """What one model call has used."""
+
     input_tokens: int = 0
+    """The whole request, with the tokens that were read from or written to the cache."""
     output_tokens: int = 0
+    """The whole answer, with the model's reasoning."""
     cost_usd: float | None = None
-    """None if the program does not say."""
+    """None if the program does not say. The host then estimates the cost from the model's price."""
+    model: str | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 class Gate(Protocol):
@@ -108,7 +124,7 @@ class Gate(Protocol):
         """Why the policy denies this, if it does. For actions that the program would not ask."""
 
     async def ask(self, action: Action) -> Decision:
-        """Put what the program asks to the policy, or a user. Cancel it to withdraw."""
+        """Put the program's request to the policy or the user. Cancelling withdraws the request."""
 
     def is_harmless(self, action: Action) -> bool:
         """For a program that asks about everything: whether it may do this unasked."""
@@ -151,14 +167,34 @@ class Host(ProcessOwner, Protocol):
     def report(self, event: str, **details: object) -> None:
         """Like `record`, for an event that is given by its type's name. A plug-in may add types."""
 
-    def used(self, usage: Usage) -> None: ...
-    def spoke_unprompted(self, text: str) -> None: ...
+    def now(self) -> float:
+        """Seconds since the epoch, by the run's clock."""
+
+    def model_chosen(self, model: str) -> None:
+        """Name the model in `start`. Raises Unmetered if a cap needs a price that is unknown."""
+
+    def used(self, usage: Usage) -> None:
+        """Report one model call, as soon as the program tells of it. The caps rest on this."""
+
+    def billed(self, totals: Sequence[Usage]) -> None:
+        """Correct the calls that were reported since the turn began, or since the last `billed`.
+
+        `totals` are the program's own sums for those calls, one for each model, and replace them.
+        """
+
+    def spoke_unprompted(self, text: str) -> None:
+        """The model took a turn that no one asked for, and ended it with this text."""
+
     def crashed(self, reason: str) -> None:
         """A long-lived program ended though no one stopped it."""
 
 
 class TurnFailed(Exception):
-    """The turn failed, and the program can take another."""
+    """The turn failed, and the program can take another.
+
+    For a model, this means that its conversation was refused or is too long. The host then tries
+    a new conversation. A failure of the account or the provider has a class of its own, below.
+    """
 
 
 class Crashed(TurnFailed):
@@ -170,25 +206,82 @@ class CannotStart(Crashed):
 
 
 class Interrupted(Exception):
-    """`interrupt` ended the turn. The program can take another."""
+    """`interrupt` or `stop_at_cap` ended the turn. The program can take another."""
 
 
-class RateLimited(Exception):
-    """The vendor wants us to wait. Nothing is wrong with the task."""
+class Unavailable(Exception):
+    """The model cannot be used for now. The member waits, and then goes on with its turn."""
+
+    cause: ClassVar[Cause]
+
+    def __init__(self, message: str = "", *, until: float | None = None) -> None:
+        super().__init__(message)
+        self.until = until
+        """When the provider says that the model can be used again, in seconds since the epoch."""
 
 
-class LoginMissing(Exception):
-    """No turn can succeed until a user acts. The message says how."""
+class RateLimited(Unavailable):
+    """The account has reached a usage limit or a rate limit."""
+
+    cause = Cause.USAGE_LIMIT
+
+
+class Outage(Unavailable):
+    """The provider is overloaded, failing or out of reach."""
+
+    cause = Cause.OUTAGE
+
+
+class NeedsUser(Exception):
+    """No turn can succeed until the user acts, so the member stops. The message has the remedy."""
+
+    cause: ClassVar[Cause]
+
+
+class LoginMissing(NeedsUser):
+    """The agent has no login, or its key is wrong."""
+
+    cause = Cause.LOGIN
+
+
+class NoCredit(NeedsUser):
+    """The account is out of credit, or on hold."""
+
+    cause = Cause.NO_CREDIT
+
+
+class UnknownModel(NeedsUser):
+    """The provider has no such model for this account."""
+
+    cause = Cause.UNKNOWN_MODEL
+
+
+class Unmetered(NeedsUser):
+    """A cap applies to the member, and what the member uses cannot be counted against it."""
+
+    cause = Cause.UNMETERED
 
 
 class Backend(ABC):
+    """Makes one kind of program into a member that takes turns."""
+
     is_model: ClassVar[bool] = False
     """A model gets the team tools, asks for permission and declares how its task ended."""
 
     reports_cost: ClassVar[bool] = False
+    """The program tells the cost of each model call before it makes the next."""
+
+    names_model: ClassVar[bool] = False
+    """The program tells which model it calls, so the host can look up the price."""
+
+    provider: ClassVar[str | None] = None
+    """Who makes the models, as a value of OpenTelemetry's `gen_ai.provider.name`."""
+
+    keeps_failed_turns: ClassVar[bool] = False
+    """A turn that raised Unavailable stays in the conversation, so its prompt is not sent again."""
 
     teams: ClassVar[bool] = False
-    """Its own stream can show a team, which `crewpost.observe` reads."""
+    """The program's own stream can show a team, which `crewpost.observe` reads."""
 
     accepts: ClassVar[frozenset[str]]
     """The fields of `Settings` that a team file may set."""
@@ -217,14 +310,24 @@ class Backend(ABC):
         return AgentNeeds(obstacle="its backend does not support the sandbox")
 
     @classmethod
+    def cap_gap(cls, settings: Settings) -> str | None:
+        """Why the program cannot report its tokens at each model call, with the remedy.
+
+        Such a member does not start under a cap on tokens or cost.
+        """
+        return None
+
+    @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]] | None:
         """The command, and added variables, that open the conversation in the vendor's own UI."""
         return None
 
-    @property
-    def turn_tokens(self) -> int:
-        """What the running turn has used so far, as far as the program has said."""
-        return 0
+    def stop_at_cap(self) -> None:
+        """A cap has been reached. Make the turn raise Interrupted before its next model call.
+
+        This is called from within `host.used` or `host.billed`. A turn may also end by itself.
+        """
+        self.interrupt()
 
     async def hook(self, call: Record) -> Record:
         """A call that the program itself, not its model, makes to the team tools' endpoint."""
@@ -249,11 +352,11 @@ class Backend(ABC):
 
 @contextmanager
 def misreading() -> Iterator[None]:
-    """An answer of a shape that we do not know ends that program, and not the run."""
+    """An answer of an unknown shape ends the program that gave it, and not the run."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise Crashed(f"Its answer could not be read: {error!r}.") from error
+        raise Crashed(f"The program's answer could not be read: {error!r}.") from error
 
 
 def host_of(url: str) -> str:
@@ -267,9 +370,9 @@ def host_of(url: str) -> str:
 def locate(command: Sequence[str], folder: str, remedy: str) -> list[str]:
     """The command with its program's full path. A relative path starts from the folder."""
     if not command or not command[0]:
-        raise BadInput("The command is empty.", 'Write it like command = ["python3", "work.py"].')
+        raise BadInput("`command` is empty.", 'Write it like command = ["python3", "work.py"].')
     if any("\0" in word for word in command):
-        raise BadInput("The command holds a NUL character.", "Remove it.")
+        raise BadInput("`command` holds a NUL character.", "Remove the character.")
     program = os.path.expanduser(command[0])
     if os.sep in program:
         program = os.path.join(folder, program)

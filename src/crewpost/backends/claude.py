@@ -160,11 +160,6 @@ class ClaudeBackend(Backend):
             raise RateLimited(text)
         raise TurnFailed(text or f"Claude Code failed: {result.get('errors')}")
 
-    @property
-    def turn_tokens(self) -> int:
-        names = (*_INPUT_COUNTS, *_OUTPUT_COUNTS)
-        return sum(count.get(name) or 0 for count in self._unbilled.values() for name in names)
-
     def interrupt(self) -> None:
         if self._awaited and self._awaited[0] != "start":
             self._send(_INTERRUPT)

@@ -123,9 +123,14 @@ def age(timestamp: str) -> str:
 
 
 def usage(used: jsontext.Record) -> str:
-    bound = "at least " if used.get("unpriced_tokens") else ""
-    cost = "cost unknown" if used["cost_usd"] is None else f"{bound}${used['cost_usd']:.4f}"
-    tokens = f"{used['input_tokens']:,} tokens in, {used['output_tokens']:,} out"
+    if used["cost_usd"] is None:
+        cost = "cost unknown"
+    else:
+        bound = "at least " if used["unpriced_tokens"] else ""
+        mark = " (estimated)" if used["cost_is_estimate"] else ""
+        cost = f"{bound}${used['cost_usd']:.4f}{mark}"
+    cached = f" ({used['cached_tokens']:,} cached)" if used["cached_tokens"] else ""
+    tokens = f"{used['input_tokens']:,} tokens in{cached}, {used['output_tokens']:,} out"
     return f"{counted(used['turns'], 'turn')}, {tokens}, {cost}"
 
 

@@ -23,7 +23,7 @@ _REFRESH_SECONDS = 0.1
 _QUIET = frozenset(
     {"task_added", "task_edited", "mail_taken", "mail_handled", "mail_collected", "usage"}
     | {"turn_started", "task_reviewed", "member_joined", "member_said", "tool_called", "run_ended"}
-    | {"tool_returned", "task_queued"}
+    | {"tool_returned", "model_called", "task_queued"}
 )
 _IN_FULL = frozenset(
     {"notice", "request_opened", "file_salvaged", "run_started", "ignored_files_kept"}

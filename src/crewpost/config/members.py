@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from crewpost import backends
+from crewpost.backends import prices
 from crewpost.backends.base import Backend, Settings
+from crewpost.backends.prices import Price
 from crewpost.config import schema
-from crewpost.config.schema import Caps, MemberTable, MergeTable, PolicyTable, TeamCaps
+from crewpost.config.schema import Caps, MemberTable, MergeTable, PolicyTable, PriceTable, TeamCaps
 from crewpost.errors import BadInput
 from crewpost.model import names
 from crewpost.team import membership
@@ -49,8 +51,7 @@ class MemberSpec(NamedTuple):
     setup: str | None
     check: str | None
     read_only: bool = False
-    turn_tokens: int | None = None
-    """A turn that passes this is ended."""
+    price: Price | None = None
     optional: bool = False
     """The run goes on if its login is missing."""
 
@@ -60,7 +61,6 @@ class MemberSpec(NamedTuple):
         return self._replace(
             timeout=seconds,
             caps=Caps(tokens=tokens, turns=turns),
-            turn_tokens=tokens,
             read_only=True,
             optional=True,
             plan=False,
@@ -72,6 +72,20 @@ class MemberSpec(NamedTuple):
     @property
     def leads(self) -> bool:
         return self.name == names.LEAD
+
+    def can_price(self, model: str | None) -> bool:
+        """Whether the cost of the member's calls can be known. None is a model not yet named."""
+        if self.price or self.backend.reports_cost:
+            return True
+        return self.backend.names_model if model is None else prices.is_listed(model)
+
+    def no_price_error(self, model: str | None) -> BadInput:
+        subject = f"The model {model!r}" if model else f"The model of {self.name}"
+        return BadInput(
+            f"{subject} has no known price, so the limit on cost would not hold.",
+            f"State the dollars for a million tokens under [members.{self.group}], as in "
+            "price = {input = 3, output = 15}, or limit tokens instead of cost.",
+        )
 
     def answers(self, kind: str, asker: str) -> bool:
         """Whether this model may answer such a request."""
@@ -119,6 +133,9 @@ def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSp
         table.setup or defaults.setup,
         defaults.check,
     )
+    if table.price is not None:
+        with schema.place("price"):
+            spec = spec._replace(price=_read_price(table.price))
     if table.setup and not spec.worktree:
         raise BadInput("A set-up command prepares a worktree.", 'Add workspace = "worktree".')
     if "\0" in f"{spec.setup}{spec.check}":
@@ -133,6 +150,12 @@ def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSp
     return [spec._replace(name=membership.check_new_name(name)) for name in numbered]
 
 
+def _read_price(raw: object) -> Price:
+    table = schema.convert(raw, PriceTable)
+    cached_input = table.input if table.cached_input is None else table.cached_input
+    return Price(table.input, table.output, cached_input)
+
+
 def _check_lead(group: str, table: MemberTable, backend: type[Backend]) -> None:
     if names.fold(group) != names.LEAD:
         if table.approves is not None:
@@ -144,7 +167,7 @@ def _check_lead(group: str, table: MemberTable, backend: type[Backend]) -> None:
 
 
 def _check_program(table: MemberTable) -> None:
-    for key in ("policy", "plan", "limits"):
+    for key in ("policy", "plan", "limits", "price"):
         if getattr(table, key):
             raise BadInput(
                 f"A {table.backend} member is no model, so {key!r} would not bind it.", "Remove it."
@@ -154,9 +177,10 @@ def _check_program(table: MemberTable) -> None:
 def _check_enforceable(spec: MemberSpec, team_caps: TeamCaps) -> None:
     if (spec.deny or spec.plan) and (gap := spec.backend.deny_gap(spec.settings)):
         raise BadInput("Deny rules and plans would not hold for this agent.", gap)
-    counted = any(caps.tokens or caps.turns for caps in (spec.caps, team_caps))
-    if (spec.caps.cost or team_caps.cost) and not (spec.backend.reports_cost or counted):
-        raise BadInput(
-            "This agent reports no cost, so a limit on cost would never stop it.",
-            "Limit its tokens or turns too.",
-        )
+    has_cost_cap = spec.caps.cost or team_caps.cost
+    has_token_cap = spec.caps.tokens or team_caps.tokens
+    if (has_cost_cap or has_token_cap) and (gap := spec.backend.cap_gap(spec.settings)):
+        raise BadInput("A limit on cost or tokens would not hold for this agent.", gap)
+    # The agent may take the model's name as an alias, so the name is judged once it has started.
+    if has_cost_cap and not spec.can_price(None):
+        raise spec.no_price_error(spec.settings.model)

@@ -15,6 +15,7 @@ from crewpost.model.task import DEFAULT_ATTEMPTS, DEFAULT_ROUNDS
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 Text = Annotated[str, Meta(pattern=r"\S")]
 Count = Annotated[int, Meta(ge=1)]
+Dollars = Annotated[float, Meta(ge=0, le=1e6)]
 Headcount = Annotated[int, Meta(ge=1, le=limits.MEMBERS)]
 Workspace = Literal["shared", "worktree"]
 
@@ -43,6 +44,14 @@ class TeamCaps(Caps):
     members: Count | None = None
 
 
+class PriceTable(_Table):
+    """What a member's model costs, in US dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+
+
 class MergeTable(_Table):
     """The table `[merge]`, which sets up the merge queue."""
 
@@ -65,6 +74,7 @@ class MemberTable(_Table):
     always_asks: bool | None = None
     fallback: str | None = None
     limits: dict[str, Any] | None = None
+    price: dict[str, Any] | None = None
     workspace: Workspace | None = None
     setup: Text | None = None
 
@@ -107,6 +117,7 @@ MEANINGS = {
     "approves": "This lead also answers tool and network requests.",
     "attempts": "Tries in all.",
     "backend": "The kind of agent or program.",
+    "cached_input": "US dollars for a million tokens read from the cache. Default: as `input`.",
     "check": "A shell command that must pass before a task counts as completed.",
     "command": "The program and its arguments.",
     "cost": "US dollars.",
@@ -117,6 +128,7 @@ MEANINGS = {
     "for": "The member or group that is to do it.",
     "function": 'For the backend python: "module:name".',
     "goal": "What a model, as team-lead, is to reach.",
+    "input": "US dollars for a million tokens in.",
     "isolated": "Leave out your own settings and MCP servers.",
     "key": "What `after` and later runs know the task by.",
     "limits": "Caps on what is spent.",
@@ -124,10 +136,12 @@ MEANINGS = {
     "merge": "How the merge queue runs its checks.",
     "model": "The model, if not the CLI's own.",
     "name": "The team's name.",
+    "output": "US dollars for a million tokens out.",
     "parallel": "How many checks may run at once.",
     "paths": "The files that it touches. Tasks that may overlap do not run together.",
     "plan": "It changes nothing until its plan is approved.",
     "policy": "What is allowed or denied without asking.",
+    "price": "What its model costs, if not the published price.",
     "prompt": "Standing instructions.",
     "protect": "Paths that a task may change only if its own `paths` name them.",
     "remote": "The git remote through which several hosts share work.",

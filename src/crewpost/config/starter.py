@@ -91,9 +91,9 @@ def copy_example(name: str, folder: str) -> list[str]:
 def json_schema() -> Record:
     """The team file's JSON Schema, from the tables that check it."""
     shapes = [schema.FileTable, schema.MemberTable, schema.TaskTable, schema.PolicyTable]
-    shapes += [schema.Caps, schema.TeamCaps, schema.MergeTable]
+    shapes += [schema.Caps, schema.TeamCaps, schema.MergeTable, schema.PriceTable]
     references, defined = msgspec.json.schema_components(shapes)
-    _, member, task, policy, caps, team_caps, merge = references
+    _, member, task, policy, caps, team_caps, merge, price = references
     top = defined.pop("FileTable")
     top["properties"] |= {
         "members": {"type": "object", "additionalProperties": member},
@@ -102,7 +102,7 @@ def json_schema() -> Record:
         "limits": team_caps,
         "merge": merge,
     }
-    defined["MemberTable"]["properties"] |= {"policy": policy, "limits": caps}
+    defined["MemberTable"]["properties"] |= {"policy": policy, "limits": caps, "price": price}
     for table in (top, *defined.values()):
         for key, field in table["properties"].items():
             table["properties"][key] = field | {"description": schema.MEANINGS[key]}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 
-from crewpost.backends.base import LoginMissing, ToolAccess
+from crewpost.backends.base import NeedsUser, ToolAccess
 from crewpost.config import members
 from crewpost.config.members import MemberSpec
 from crewpost.errors import BadInput, Conflict, CrewpostError, NotFound
@@ -135,7 +135,7 @@ class WorkerPool:
     async def _run_worker(self, worker: Worker) -> None:
         try:
             await worker.serve()
-        except LoginMissing:
+        except NeedsUser:
             if not worker.spec.optional:
                 raise
         finally:

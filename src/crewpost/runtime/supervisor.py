@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-from crewpost.backends.base import LoginMissing
+from crewpost.backends.base import NeedsUser
 from crewpost.errors import Conflict, CrewpostError, NotFound
 from crewpost.model import contest, graph
 from crewpost.model.events.teams import RunEnded
@@ -68,7 +68,7 @@ class Supervisor:
                     self._pool = WorkerPool(self._run, reaper, group, self._serve_tools)
                     self._scheduler = Scheduler(self._pool)
                     await self._supervise()
-            except* (LoginMissing, CrewpostError, OSError) as failures:
+            except* (NeedsUser, CrewpostError, OSError) as failures:
                 self._stop_reason = str(failures.exceptions[0])
         return await self._conclude()
 
@@ -130,8 +130,6 @@ class Supervisor:
             self._team.mail.flush_outbox()
             for command_id, command in self._team.control.take().items():
                 self._group.create_task(self._obey(command_id, command))
-            for worker in self._pool:
-                worker.enforce_turn_limit()
             if reason := self._pool.budget.out_of_time:
                 self.stop(reason, min(GRACE_SECONDS, self._run.file.defaults.caps.time or 0))
             if self._now() >= self._rescan_at or self._scheduler.board_is_stale:

@@ -122,10 +122,6 @@ class AcpBackend(Backend):
             advice = prompts.HELD_FOR_NOTE if self._held_for_note else prompts.AFTER_NOTE
             text = "\n\n".join([*self.host.take_notes(), advice])
 
-    @property
-    def turn_tokens(self) -> int:
-        return self._usage.prompt_tokens
-
     def interrupt(self) -> None:
         self._interrupted = True
         self._cancel_prompt()

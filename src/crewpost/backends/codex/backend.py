@@ -15,12 +15,12 @@ from crewpost.backends.base import (
     LoginMissing,
     Settings,
     Turn,
-    Usage,
     locate,
 )
 from crewpost.backends.codex import calls, failures
 from crewpost.backends.codex.permissions import Permissions
 from crewpost.backends.codex.thread import Thread, open_thread
+from crewpost.backends.codex.usage import UsageReporter
 from crewpost.backends.transport.lines import note_unknown
 from crewpost.backends.transport.rpc import Rpc, RpcError
 from crewpost.model.events.members import MemberRetrying, MemberSaid
@@ -52,6 +52,9 @@ class CodexBackend(Backend):
     """Drives one `codex app-server` process, with one thread in it."""
 
     is_model = True
+    names_model = True
+    provider = "openai"
+    keeps_failed_turns = True
     accepts = frozenset({"command", "prompt", "model", "isolated"})
 
     def __init__(self, host: Host) -> None:
@@ -62,7 +65,7 @@ class CodexBackend(Backend):
         self._turn_id: str | None = None
         self._interrupting = False
         self._last_words = ""
-        self._usage = Usage()
+        self._usage = UsageReporter(host)
         self._absent_folders: list[str] = []
         self._unknown: set[str] = set()
 
@@ -101,12 +104,13 @@ class CodexBackend(Backend):
             raise Crashed(f"Codex refused to start: {error}") from error
         if login.get("requiresOpenaiAuth") and login.get("account") is None:
             raise LoginMissing(failures.LOGIN_ADVICE)
+        self._usage.model = self._thread.model
+        self.host.model_chosen(self._thread.model)
 
     async def turn(self, turn: Turn) -> str:
         assert self._rpc
         assert self._thread
         self._last_words = ""
-        self._usage = Usage()
         self._interrupting = False
         started = self._rpc.send(
             "turn/start",
@@ -129,10 +133,6 @@ class CodexBackend(Backend):
         if ended["status"] != "completed":
             raise failures.failure_of(ended.get("error") or {})
         return self._last_words
-
-    @property
-    def turn_tokens(self) -> int:
-        return self._usage.input_tokens + self._usage.output_tokens if self._turn_id else 0
 
     def interrupt(self) -> None:
         self._interrupting = True
@@ -181,7 +181,9 @@ class CodexBackend(Backend):
             case "turn/completed":
                 self._rpc.settle("turn", notice["turn"])
             case "thread/tokenUsage/updated" if self._turn_id == notice.get("turnId"):
-                self._add_usage(notice["tokenUsage"]["last"])
+                self._usage.updated(notice["tokenUsage"])
+            case "model/rerouted":
+                self._usage.model = notice["toModel"]
             case "item/started":
                 self._item_started(notice["item"])
             case "item/completed":
@@ -192,12 +194,6 @@ class CodexBackend(Backend):
                 self.host.record(MemberRetrying(reason=notice["error"]["message"]))
             case _ if not method.startswith(_ROUTINE_NOTICES):
                 note_unknown(self.host, method, self._unknown)
-
-    def _add_usage(self, tokens: Record) -> None:
-        self._usage = Usage(
-            self._usage.input_tokens + tokens["inputTokens"],
-            self._usage.output_tokens + tokens["outputTokens"],
-        )
 
     def _item_started(self, item: Record) -> None:
         assert self._permissions
@@ -218,7 +214,6 @@ class CodexBackend(Backend):
         assert self._permissions
         self._turn_id = None
         self._permissions.withdraw()
-        self.host.used(self._usage)
 
 
 def _program(settings: Settings) -> list[str]:

@@ -25,6 +25,7 @@ class Thread(NamedTuple):
     id: str
     sandbox: Record
     """The sandbox policy for turns that may make changes."""
+    model: str
 
 
 async def open_thread(rpc: Rpc, launch: Launch) -> Thread:
@@ -44,7 +45,7 @@ async def open_thread(rpc: Rpc, launch: Launch) -> Thread:
         )
     else:
         opened = await rpc.call("thread/start", **parameters)
-    thread = Thread(opened["thread"]["id"], opened["sandbox"])
+    thread = Thread(opened["thread"]["id"], opened["sandbox"], opened["model"])
     hook = await _our_hook(rpc, thread.id)
     if hook["trustStatus"] != "trusted":
         raise Crashed("Codex does not run crewpost's hook, so no rule would hold.")

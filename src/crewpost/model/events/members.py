@@ -103,6 +103,21 @@ class TurnUsage(Event, frozen=True, kw_only=True, tag="usage"):
     input_tokens: int
     output_tokens: int
     cost_usd: float | None
+    cached_tokens: int = 0
+    model: str | None = None
+
+
+class ModelCalled(Event, frozen=True, kw_only=True):
+    """A model answered one request. An unknown cost is null."""
+
+    wording = ("{actor} called its model, with {input_tokens} tokens in and {output_tokens} out",)
+
+    provider: str | None
+    model: str | None
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cost_usd: float | None
 
 
 class Step(Event, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """What the parts of one worker share, and what its backend reports to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -10,13 +10,14 @@ from crewpost.config.members import MemberSpec
 from crewpost.model import usage
 from crewpost.model.events import catalog
 from crewpost.model.events.base import Event, LogEntry
-from crewpost.model.events.members import MemberStalled, Step, TurnStarted, TurnUsage
+from crewpost.model.events.members import MemberStalled, Step
 from crewpost.model.task import Task
 from crewpost.model.usage import Usage
-from crewpost.runtime.budget import Budget, OverBudget, reached
+from crewpost.runtime.budget import Budget
 from crewpost.runtime.run import Run
 from crewpost.runtime.worker.activity import ActivityReporter
 from crewpost.runtime.worker.job import Job
+from crewpost.runtime.worker.meter import Meter
 from crewpost.runtime.worker.permissions import PermissionBroker
 from crewpost.runtime.worker.shutdown import Shutdown
 from crewpost.runtime.worker.time_limit import TimeLimit
@@ -35,6 +36,7 @@ class WorkerContext:
         reaper: Reaper,
         budget: Budget,
         on_crash: Callable[[str], None],
+        on_cap: Callable[[], None],
     ) -> None:
         self.run = run
         self.team = run.team
@@ -45,8 +47,9 @@ class WorkerContext:
         self.gate = PermissionBroker(run, spec, self.limit, self.record)
         self.shutdown = Shutdown(run.team, spec.name)
         self.activity = ActivityReporter(run.team, spec)
+        self.meter = Meter(spec, budget, self.activity, self.record, self._charge_attempt)
         self._reaper = reaper
-        self._budget = budget
+        self._on_cap = on_cap
         self._on_crash = on_crash
         self._job: Job | None = None
         self._transcript = Transcript(None)
@@ -148,23 +151,27 @@ class WorkerContext:
     @property
     def exhausted(self) -> str | None:
         """Which cap, the team's or the member's own, forbids another turn."""
-        own = reached(self.name, self.spec.caps, self.activity.current.usage)
-        return self._budget.exhausted or own
+        return self.meter.exhausted
 
-    def count_turn(self) -> None:
-        """A turn counts as it starts, so that members who start together cannot pass a cap."""
-        if reason := self.exhausted:
-            raise OverBudget(reason)
-        self._spend(Usage(turns=1))
-        self.record(TurnStarted())
+    def now(self) -> float:
+        return self.run.clock.now()
+
+    def model_chosen(self, model: str) -> None:
+        self.meter.choose_model(model)
 
     def used(self, usage: base.Usage) -> None:
-        self.record(TurnUsage(**usage._asdict()))
-        self._spend(Usage.of_calls(*usage))
+        self.meter.count_call(usage)
+        self._enforce_caps()
 
-    def _spend(self, more: Usage) -> None:
-        self._budget.spend(more)
-        self.activity.add_usage(more)
+    def billed(self, totals: Sequence[base.Usage]) -> None:
+        self.meter.correct(totals)
+        self._enforce_caps()
+
+    def _enforce_caps(self) -> None:
+        if self.meter.forbids_another_call:
+            self._on_cap()
+
+    def _charge_attempt(self, more: Usage) -> None:
         if self.task:
             self.team.attempts.update(
                 self.task, lambda attempt: attempt.replace(usage=usage.total([attempt.usage, more]))

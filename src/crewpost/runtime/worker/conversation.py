@@ -20,6 +20,7 @@ from crewpost.model.events.members import TurnInterrupted
 from crewpost.model.plaintext import excerpt
 from crewpost.model.records import MemberState
 from crewpost.model.task import Task
+from crewpost.runtime.budget import OverBudget
 from crewpost.runtime.worker import replies
 from crewpost.runtime.worker.context import WorkerContext
 from crewpost.runtime.worker.inbox import NO_MAIL, Inbox
@@ -146,15 +147,25 @@ class Conversation:
         return text
 
     async def _turn(self, turn: Turn) -> str:
+        meter = self._context.meter
         try:
             with misreading():
-                return await self._backend.turn(turn)
+                text = await self._backend.turn(turn)
+            meter.refuse_unmetered_turn(is_complete=True)
+            return text
+        except Interrupted:
+            meter.refuse_unmetered_turn(is_complete=False)
+            if meter.forbids_another_call:
+                raise OverBudget(meter.exhausted) from None
+            raise
         except Crashed:
             raise
         except TurnFailed as error:
             # A program fails by its own word. A model's error may have nothing to do with the task.
             outcome = Outcome.AGENT_FAILED if self._backend.is_model else Outcome.GAVE_UP
             raise Setback(outcome, str(error)) from error
+        finally:
+            meter.end_turn()
 
     def _open_turn(self, job: Job, notes: Sequence[str]) -> list[str]:
         """Counts the turn. Returns all that the run itself has to tell the model."""
@@ -163,7 +174,7 @@ class Conversation:
             return []
         if context.shutdown.state == flows.LEAVING:
             raise Left
-        context.count_turn()
+        context.meter.begin_turn()
         job.begin_turn()
         standing = [prompts.PLAN_FIRST] if context.gate.plan_state == flows.PLANNING else []
         # A lead is briefed in every turn, since nothing tells when it has lost its context.

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from crewpost.backends import prompts
-from crewpost.backends.base import CannotStart, Crashed, LoginMissing, RateLimited, ToolAccess
+from crewpost.backends.base import CannotStart, Crashed, NeedsUser, ToolAccess, Unavailable
 from crewpost.config.members import MemberSpec
 from crewpost.errors import ClaimLost, Conflict, NotFound
 from crewpost.model import flows
@@ -52,7 +52,9 @@ class Worker:
     def __init__(self, run: Run, spec: MemberSpec, shared: SharedParts) -> None:
         self.name = spec.name
         self.spec = spec
-        self.context = WorkerContext(run, spec, shared.reaper, shared.budget, self._note_crash)
+        self.context = WorkerContext(
+            run, spec, shared.reaper, shared.budget, self._note_crash, self._stop_at_cap
+        )
         self.inbox = Inbox(run.team, spec, self._obey)
         self.agent = Agent(self.context, shared.tools_for, lambda: self._workplace.environment())
         self.conversation = Conversation(
@@ -95,12 +97,6 @@ class Worker:
         """Ends a job whose task is no longer the member's."""
         self._end_early(Setback(Outcome.CUT_SHORT, reason))
 
-    def enforce_turn_limit(self) -> None:
-        most = self.spec.turn_tokens
-        if most and self.agent.backend.turn_tokens > most:
-            reason = f"It was stopped at its limit of {most:,} tokens."
-            self._end_early(Setback(Outcome.TIMED_OUT, reason))
-
     def interrupt(self) -> None:
         if self.job:
             self.conversation.interrupt()
@@ -109,7 +105,7 @@ class Worker:
             self._stirred.set()
 
     async def serve(self) -> None:
-        """Runs until it is cancelled, leaves, or has failed for good. Raises LoginMissing."""
+        """Runs until it is cancelled, leaves, or has failed for good. Raises NeedsUser."""
         state, detail = MemberState.STOPPED, None
         try:
             async with self.context.shutdown.enforced():
@@ -117,12 +113,12 @@ class Worker:
                     await self._step()
         except Left:
             pass
-        except (_GivenUp, CannotStart, LoginMissing) as reason:
+        except (_GivenUp, CannotStart, NeedsUser) as reason:
             state, detail = MemberState.FAILED, str(reason)
             await self.agent.stop()
             await self._cut_short(f"{self.name} has failed")
             self.context.tell_lead(failure=detail)
-            if isinstance(reason, LoginMissing):
+            if isinstance(reason, NeedsUser):
                 raise
         finally:
             self.available = False
@@ -130,7 +126,7 @@ class Worker:
                 await self._wind_down()
             finally:
                 self.ended = True
-                self.context.activity.enter(state, detail)
+                self.context.activity.enter(state, detail or self.context.meter.own_cap_reached)
 
     async def _wind_down(self) -> None:
         await self.agent.stop()
@@ -153,7 +149,7 @@ class Worker:
             await self._rest(self._crashes, str(crash))
         except OverBudget as reason:
             await self._cut_short(str(reason))
-        except RateLimited as limit:
+        except Unavailable as limit:
             await self._cut_short("the model is rate limited")
             self.rate_limited = True
             await self._rest(self._rate_limits, f"Rate limited. {limit}")
@@ -314,6 +310,9 @@ class Worker:
         # A program finishes its turn if it can. A model has to hear the question.
         if can_answer or not self.job:
             self.interrupt()
+
+    def _stop_at_cap(self) -> None:
+        self.agent.backend.stop_at_cap()
 
     def _note_crash(self, reason: str) -> None:
         self._crash = reason
