@@ -7,8 +7,6 @@ import json
 import textwrap
 from pathlib import Path
 
-import msgspec
-
 import crewpost
 from crewpost.cli import main
 from crewpost.config import starter
@@ -108,7 +106,9 @@ def library_page():
         yield from (method(getattr(kind, name)) for name in names.split())
     yield "## Records\n\n| Name | Fields |\n|---|---|"
     for kind, names in RECORDS.items():
-        fields = ", ".join(f"`{name}`" for name in names.split() if getattr(kind, name))
+        if unknown := set(names.split()) - {*dir(kind), *kind.__annotations__}:
+            raise AttributeError(f"{kind.__name__} has no fields {sorted(unknown)}")
+        fields = ", ".join(f"`{name}`" for name in names.split())
         yield f"| `{kind.__name__}` | {fields} |"
     yield "\n## Errors\n\n| Name | `code` | |\n|---|---|---|"
     for kind in (getattr(crewpost, name) for name in crewpost.__all__):
@@ -117,8 +117,8 @@ def library_page():
 
 
 def fields_of(kind, base):
-    own = [f for f in msgspec.structs.fields(kind) if f.name not in base.__struct_fields__]
-    return ", ".join(f"`{field.encode_name}`" for field in own)
+    own = [name for field, name in kind.json_names.items() if field not in base.json_names]
+    return ", ".join(f"`{name}`" for name in own)
 
 
 def summary_of(kind):

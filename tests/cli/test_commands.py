@@ -92,9 +92,10 @@ def test_p3_mail_that_could_not_be_printed_stays_unread(ada):
     assert [message.redelivered for message in Team.open().member().peek()] == [True]
 
 
-def test_sending_imports_nothing_heavy(ada):
-    command = [sys.executable, "-X", "importtime", "-m", "crewpost", "send", "ada", "hi"]
+@pytest.mark.parametrize("words", ["send ada hi", "read --as ada", "status", "tasks add Go"])
+def test_an_everyday_command_imports_nothing_heavy(ada, words):
+    command = [sys.executable, "-X", "importtime", "-m", "crewpost", *words.split()]
     traced = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in traced.splitlines()}
     assert "sqlite3" in imported
-    assert not imported & {"asyncio", "dataclasses", "psutil", "rich", "watchdog"}
+    assert not imported & {"asyncio", "dataclasses", "msgspec", "psutil", "rich", "watchdog"}

@@ -3,8 +3,6 @@
 from enum import StrEnum
 from typing import ClassVar, Literal
 
-import msgspec
-
 from crewpost.model.jsontext import Record
 from crewpost.model.stored import Stored
 from crewpost.model.usage import Usage
@@ -228,12 +226,12 @@ class LastNote(TeamRecord, frozen=True):
     id: int = 0
 
 
-class Deadline(TeamRecord, frozen=True, kw_only=True):
+class Deadline(TeamRecord, frozen=True, kw_only=True, rename={"sender": "from"}):
     """When a message is escalated unless it has been acted on. Kept by message."""
 
     record_kind = "deadline"
 
-    sender: str = msgspec.field(name="from")
+    sender: str
     within: float
     due: float
     step: int = 0

@@ -1,12 +1,10 @@
 """What all events have in common, and the form in which the log keeps them."""
 
-import re
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, Literal, NamedTuple, TypeVar
 
-import msgspec
-
-from crewpost.model import envelope, names, stamps
+from crewpost.model import envelope, names, stamps, stored
 from crewpost.model.jsontext import Record
+from crewpost.model.struct import Struct
 
 MESSAGE = "message"
 """The type of the entry that records a message. Its data is the message's inbox entry."""
@@ -14,26 +12,33 @@ UNSENT_MESSAGE = "message_unsent"
 
 
 def _snake_case(class_name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", class_name).lower()
+    spaced = "".join(f"_{letter}" if letter.isupper() else letter for letter in class_name)
+    return spaced.removeprefix("_").lower()
 
 
-class Event(msgspec.Struct, frozen=True, kw_only=True, tag=_snake_case, tag_field="type"):
+class Event(Struct, frozen=True, kw_only=True):
     """Something that happened in a team. Its type in the log is its class's name in snake case."""
 
     wording: ClassVar[tuple[str, ...]]
     """The event as a sentence. Each part after the first is left out if its field is empty."""
+    _type_name: ClassVar[str]
 
     actor: str = names.SYSTEM
     ref: str | None = None
     """The id of the message, task or request that the event concerns."""
 
+    def __init_subclass__(cls, *, frozen: Literal[True], kw_only: bool, tag: str = "") -> None:
+        """`tag` gives the event another type in the log."""
+        super().__init_subclass__(frozen=frozen, kw_only=kw_only)
+        cls._type_name = tag or _snake_case(cls.__name__)
+
     @classmethod
     def type_name(cls) -> str:
-        return str(cls.__struct_config__.tag)
+        return cls._type_name
 
     def to_entry(self) -> "LogEntry":
-        data = msgspec.to_builtins(self)
-        return LogEntry(data.pop("type"), data.pop("actor"), data.pop("ref"), data)
+        data = stored.dump(self)
+        return LogEntry(self.type_name(), data.pop("actor"), data.pop("ref"), data)
 
 
 E = TypeVar("E", bound=Event)
@@ -60,7 +65,7 @@ class LogEntry(NamedTuple):
         """The entry as an event of this kind, or None if it is of another kind."""
         if not self.is_a(kind):
             return None
-        return msgspec.convert(self.data | {"actor": self.actor, "ref": self.ref}, kind)
+        return stored.load(kind, self.data, actor=self.actor, ref=self.ref)
 
     def to_json(self) -> Record:
         details = self.data

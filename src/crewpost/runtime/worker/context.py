@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-import msgspec
-
 from crewpost.backends import base
 from crewpost.config.members import MemberSpec
-from crewpost.model import usage
+from crewpost.errors import StoreError
+from crewpost.model import stored, usage
 from crewpost.model.events import catalog
 from crewpost.model.events.base import Event, LogEntry
 from crewpost.model.events.members import MemberStalled, Step
@@ -124,11 +123,11 @@ class WorkerContext:
         fitted = self._transcript.fit(event) if isinstance(event, Step) else event
         if fitted:
             task_id = self.task.id if self.task else None
-            self.team.history.record(msgspec.structs.replace(fitted, actor=self.name, ref=task_id))
+            self.team.history.record(fitted.replace(actor=self.name, ref=task_id))
 
     def report(self, event: str, **details: object) -> None:
-        with suppress(KeyError, msgspec.ValidationError):
-            self.record(msgspec.convert(details, catalog.TYPES[event]))
+        with suppress(KeyError, StoreError):
+            self.record(stored.load(catalog.TYPES[event], details))
             return
         task_id = self.task.id if self.task else None
         self.team.history.record_entry(LogEntry(event, self.name, task_id, details))

@@ -1,7 +1,5 @@
 """Keeps the record of one attempt within its size."""
 
-from msgspec import structs
-
 from crewpost.model import limits
 from crewpost.model.events.members import MemberSaid, Step, ToolCalled, ToolReturned
 from crewpost.model.plaintext import both_ends
@@ -34,4 +32,4 @@ class Transcript:
             getattr(step, field), max(min(limits.STEP_LENGTH, self._room), _STUB_LENGTH)
         )
         self._room -= len(text)
-        return structs.replace(step, attempt=self._attempt, **{field: text})
+        return step.replace(attempt=self._attempt, **{field: text})
