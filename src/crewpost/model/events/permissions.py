@@ -40,15 +40,15 @@ class PolicyRuled(Event, frozen=True, kw_only=True):
 class PermissionDenied(Event, frozen=True, kw_only=True):
     """A member, a set-up or a check was refused a call or a host."""
 
-    wording = ("{actor} was denied {subject}", ". The rule {rule} would allow it")
+    wording = ("{actor} was denied {subject}", ". These rules would allow it: {rules}")
 
     subject: str
     """What was wanted, such as `net:pypi.org` or `run:make deploy`."""
     cause: Literal["rule", "mode", "user", "unanswered", "unattended"]
     reason: str
     """What the member was told."""
-    rule: str | None = None
-    """The `allow` rule that would permit it. None if no rule can, as when a `deny` rule fits."""
+    rules: list[str]
+    """The `allow` rules that would permit it. Empty if none can, as when a `deny` rule fits."""
 
 
 class UserReturned(Event, frozen=True, kw_only=True):
