@@ -22,12 +22,13 @@ def examples(*commands):
     return shows("docs/reference.md", rf"^crewpost ({'|'.join(commands)})\b")
 
 
-@examples("tasks accept", "tasks reject", "land")
+@examples("tasks accept", "tasks reject", "land", "diff")
 def test_the_morning_after(lines, project, repository):
     worker = member_text("w", "command", command=["sh", "-c", "touch made-$$"])
     tasks = tasks_text({"a": {}, "b": {"check": "false", "attempts": 1}})
     project.write(f'workspace = "worktree"\n{worker}{tasks}')
     project.run(status=1)
+    assert "new file" in lines.run("diff")
     assert "Accepted and merged #2" in lines.run("accept")
     assert "Rejected #1" in lines.run("reject")
     assert "Merged 3 commits" in lines.run("land")

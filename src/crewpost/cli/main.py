@@ -24,6 +24,9 @@ COMMANDS = {
         "requests": ("requests", "list the requests that wait for an answer"),
         "approve": ("requests", "allow a request"),
         "deny": ("requests", "refuse a request"),
+    },
+    "Review its work": {
+        "diff": ("diff", "show a task's change, or the team's"),
         "land": ("landing", "merge the team's branch into yours, if the result passes the check"),
     },
     "Steer a running team": {

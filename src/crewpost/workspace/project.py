@@ -79,18 +79,22 @@ class Project:
 
     @cached_property
     def _included_files(self) -> list[str]:
-        """The files that `.worktreeinclude` names and that git ignores."""
-        git, root = self.repository.git, self.repository.root
-        if not (root / _INCLUDE_FILE).is_file():
-            return []
-        options = "--others", "--ignored", f"--exclude-from={_INCLUDE_FILE}"
-        named = [f"./{name}" for name in git.fields("ls-files", "-z", *options)]
-        ignored = git.run("check-ignore", "-z", "--stdin", stdin=zero_separated(named)).fields
-        files = [name.removeprefix("./").removesuffix("/") for name in ignored]
-        # The scripts of a copied virtual environment would still install into the user's own.
-        tagged = caches.tagged_folders(files)
-        environments = {folder for folder in tagged if (root / folder / "pyvenv.cfg").exists()}
-        return [name for name in files if not folders.is_within(name, environments)]
+        return included_files(self.repository)
+
+
+def included_files(repository: Repository) -> list[str]:
+    """The files that `.worktreeinclude` names and that git ignores."""
+    git, root = repository.git, repository.root
+    if not (root / _INCLUDE_FILE).is_file():
+        return []
+    options = "--others", "--ignored", f"--exclude-from={_INCLUDE_FILE}"
+    named = [f"./{name}" for name in git.fields("ls-files", "-z", *options)]
+    ignored = git.run("check-ignore", "-z", "--stdin", stdin=zero_separated(named)).fields
+    files = [name.removeprefix("./").removesuffix("/") for name in ignored]
+    # The scripts of a copied virtual environment would still install into the user's own.
+    tagged = caches.tagged_folders(files)
+    environments = {folder for folder in tagged if (root / folder / "pyvenv.cfg").exists()}
+    return [name for name in files if not folders.is_within(name, environments)]
 
 
 def _without_blanks(private_folder: Path) -> Path:

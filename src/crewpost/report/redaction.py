@@ -1,0 +1,52 @@
+"""Keeps secrets out of reports and diffs, which are made to be passed on."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from crewpost.vcs.repository import Repository
+from crewpost.workspace.project import included_files
+from crewpost.workspace.secrets import Secrets
+
+_MARK = "[secret]"
+# The run that an agent's words come from may have had variables that this command lacks.
+_WELL_KNOWN = re.compile(
+    r"""
+    \bgh[pousr]_[A-Za-z0-9]{30,} | \bgithub_pat_\w{30,} | \bglpat-[\w-]{20,}
+    | \bsk-[\w-]{30,} | \bAIza[\w-]{35} | \bA[KS]IA[A-Z0-9]{16}\b | \bxox[abps]-[\w-]{20,}
+    | \bnpm_[A-Za-z0-9]{36} | \bpypi-[\w-]{50,}
+    | -----BEGIN[A-Z\ ]{1,20}PRIVATE\ KEY-----.*?(?:-----END[A-Z\ ]{1,40}-----|\Z)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,200}:)[^\s@/]{1,500}@")
+
+
+class Redactor:
+    """Knows the secrets in this process's variables, and in the project's ignored settings."""
+
+    def __init__(self, repository: Repository | None, folder: str, more: Iterable[str] = ()):
+        """`folder` is the team's. `more` are further secrets, such as a forge's token."""
+        files = [str(path) for path in Path(folder).glob(".env*") if not _is_a_sample(path)]
+        if repository:
+            files += [str(repository.root / name) for name in included_files(repository)]
+        readable = [file for file in files if os.access(file, os.R_OK)]
+        values = {*Secrets(os.environ, Path(folder), readable).sources, *more}
+        self._values = sorted(values, key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        """The text without the known secrets, and without what has the form of a common one."""
+        for value in self._values:
+            text = text.replace(value, _MARK)
+        return _URL_PASSWORD.sub(rf"\1{_MARK}@", _WELL_KNOWN.sub(_MARK, text))
+
+    def patch(self, patch: bytes) -> bytes:
+        """Only known secrets are taken out, since a test's made-up key is part of the work."""
+        for value in self._values:
+            patch = patch.replace(os.fsencode(value), _MARK.encode())
+        return patch
+
+
+def _is_a_sample(path: Path) -> bool:
+    return path.suffix in (".example", ".sample", ".template")
