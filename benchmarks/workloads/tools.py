@@ -50,7 +50,8 @@ def _calls(side, count, tool, **arguments):
 
 def list_bytes(_side):
     from crewpost.mcp import stdio, tools
-    from crewpost.runtime.tools import LeadToolbox, MemberToolbox
+    from crewpost.runtime.lead_tools import LeadToolbox
+    from crewpost.runtime.tools import MemberToolbox
 
     lists = map(tools.describe, (MemberToolbox, LeadToolbox, stdio.VisitorToolbox))
     return max(len(each.model_dump_json(by_alias=True, exclude_none=True)) for each in lists)

@@ -1,7 +1,6 @@
 """The team tools, through the official client."""
 
 import asyncio
-import json
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -13,8 +12,9 @@ from crewpost.config import team_file
 from crewpost.mcp import http, tools
 from crewpost.mcp.stdio import VisitorToolbox
 from crewpost.runtime.budget import Budget
+from crewpost.runtime.lead_tools import LeadToolbox
 from crewpost.runtime.startup import open_run
-from crewpost.runtime.tools import LeadToolbox, MemberToolbox
+from crewpost.runtime.tools import MemberToolbox
 from crewpost.runtime.worker.job import Job
 from crewpost.runtime.worker.worker import SharedParts, Worker
 
@@ -77,7 +77,7 @@ def test_an_error_tells_the_model_what_to_do_next(workers):
     assert "Did you mean 'worker-2'?" in unknown[1]
     assert "call again" in unfit[1]
     assert "You have no task" in idle[1]
-    assert json.loads(board[1])[0]["state"] == "ready"
+    assert board[1].endswith(" (ready)")
 
 
 def test_p6_a_member_that_lost_its_task_cannot_finish_it(workers):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.model import Say, done, shell, team_tool, write
+from support.model import Say, done, sends_back, shell, team_tool, write
 from support.project import (
     crewpost,
     crewpost_json,
@@ -34,7 +34,7 @@ def answer(model, **verdict):
 def test_a_goal_needs_no_team_file(project, claude, codex, home):
     claude.script(
         "team-lead",
-        team_tool("add_task", subject="Write it", description="In made.", member=""),
+        team_tool("add_task", subject="Write it", description="In made.", member="ada"),
         team_tool("add_task", subject="Check it", description="", after=["2"]),
         team_tool("spawn", name="ada", backend="gemini"),
         team_tool("spawn", name="ada", backend="codex", plan=True),
@@ -151,3 +151,47 @@ def test_a_new_goal_replaces_one_that_is_not_finished(project, acp):
     tasks = project.run("--goal", "Ship less.")
     assert [(key, task["subject"]) for key, task in tasks.items()] == [("goal", "Ship less.")]
     assert tasks.summary["report"] == "Smaller, and shipped."
+
+
+def test_a_lead_replaces_a_failed_task_and_the_run_still_succeeds(project, acp):
+    project.write(LED + member_text("ada", "acp") + tasks_text({"mine": {}}))
+    acp.script("ada", *done("The user's is done."), *sends_back("No port.") * 2)
+    acp.script("ada", *done("Second way."), *done("Documented."))
+
+    def once_it_has_failed():
+        until(lambda: events("task_failed"))
+        return team_tool("finish_task", outcome="done")
+
+    acp.script(
+        "team-lead",
+        team_tool("add_task", subject="First way", description="", after=["2"]),
+        team_tool("add_task", subject="Document it", description="", after=["3"]),
+        once_it_has_failed,
+        team_tool("board", id="3"),
+        team_tool("cancel_task", id="1"),
+        team_tool("cancel_task", id="2"),
+        team_tool("add_task", subject="For nobody", description="", member="cy"),
+        team_tool("board"),
+        team_tool("cancel_task", id="5"),
+        team_tool("add_task", subject="Second way", description=""),
+        team_tool("cancel_task", id="3", replaced_by="6"),
+        lambda: until(lambda: len(events("task_completed")) == 3) and Say("."),
+        *done("Shipped."),
+    )
+    tasks = project.run()
+    assert [tasks[key]["outcome"] for key in "3456"] == ["cancelled", "completed"] * 2
+    assert tasks["4"]["result"] == "Documented."
+    heard = acp.heard("team-lead")
+    for words in (
+        "Task 3 has failed. Call retry_task, or cancel_task",
+        "#3 First way (failed)\n\nWhy the last attempt failed:\nNo port.",
+        "Task 1 is your own task.",
+        "Task 2 is the user's",
+        "Added task 5. It needs you to spawn cy.",
+        "#4 Document it (blocked; after #3)\n#5 For nobody (ready; for cy, who is not in the team)",
+        "My attempt at task 3 failed.\nNo port.",
+        "Task 6 is completed.\nSecond way.",
+    ):
+        assert words in heard
+    assert '{"' not in heard
+    assert "<task-goal>\nShip it.\n</task-goal>" in acp.heard("ada")

@@ -1,7 +1,7 @@
 """One member reviews another's work before it merges."""
 
-from support.model import done, sends_back, shell, write
-from support.project import crewpost, events, member_text, tasks_text
+from support.model import Say, done, sends_back, shell, team_tool, write
+from support.project import crewpost, crewpost_json, events, member_text, tasks_text
 
 
 def reviewed(project, **task):
@@ -10,13 +10,17 @@ def reviewed(project, **task):
     project.write('[policy]\nallow = ["edit", "run:*"]\n' + members + tasks)
 
 
-def test_a_reviewer_reads_only_and_sends_work_back(project, repository, acp):
+def test_a_reviewer_sends_work_back_and_none_of_its_files_is_merged(project, repository, acp):
     reviewed(project)
     acp.script("ada", write("made", "DRAFT"), *done("One."), write("made", "FINAL"), *done("Two."))
-    acp.script("bo", shell("touch by-reviewer"), *sends_back("Not a draft."), *done("Good."))
+    acp.script("bo", shell("touch by-reviewer"), *sends_back("Not a draft."))
+    acp.script("bo", shell("echo FILES: *; echo SPOILT > made; touch more"), *done("Approved."))
     task = project.run()["a"]
     assert (task["result"], task["member"], task["attempts"]) == ("Two.", "ada", 1)
-    assert ("+DRAFT" in acp.heard("bo"), "only read" in acp.heard("bo")) == (True, True)
+    assert task["remarks"] == []
+    for words in ("+DRAFT", "No check has tested the work", "FILES: made shared"):
+        assert words in acp.heard("bo")
+    assert repository.git("ls-tree", "--name-only", "crewpost/crew").split() == ["made", "shared"]
     assert "Not a draft." in acp.heard("ada")
     story = crewpost("why", 1).stdout
     assert "to ada. The reviewer bo sent it back: Not a draft." in story
@@ -38,3 +42,21 @@ def test_two_members_that_review_each_other_do_not_wait_for_ever(project, reposi
     team_of(body, {key: {"reviewer": "worker"} for key in "ab"}, count=2)
     project.run()
     assert sorted(event["actor"] for event in events("task_reviewed")) == ["worker-1", "worker-2"]
+
+
+def test_a_reviewer_runs_the_check_unasked_and_its_remarks_are_kept(project, repository, acp):
+    check = "sh prepared && test -e made"
+    head = f'workspace = "worktree"\ncheck = "{check}"\nsetup = "echo echo TESTS-RAN > prepared"\n'
+    members = member_text("ada", "acp") + member_text("bo", "acp", role="reviewer")
+    tasks = tasks_text({"a": {"reviewer": "reviewer"}, "b": {}})
+    project.write(f'{head}[policy]\nallow = ["edit"]\n{members}{tasks}')
+    acp.script("ada", write("made", "x"), *done("Made."), write("made", "x"), *done("Also."))
+    approval = team_tool("finish_task", outcome="done", reason="The name is odd.")
+    acp.script("bo", shell(check), approval, Say("Add a test later."))
+
+    printed = crewpost("run", project.file).stdout
+    assert f"has passed this check:\n\n<task-check>\n{check}" in acp.heard("bo")
+    assert ("\nTESTS-RAN" in acp.heard("bo"), events("request_opened")) == (True, [])
+    assert "bo approved it, and remarked: The name is odd. Add a test later." in printed
+    assert "Add a test later." in crewpost("tasks", "show", "a").stdout
+    assert [task["author"] for task in crewpost_json("tasks", "list")] == ["ada", "ada"]

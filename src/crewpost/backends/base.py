@@ -86,6 +86,8 @@ class Review(NamedTuple):
     """What crewpost has noticed about the changes, such as deleted tests."""
     candidates: Sequence[Finalist] = ()
     """If the reviewer has a choice: all the work to choose from, beginning with the above."""
+    passed_check: str | None = None
+    """The check that the work has passed, if it has passed one."""
 
 
 class Turn(NamedTuple):
@@ -101,6 +103,8 @@ class Turn(NamedTuple):
     review: Review | None = None
     """Another's work on the task, to be judged."""
     team_notes: Sequence[str] = ()
+    goal: str | None = None
+    """What the team as a whole is to reach. The lead has that as its task instead."""
 
 
 class Usage(NamedTuple):

@@ -21,7 +21,7 @@ from crewpost.team.team import Team
 
 
 def spawn(options: Options) -> None:
-    from crewpost.config import goal
+    from crewpost.config import agents, roles
     from crewpost.runtime import detached
     from crewpost.team.admin import doctor
 
@@ -32,7 +32,10 @@ def spawn(options: Options) -> None:
     implied = (options.function and "python") or (options.command and "command")
     keys = ("command", "function", "prompt", "model", "plan", "isolated", "always_asks")
     table = {key: value for key in keys if (value := getattr(options, key))}
-    table["backend"] = options.backend or implied or goal.first_agent(os.getcwd())
+    table["backend"] = options.backend or implied or agents.installed(os.getcwd())[0]
+    role = options.role or roles.implied_by(options.name)
+    if role:
+        table["role"] = role
     if options.allow or options.deny:
         table["policy"] = {"allow": options.allow, "deny": options.deny}
     with output.working("Waiting until it is ready"):
@@ -49,7 +52,7 @@ def spawn(options: Options) -> None:
 def _open_pane(team: Team, options: Options) -> None:
     from crewpost.runtime import interactive
 
-    others = ("command", "function", "plan", "isolated", "always_asks", "allow", "deny")
+    others = ("role", "command", "function", "plan", "isolated", "always_asks", "allow", "deny")
     if options.backend not in (None, "claude") or any(getattr(options, key) for key in others):
         options.usage_error("--pane opens Claude Code, and goes only with --model and --prompt")
     pane = interactive.open_pane(
@@ -104,6 +107,9 @@ COMMANDS = {
         spawn,
         _NAME,
         argument("--backend", help="default: the first agent CLI that is installed"),
+        argument(
+            "--role", help="reviewer, or one from .claude/agents; it takes only its own tasks"
+        ),
         argument("--prompt", metavar="TEXT", help="its standing instructions"),
         argument("--model", help="default: the CLI's own"),
         argument(

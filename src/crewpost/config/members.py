@@ -6,7 +6,8 @@ from crewpost import backends
 from crewpost.backends import prices
 from crewpost.backends.base import Backend, Settings
 from crewpost.backends.prices import Price
-from crewpost.config import schema
+from crewpost.config import roles, schema
+from crewpost.config.agents import AgentChoice
 from crewpost.config.schema import Caps, MemberTable, MergeTable, PolicyTable, PriceTable, TeamCaps
 from crewpost.errors import BadInput
 from crewpost.model import names
@@ -30,6 +31,14 @@ class TeamDefaults(NamedTuple):
     merge: MergeTable
     trusted: bool = True
     """False for a command that only looks, which must run no code from the folder."""
+    reviewer: str | None = None
+    """The member that reviews the tasks that name no reviewer."""
+    agents: tuple[AgentChoice, ...] = ()
+    """The agents that the user has chosen for a lead's members."""
+
+    def agents_to_spawn(self) -> list[AgentChoice]:
+        installed = backends.installed_agents(self.folder)
+        return list(self.agents) or [AgentChoice(agent) for agent in installed]
 
 
 class MemberSpec(NamedTuple):
@@ -54,6 +63,7 @@ class MemberSpec(NamedTuple):
     price: Price | None = None
     optional: bool = False
     """The run goes on if its login is missing."""
+    role: str | None = None
 
     def for_one_question(self, seconds: float, tokens: int | None, turns: int) -> "MemberSpec":
         if self.backend.is_model and (gap := self.backend.deny_gap(self.settings)):
@@ -68,6 +78,16 @@ class MemberSpec(NamedTuple):
             fallback=None,
             check=None,
         )
+
+    @property
+    def known_as(self) -> set[str]:
+        """The names by which a task can be kept for this member."""
+        return {self.name, self.group, self.role or self.group}
+
+    @property
+    def joiner(self) -> membership.Joiner:
+        settings = self.settings
+        return membership.Joiner(self.name, self.group, settings.folder, settings.model, self.role)
 
     @property
     def leads(self) -> bool:
@@ -136,6 +156,8 @@ def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSp
     if table.price is not None:
         with schema.place("price"):
             spec = spec._replace(price=_read_price(table.price))
+    if table.role:
+        spec = _with_role(spec, names.check(table.role, "role"))
     if table.setup and not spec.worktree:
         raise BadInput("A set-up command prepares a worktree.", 'Add workspace = "worktree".')
     if "\0" in f"{spec.setup}{spec.check}":
@@ -154,6 +176,19 @@ def _read_price(raw: object) -> Price:
     table = schema.convert(raw, PriceTable)
     cached_input = table.input if table.cached_input is None else table.cached_input
     return Price(table.input, table.output, cached_input)
+
+
+def _with_role(spec: MemberSpec, name: str) -> MemberSpec:
+    if not spec.backend.is_model:
+        return spec._replace(role=name)
+    settings = spec.settings
+    role = roles.find(name, settings.folder, has_own_instructions=bool(settings.prompt))
+    prompt = "\n\n".join(text for text in (role.instructions, settings.prompt) if text)
+    settings = settings._replace(prompt=prompt or None)
+    if spec.backend_name == "claude" and settings.model is None:
+        settings = settings._replace(model=role.claude_model)
+    deny = spec.deny + role.deny_rules(spec.backend_name)
+    return spec._replace(role=name, settings=settings, deny=deny)
 
 
 def _check_lead(group: str, table: MemberTable, backend: type[Backend]) -> None:

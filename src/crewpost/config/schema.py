@@ -64,6 +64,7 @@ class MemberTable(_Table):
     count: Headcount | None = None
     command: list[str] | None = None
     function: str | None = None
+    role: Text | None = None
     prompt: str | None = None
     model: Text | None = None
     timeout: Seconds = DEFAULT_TURN_SECONDS
@@ -125,7 +126,7 @@ MEANINGS = {
     "deny": "Rules for what is never allowed.",
     "description": "More words about it.",
     "fallback": "Who takes its tasks while it is rate limited, or gone.",
-    "for": "The member or group that is to do it.",
+    "for": "The member, group or role that is to do it.",
     "function": 'For the backend python: "module:name".',
     "goal": "What a model, as team-lead, is to reach.",
     "input": "US dollars for a million tokens in.",
@@ -146,6 +147,7 @@ MEANINGS = {
     "protect": "Paths that a task may change only if its own `paths` name them.",
     "remote": "The git remote through which several hosts share work.",
     "reviewer": "Who approves its diff.",
+    "role": "It takes only what is for it: `reviewer`, or a role from `.claude/agents`.",
     "rounds": "How often a reviewer may send it back.",
     "candidates": "How many members try the task at once. One piece of work is merged.",
     "setup": "A shell command that prepares each worktree.",

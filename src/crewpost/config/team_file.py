@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from crewpost.config.agents import AgentChoice
 from crewpost.config.members import MemberSpec, TeamDefaults, read_group, read_policy
 from crewpost.config.schema import FileTable, MergeTable, TaskTable, TeamCaps, convert, place
 from crewpost.errors import BadInput, choices
@@ -39,6 +40,14 @@ class TeamFile(NamedTuple):
     @property
     def hosted(self) -> list[MemberSpec]:
         return [m for m in self.members if not self.only or {m.name, m.group} & set(self.only)]
+
+    @property
+    def reviewer_agent(self) -> str | None:
+        """The agent of the team's reviewer, as `--reviewer` takes it."""
+        for member in self.members:
+            if member.name == self.defaults.reviewer:
+                return str(AgentChoice(member.backend_name, member.settings.model))
+        return None
 
     def hosting_only(self, wanted: Sequence[str]) -> "TeamFile":
         known = {name for member in self.members for name in (member.name, member.group)}
@@ -100,13 +109,15 @@ def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
         with place(f"[members.{group}]"):
             _add_members(members, read_group(group, member_table, defaults))
     specs = list(members.values())
-    takers = {name for member in specs for name in (member.name, member.group)}
+    takers = {name for member in specs for name in member.known_as}
     _check_fallbacks(specs, takers)
     if led and "members" not in table.limits:
         caps.members = max(_LED_CAPS["members"], len(specs) - 1)
     if caps.members and len(specs) - led > caps.members:
         raise BadInput(f"[limits]: It has more than {caps.members} members.", "Raise the limit.")
     tasks = _tasks(table.tasks, takers)
+    if not led:
+        _refuse_tasks_for_nobody(specs, tasks)
     specs = _give_reviewers_worktrees(specs, tasks)
     _check_candidates(specs, tasks)
     if table.goal:
@@ -155,19 +166,32 @@ def _check_candidates(members: list[MemberSpec], tasks: list[NewTask]) -> None:
             )
 
 
+def _may_take(member: MemberSpec, group: str | None) -> bool:
+    return member.role is None if group is None else group in member.known_as
+
+
+def _refuse_tasks_for_nobody(members: list[MemberSpec], tasks: list[NewTask]) -> None:
+    unaddressed = next((task for task in tasks if task.group is None), None)
+    if unaddressed and members and all(member.role for member in members):
+        raise BadInput(
+            f"No member would take {unaddressed.key!r}, since every member has a role.",
+            "Name a role in the task's `for`, or add a member that has no role.",
+        )
+
+
 def _give_reviewers_worktrees(members: list[MemberSpec], tasks: list[NewTask]) -> list[MemberSpec]:
     """A reviewer reads the work in a worktree of its own."""
     reviewed = {(task.group, task.reviewer): task for task in tasks if task.reviewer}
     for (group, reviewer), task in reviewed.items():
-        judges = [member for member in members if reviewer in (member.name, member.group)]
-        takers = [member for member in members if group in (member.name, member.group, None)]
+        judges = [member for member in members if reviewer in member.known_as]
+        takers = [member for member in members if _may_take(member, group)]
         if not any(m.worktree and (judges != [m]) for m in takers):
             raise BadInput(
                 f"{task.key!r} has a reviewer, but no other member can do it in a worktree.",
                 'Give its author workspace = "worktree".',
             )
     named = {reviewer for _, reviewer in reviewed}
-    return [m._replace(worktree=True) if named & {m.name, m.group} else m for m in members]
+    return [m._replace(worktree=True) if named & m.known_as else m for m in members]
 
 
 def _goal(text: str, led: bool, tasks: list[NewTask]) -> NewTask:

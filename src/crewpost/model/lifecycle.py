@@ -483,7 +483,7 @@ def _failed(task: Task, reason: str) -> Task:
 
 
 def _fits(name_or_role: str | None, member: str, roster: Roster) -> bool:
-    return name_or_role in (None, member) or name_or_role == roster.role(member)
+    return name_or_role is None or roster.is_called(member, name_or_role)
 
 
 def _is_only_reviewer(task: Task, member: str, roster: Roster) -> bool:

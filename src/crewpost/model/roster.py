@@ -10,6 +10,8 @@ _NATIVE_BACKENDS = ("in-process", "tmux", "iterm2")
 
 OUR_PANE = "crewpostPane"
 """Marks a Claude Code in a tmux pane that crewpost opened, and not the lead."""
+_STATED_ROLE = "crewpostRole"
+"""A run's member keeps its group's name as its `agentType`, so its role has a field of its own."""
 
 
 class Roster:
@@ -79,7 +81,19 @@ class Roster:
         return stated / 1000 if isinstance(stated, int | float) else 0
 
     def role(self, name: str) -> str | None:
-        return self.members.get(name, {}).get("agentType")
+        return self.stated_role(name) or self.members.get(name, {}).get("agentType")
+
+    def stated_role(self, name: str) -> str | None:
+        """The role that a member of a run was given. Such a member takes only what is for it."""
+        return self.members.get(name, {}).get(_STATED_ROLE)
+
+    def is_called(self, member: str, name: str) -> bool:
+        """Whether this is the member's own name, its group's or its role's."""
+        row = self.members.get(member, {})
+        return name in (member, row.get("agentType"), row.get(_STATED_ROLE))
+
+    def members_called(self, name: str) -> list[str]:
+        return [member for member in self.members if self.is_called(member, name)]
 
     def color(self, name: str) -> str | None:
         return colors.known(self.members.get(name, {}).get("color"))
@@ -111,6 +125,11 @@ class Roster:
             "subscriptions": [],
         }
         return self._with_rows([*self._rows, row])
+
+    def with_stated_role(self, name: str, role: str | None) -> "Roster":
+        if role == self.stated_role(name):
+            return self
+        return self.with_fields(name, **{_STATED_ROLE: role})
 
     def with_fields(self, name: str, /, **fields: object) -> "Roster":
         return self._with_rows(

@@ -118,6 +118,8 @@ def _right_to(task: Task, taker: Taker, roster: Roster) -> str | None:
     # A lead does not do the work itself, and Claude Code's lead shares the work out itself.
     if is_for_anyone and (taker.leads or roster.made_by_claude_code):
         return None
+    if is_for_anyone and roster.stated_role(taker.name):
+        return None
     if task.needs_worktree and not taker.has_worktree:
         return None
     if task.state is State.REVIEW and taker.name == task.author:

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crewpost import backends
-from crewpost.config import goal, team_file, trust
+from crewpost.config import team_file, trust
+from crewpost.config.agents import installed
 from crewpost.config.team_file import TeamFile
 from crewpost.errors import BadInput
 from crewpost.model import envelope
@@ -76,7 +76,7 @@ def panel(
     raw = {"name": f"ask-{os.urandom(4).hex()}", "policy": policy, "members": {}}
     folder = os.path.realpath(os.getcwd())
     if not (agents or file):
-        agents = backends.installed_agents(folder) or [goal.first_agent(folder)]
+        agents = installed(folder)
     wanted = [
         (kind.strip().lower(), angle) for kind, _, angle in (a.partition(":") for a in agents)
     ]

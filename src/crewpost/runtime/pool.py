@@ -14,10 +14,11 @@ from crewpost.model.events.teams import TokenRefused
 from crewpost.model.jsontext import Record
 from crewpost.model.records import MemberState
 from crewpost.runtime.budget import Budget
+from crewpost.runtime.lead_tools import LeadToolbox
 from crewpost.runtime.merge.queue import MergeQueue
 from crewpost.runtime.poller import Poller
 from crewpost.runtime.run import Run
-from crewpost.runtime.tools import LeadToolbox, MemberToolbox
+from crewpost.runtime.tools import MemberToolbox
 from crewpost.runtime.worker.worker import SharedParts, Worker
 from crewpost.system.reaper import Reaper
 from crewpost.team import membership
@@ -85,7 +86,7 @@ class WorkerPool:
                 f"The team has reached its limit of {defaults.caps.members} members.",
                 "Use the members that it has, or stop one first.",
             )
-        self._team.enrol([membership.Joiner(name, name, defaults.folder, spec.settings.model)])
+        self._team.enrol([spec.joiner])
         self._start_worker(spec._replace(optional=True))
         self._team.hosts.keep_spawned(name, table)
 

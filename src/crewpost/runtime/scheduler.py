@@ -133,7 +133,7 @@ class Scheduler:
 
 
 def _as_taker(worker: Worker, absent: Sequence[Worker]) -> Taker:
-    own_names = worker.name, worker.spec.group
+    own_names = worker.spec.known_as
     stands_in_for = tuple(other.name for other in absent if other.spec.fallback in own_names)
     spec = worker.spec
     return Taker(spec.name, spec.leads, spec.worktree, spec.backend_name, stands_in_for)

@@ -21,7 +21,6 @@ from crewpost.system.clock import Clock, SystemClock
 from crewpost.system.ports import Ports
 from crewpost.team.directory import Directory
 from crewpost.team.liveness import presence
-from crewpost.team.membership import Joiner
 from crewpost.team.team import Team
 from crewpost.workspace.project import Project
 
@@ -151,7 +150,7 @@ def _take_over(run: Run, *, retry: bool) -> None:
     started = RunStarted(team=team.name, file=file.path)
     team.hosts.record_run(_record_of(run, members, has_had_worktrees), started)
     if file.members:
-        team.enrol([Joiner(m.name, m.group, file.folder, m.settings.model) for m in file.members])
+        team.enrol([member.joiner for member in file.members])
         sync_tasks(team, file)
 
 
@@ -184,6 +183,8 @@ def _record_of(run: Run, members: tuple[str, ...], has_had_worktrees: bool) -> R
         remote=defaults.remote,
         setup=defaults.setup,
         check=defaults.check,
+        reviewer=defaults.reviewer,
+        reviewer_agent=file.reviewer_agent,
         protect=defaults.protect,
         policy=msgspec.to_builtins(defaults.policy),
         limits=msgspec.to_builtins(defaults.caps),

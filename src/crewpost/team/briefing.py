@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from crewpost.model import graph
 from crewpost.model.plaintext import brief
+from crewpost.team import overview
 from crewpost.team import status as team_status
 from crewpost.team.services import TeamServices
 
@@ -12,6 +13,7 @@ def of(team: TeamServices, name: str) -> str:
     status = team_status.of(team)
     board = team.tasks.by_id(max_age=60)
     unfinished = [task for task in board.values() if graph.is_unfinished(task)]
+    roster = team.roster
     unread = status["unread"]
     run = team.hosts.latest_run()
     goal = run.goal if run else None
@@ -25,7 +27,8 @@ def of(team: TeamServices, name: str) -> str:
             for member in status["members"]
         ],
         f"Open tasks ({status['tasks']['completed']} completed)": [
-            f"{brief(task.label, 50)} ({graph.standing(task, board.get)})" for task in unfinished
+            f"{brief(task.label, 50)} ({overview.situation(task, board, roster)})"
+            for task in unfinished
         ],
         "Open requests": [
             f"{request['id']} from {request['from']}: {brief(request['subject'], 50)}"

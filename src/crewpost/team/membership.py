@@ -18,6 +18,7 @@ class Joiner(NamedTuple):
     role: str
     cwd: str
     model: str | None = None
+    stated_role: str | None = None
 
 
 def resolve(name: str, roster: Roster) -> str:
@@ -63,11 +64,12 @@ def leave(store: Store, name: str) -> None:
 
 def _with(roster: Roster, joiners: Sequence[Joiner], now: float) -> tuple[Roster, list[Event]]:
     events: list[Event] = []
-    for name, role, cwd, model in joiners:
+    for name, role, cwd, model, stated_role in joiners:
         if name not in roster.members:
             _refuse_taken(name, roster)
             events.append(MemberJoined(actor=name, role=role))
         roster = roster.with_member(name, role=role, cwd=cwd, now=now, model=model)
+        roster = roster.with_stated_role(name, stated_role)
     return roster, events
 
 

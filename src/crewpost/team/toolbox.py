@@ -6,17 +6,15 @@ word of them costs every member tokens.
 
 from typing import ClassVar
 
-from crewpost.model import graph
 from crewpost.model.jsontext import Record
-from crewpost.model.plaintext import excerpt
-from crewpost.team import status
+from crewpost.team import overview
 from crewpost.team.mail.mailbox import Receipt
 from crewpost.team.member import Member
 
-_MOST_LISTED = 200
-
 
 class Toolbox:
+    """The tools that every model has."""
+
     TOOLS: ClassVar[tuple[str, ...]] = ("send", "roster", "board", "notes")
     READ_ONLY = ("roster", "board")
 
@@ -27,37 +25,24 @@ class Toolbox:
     def send(self, to: str, text: str) -> str:
         """Mail a teammate by name, or all with "*". A reply comes as a later message."""
         offline = [receipt.to for receipt in self._send(to, text) if receipt.offline]
-        return f"Queued, but not running: {', '.join(offline)}." if offline else "Sent."
+        if offline:
+            return f"The mail waits for these, who are not running: {', '.join(offline)}."
+        return "Sent."
 
-    def roster(self) -> list[Record]:
-        """List the members and what each is doing."""
-        members = status.of(self._team)["members"]
-        return [{key: m[key] for key in ("name", "role", "state", "tasks")} for m in members]
+    def roster(self) -> str:
+        """List the team's members and what each is doing."""
+        return overview.of_members(self._team)
 
-    def board(self, id: str = "") -> Record | list[Record]:
-        """List the tasks, or show the one with this id, with its result."""
-        if id:
-            return self._team.tasks.get(id).to_json()
-        board = self._team.tasks.by_id()
-        shown = sorted((t for t in board.values() if not t.hidden), key=lambda t: t.completed)
-        return [
-            {
-                "id": task.id,
-                "subject": excerpt(task.subject, 200),
-                "state": graph.standing(task, board.get),
-                "owner": task.member,
-                "after": task.blocked_by,
-            }
-            for task in shown[:_MOST_LISTED]
-        ] + [{"more": len(shown) - _MOST_LISTED}] * (len(shown) > _MOST_LISTED)
+    def board(self, id: str = "") -> str:
+        """List the team's tasks. With an id, show that task and its result."""
+        return overview.of_task(self._team, id) if id else overview.of_board(self._team)
 
-    def notes(self, add: str = "", replaces: int = 0) -> list[Record]:
-        """List the team's decisions, after adding one, perhaps in place of the one with that id."""
+    def notes(self, add: str = "", replaces: int = 0) -> str:
+        """List the decisions that every member is told. Can add one, or replace one by number."""
         if add or replaces:
             self._team.notes.add(add, replaces=replaces or None, by=self._member.name)
-        return [
-            {"id": note.id, "by": note.by, "text": note.text} for note in self._team.notes.all()
-        ]
+        lines = [f"Note {note.id}, by {note.by}: {note.text}" for note in self._team.notes.all()]
+        return "\n".join(lines) or "The team has no notes."
 
     def before_call(self) -> None:
         """The model has called a tool, so it has seen the results of those before."""

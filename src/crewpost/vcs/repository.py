@@ -56,6 +56,12 @@ def has_commit(folder: str) -> bool:
     return False
 
 
+def top_of(folder: str) -> Path:
+    """The top of the checkout that holds the folder, or else the folder itself."""
+    path = Path(folder)
+    return next((each for each in (path, *path.parents) if (each / ".git").exists()), path)
+
+
 def parse_changes(fields: Sequence[str]) -> list[FileChange]:
     """Reads the output of one of git's diff commands that was given `--raw -z`."""
     changes = []

@@ -4,10 +4,10 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping
 
-from crewpost.backends import prompts
 from crewpost.backends.base import CannotStart, Crashed, Launch, ToolAccess, misreading
 from crewpost.errors import BadInput, Conflict
 from crewpost.model.records import MemberState, TerminalCommand
+from crewpost.runtime.worker import instructions
 from crewpost.runtime.worker.context import WorkerContext
 from crewpost.system import processes
 from crewpost.system.processes import Process
@@ -120,8 +120,7 @@ class Agent:
         private_folder = f"{context.team.log_folder}/{spec.name}"
         if self.backend.is_model:
             tools = await self._tools(spec.name)
-            prompt = spec.settings.prompt
-            role = prompts.role(spec.name, context.team.name, prompt, tools.names, leads=spec.leads)
+            role = instructions.of(context.run, spec, tools.names)
             session = context.activity.current.session
             os.makedirs(private_folder, exist_ok=True)
         return Launch(

@@ -83,7 +83,8 @@ class Conversation:
             # To a question, words are the answer, and the user is their judge.
             return text
         if job.declaration is None:
-            reminded = await self._say(job, notes=[prompts.REMINDER])
+            reminder = prompts.REVIEW_REMINDER if review else prompts.REMINDER
+            reminded = await self._say(job, notes=[reminder])
             text = await self._follow_up(job, reminded) or text
         if job.declaration is None:
             last = f" Its last words: {text}" if text else ""
@@ -92,6 +93,9 @@ class Conversation:
         if not job.declaration.is_done:
             reason = "\n".join(filter(None, [job.declaration.reason, text]))
             raise Setback(Outcome.GAVE_UP, reason or f"{name} gave up.")
+        if review:
+            # A reviewer may put its remarks in the tool's call, in its last message, or in both.
+            return "\n".join(dict.fromkeys(filter(None, [job.declaration.reason, text])))
         return text or job.declaration.reason
 
     async def answer(self, job: Job) -> None:
@@ -124,6 +128,7 @@ class Conversation:
         """Takes one turn, or more if it is interrupted. Only a job's first turn has the task."""
         context = self._context
         inputs = context.team.tasks.inputs(task) if task else {}
+        goal = None if context.spec.leads else context.run.file.goal
         while True:
             await self._before_turn()
             team_notes = [note.text for note in context.team.notes.all()]
@@ -132,7 +137,7 @@ class Conversation:
             shown, read_only = envelope.folded(mail.messages), context.gate.mode == "plan"
             try:
                 text = await self._turn(
-                    Turn(task, inputs, shown, told, read_only, review, team_notes)
+                    Turn(task, inputs, shown, told, read_only, review, team_notes, goal)
                 )
                 break
             except Interrupted:

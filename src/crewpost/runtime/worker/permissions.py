@@ -37,6 +37,7 @@ class PermissionBroker:
         protected = [*copies, *run.directory.folders()]
         self._policy = Policy(spec.allow, spec.deny, workspace=folder, protected=protected)
         self.read_only = spec.read_only
+        self._reviewed_check: str | None = None
         self._asking: dict[str, asyncio.Future[Decision]] = {}
         self._allowed_once: list[tuple[str, str]] = []
         self._granted = self._team.requests.grants_of(spec.name)
@@ -61,12 +62,15 @@ class PermissionBroker:
         return flows.WORKING if self.read_only else self._plan.state
 
     @contextmanager
-    def only_reading(self) -> Iterator[None]:
-        self.read_only = True
+    def reviewing(self, check: str | None) -> Iterator[None]:
+        """A reviewer may run the check unasked. One that needs a plan for changes only reads."""
+        self.read_only = self._spec.read_only or self._plan.state != flows.WORKING
+        self._reviewed_check = check
         try:
             yield
         finally:
             self.read_only = self._spec.read_only
+            self._reviewed_check = None
 
     def forbids(self, action: Action) -> str | None:
         verdict = self._policy.decide(action, self.mode)
@@ -84,6 +88,8 @@ class PermissionBroker:
                 return self._ruled(action, verdict)
             if self.read_only:
                 return Decision(DENIED, "policy", prompts.READ_ONLY)
+            if action.kind == "run" and action.target == self._reviewed_check:
+                return self._ruled(action, PolicyDecision(True, "the check"))
             if (action.kind, action.target) in self._allowed_once:
                 self._allowed_once.remove((action.kind, action.target))
                 return Decision(ALLOWED, names.SYSTEM)

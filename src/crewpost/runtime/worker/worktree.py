@@ -285,18 +285,26 @@ class Worktree:
             commit, review = await self._workspace.call(
                 partial(reviews.prepare, self._branch, task)
             )
-            await self._workspace.reset(commit, setup=self._setup)
+            setup_failure = await self._check_out(commit, commit)
+        if setup_failure:
+            self._context.note(prompts.setup_failed(setup_failure))
+        review = review._replace(passed_check=self._team.attempts.passed_check(task))
         try:
-            with self._context.gate.only_reading():
+            with self._context.gate.reviewing(task.check):
                 remarks = await conversation.attempt(job, review)
         except Setback as setback:
             if setback.outcome is not Outcome.GAVE_UP:
                 raise
-            await self._end_leftovers()
+            await self._discard_review_files(commit)
             self._team.supervised.send_back(task, str(setback), reviews.choice(job, review, ""))
         else:
-            await self._end_leftovers()
+            await self._discard_review_files(commit)
             self._team.supervised.approve(task, remarks, reviews.choice(job, review, remarks))
+
+    async def _discard_review_files(self, reviewed_commit: str) -> None:
+        with self._context.limit.paused():
+            await self._end_leftovers()
+            await self._workspace.reset(reviewed_commit, setup=self._setup)
 
     async def _tip(self) -> str:
         return await self._workspace.call(self._branch.tip)

@@ -70,6 +70,13 @@ class Attempts:
         checked = (entry.read(TaskChecked) for entry in entries)
         return {str(event.ref): event.command for event in checked if event and event.flaky}
 
+    def passed_check(self, task: Task) -> str | None:
+        """The check that last judged the work which was handed in, if the work passed it."""
+        number = task.work.attempt if task.work else None
+        events = (entry.read(TaskChecked) for entry in self._ledger.events_about(task.id))
+        runs = [event for event in events if event and event.attempt == number]
+        return runs[-1].command if runs and runs[-1].failure is None else None
+
     def update(self, task: Task, change: Callable[[Attempt], Attempt]) -> None:
         """Changes the attempt that the task's claim began."""
 

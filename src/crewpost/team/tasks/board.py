@@ -112,15 +112,19 @@ class Board:
         reviewer: str | None = None,
         candidates: int = 1,
         by: str = names.HUMAN,
+        may_join_later: bool = False,
     ) -> Task:
-        """`group` keeps the task for one member, or for the members of one role."""
+        """`group` keeps the task for one member, or for the members of one role.
+
+        With `may_join_later`, the group and the reviewer need not be in the team yet.
+        """
         new = NewTask(
             subject,
             description,
             after,
-            group=self._member_or_role(group),
+            group=self._member_or_role(group, may_join_later),
             paths=paths,
-            reviewer=self._member_or_role(reviewer),
+            reviewer=self._member_or_role(reviewer, may_join_later),
             candidates=candidates,
         )
         self._refuse_unfinishable(new, by)
@@ -129,7 +133,9 @@ class Board:
     def add_many(self, new: Sequence[NewTask], *, by: str = names.HUMAN) -> list[Task]:
         for each in new:
             check_words(each.subject, each.description)
-        self._store.roster.read()
+        roster, run = self._store.roster.read(), self._presence.hosts.latest_run()
+        if run and run.reviewer:
+            new = [each.with_reviewer(run.reviewer, roster) for each in new]
 
         def build(first: int) -> list[Change]:
             tasks = new_tasks.numbered(new, blockers, first)
@@ -320,12 +326,16 @@ class Board:
         recalled = self._store.ledger.recall_task(task_id) if task_id.isdecimal() else None
         return recalled or self._store.tasks.get(task_id)
 
-    def _member_or_role(self, name: str | None) -> str | None:
-        if name is None:
-            return None
+    def _member_or_role(self, name: str | None, may_join_later: bool) -> str | None:
         roster = self._store.roster.read()
-        is_role = name in map(roster.role, roster.members)
-        return name if is_role else membership.resolve(name, roster)
+        if name is None or roster.members_called(name):
+            return name
+        try:
+            return membership.resolve(name, roster)
+        except NotFound:
+            if not may_join_later:
+                raise
+            return membership.check_new_name(name)
 
     def _refuse_unfinishable(self, new: NewTask, by: str) -> None:
         for blocker in self._blockers(new.after):

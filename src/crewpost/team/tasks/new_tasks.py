@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from crewpost.errors import BadInput, NotFound
 from crewpost.model import envelope, graph, limits, paths
+from crewpost.model.roster import Roster
 from crewpost.model.task import DEFAULT_ATTEMPTS, DEFAULT_ROUNDS, Task
 
 TaskRef = Task | str | int
@@ -29,6 +30,12 @@ class NewTask(NamedTuple):
     reviewer: str | None = None
     max_rounds: int = DEFAULT_ROUNDS
     candidates: int = 1
+
+    def with_reviewer(self, reviewer: str, roster: Roster) -> "NewTask":
+        """Under the team's reviewer, unless it has its own, or is for the lead or that reviewer."""
+        if self.reviewer or self.group in (roster.lead, reviewer):
+            return self
+        return self._replace(reviewer=reviewer)
 
     def as_task(self, task_id: str) -> Task:
         """The task, without its blockers."""

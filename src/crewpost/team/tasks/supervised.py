@@ -80,6 +80,7 @@ class SupervisedTasks:
 
         def decide(current: Task) -> Transition:
             queued = lifecycle.approve(contest.choose(current, candidate), self._ledger.now())
+            queued = verdicts.with_reviewers_remarks(queued, remarks)
             reviewed = _review_events(current, queued, approved=True, feedback=remarks or None)
             entered = event_about(queued, events.TaskQueued, current.claimant or names.SYSTEM)
             return Transition(

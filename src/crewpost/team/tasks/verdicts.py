@@ -11,6 +11,8 @@ from crewpost.model.task import Task
 from crewpost.team.mail.mailbox import Mail
 from crewpost.team.tasks.transitions import SHOWN_LENGTH, Transition, event_about
 
+_NO_REMARK = ("", "approved", "lgtm", "looks good")
+
 
 def completion(
     mail: Mail, task: Task, outcome: Outcome, *earlier: Event, is_lead_told: bool = False
@@ -19,8 +21,21 @@ def completion(
     author = task.author or names.SYSTEM
     shown = excerpt(task.result or "", SHOWN_LENGTH)
     event = event_about(task, events.TaskCompleted, author, result=shown)
-    notice = mail.idle_notice(author, task.id, result=None if is_lead_told else task.result)
+    news = None if is_lead_told else task.result
+    if task.work and task.work.remarks:
+        news = "\n".join([news or "", *task.work.remarks]).strip()
+    notice = mail.idle_notice(author, task.id, result=news)
     return Transition(task, [*earlier, event], [notice], outcome, report=task.result)
+
+
+def with_reviewers_remarks(approved: Task, words: str) -> Task:
+    """Keeps what a reviewer said along with its approval, unless that is only the approval."""
+    lines = [line for line in words.splitlines() if line.strip(" .!*").lower() not in _NO_REMARK]
+    if not (lines and approved.work):
+        return approved
+    said = excerpt("\n".join(lines), SHOWN_LENGTH)
+    remark = f"The reviewer {approved.work.reviewed_by} approved it, and remarked: {said}"
+    return approved.replace(work=approved.work.replace(remarks=(*approved.work.remarks, remark)))
 
 
 def setback(
