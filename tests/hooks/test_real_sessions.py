@@ -111,7 +111,7 @@ def test_the_standing_pair(lines, project, in_project, model, version, codex):
     lines.run("init")
     with own_session(project, model, version) as terminal:
         terminal.wait_for("READY")
-        lines.run("spawn")
+        assert "crewpost init" not in lines.run("spawn")
         team = Team.open().name
         model.script("team-lead", mail(version, "reviewer", "FIRST-DIFF"), Say("ASKED"))
         model.script("reviewer", shell("touch checked"), Say("FIRST-VERDICT"))
@@ -127,6 +127,7 @@ def test_the_standing_pair(lines, project, in_project, model, version, codex):
     if version == NEW:
         assert Team.names() == []
         until(lambda: has_ended(team))
+        assert f"  {team}  made " in crewpost("teams").stdout
 
     model.script("team-lead", mail(version, "reviewer", "SECOND-DIFF"), Say("ASKED"))
     model.script("reviewer", Say("SECOND-VERDICT"))

@@ -72,6 +72,22 @@ def test_resume_brings_back_a_team_that_claude_code_deleted(team, ada, bo):
     native.assert_valid()
 
 
+def test_teams_that_claude_code_removed_are_listed_and_those_that_you_deleted_are_not(team, ada):
+    make_native(team)
+    crewpost("status")
+    shutil.rmtree(native.claude_folder())
+    crewpost("teams", "create", "unwanted")
+    crewpost("teams", "delete", "unwanted")
+    for said in (crewpost("teams").stdout, crewpost().stdout):
+        assert ("  crew  made " in said, "ada, team-lead" in said) == (True, True)
+        assert ("unwanted" in said, "no teams" in said) == (False, False)
+    assert "`crewpost lead crew`" in crewpost("status", status=1).stderr
+    assert crewpost_json("teams") == []
+    assert [each["name"] for each in crewpost_json("teams", "list", "--resumable")] == ["crew"]
+    crewpost("teams", "resume", "crew")
+    assert crewpost_json("teams", "list", "--resumable") == []
+
+
 def test_cleanup_removes_only_the_known_dead_and_keeps_their_mail(team, ada, bo):
     make_native(team, bo={"backendType": "tmux", "isActive": False})
     native.append("ada", "bo", "Never read.")

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from crewpost.cli import output, status
 from crewpost.cli.command import FAILED, Command, Options, argument, switch
+from crewpost.cli.teams import offer_to_resume
 from crewpost.errors import CrewpostError
 from crewpost.hooks import quick
 from crewpost.model import jsontext
@@ -49,7 +50,8 @@ def welcome(_: Options) -> None:
     if len(names) > _MOST_TEAMS:
         steps["crewpost teams"] = f"list all {len(names):,} teams"
     steps["crewpost --help"] = "list the commands"
-    teams = f"Teams:\n{output.indented(output.table(rows))}" if rows else "There are no teams yet."
+    teams = f"Teams:\n{output.indented(output.table(rows))}" if rows else offer_to_resume()
+    teams = teams or "There are no teams yet."
     output.show(f"{teams}\n\nNext:\n{output.indented(output.table(steps.items()))}")
 
 

@@ -7,10 +7,14 @@ from typing import BinaryIO, cast
 from crewpost.cli import output
 from crewpost.cli.command import FAILED, Command, Options, argument, switch
 from crewpost.errors import CrewpostError
+from crewpost.model import stamps
 from crewpost.model.jsontext import Record
+from crewpost.model.roster import Roster
 from crewpost.team.admin import repair
 from crewpost.team.membership import DEFAULT_ROLE
 from crewpost.team.team import Team
+
+_MOST_OFFERED = 10
 
 
 def create(options: Options) -> None:
@@ -19,6 +23,12 @@ def create(options: Options) -> None:
 
 
 def list_teams(options: Options) -> None:
+    if getattr(options, "resumable", False):
+        rosters = repair.resumable()
+        described = [_describe_removed(roster) for roster in rosters]
+        text = _table_of_removed(rosters) or "There is no team to resume."
+        output.result(options.json, described, text)
+        return
     teams = []
     for name in Team.names():
         try:
@@ -27,7 +37,22 @@ def list_teams(options: Options) -> None:
         except CrewpostError as error:
             output.warn(str(error))
     rows = [(team["name"], output.brief(", ".join(team["members"]))) for team in teams]
-    output.result(options.json, teams, output.table(rows) or "There are no teams.")
+    sections = [output.table(rows), "" if options.json else offer_to_resume()]
+    output.result(options.json, teams, "\n\n".join(filter(None, sections)) or "There are no teams.")
+
+
+def offer_to_resume() -> str:
+    """Names the newest teams that Claude Code has removed. It is empty if there are none."""
+    rosters = repair.resumable()
+    if not rosters:
+        return ""
+    lines = [
+        "Claude Code removed these teams as it exited. `crewpost lead TEAM` resumes one:",
+        output.indented(_table_of_removed(rosters[:_MOST_OFFERED])),
+    ]
+    if len(rosters) > _MOST_OFFERED:
+        lines.append(f"`crewpost teams list --resumable` lists all {len(rosters):,}.")
+    return "\n".join(lines)
 
 
 def delete(options: Options) -> None:
@@ -129,6 +154,27 @@ def _describe(team: Team) -> Record:
     return {"name": team.name, "members": sorted(team.roster.members)}
 
 
+def _describe_removed(roster: Roster) -> Record:
+    return {
+        "name": roster.team,
+        "members": sorted(roster.members),
+        "folder": roster.folder,
+        "created": stamps.iso(roster.created_at / 1000),
+    }
+
+
+def _table_of_removed(rosters: list[Roster]) -> str:
+    return output.table(
+        (
+            team["name"],
+            f"made {output.age(team['created'])} ago",
+            output.brief(", ".join(team["members"]), 40),
+            output.brief(team["folder"] or ""),
+        )
+        for team in map(_describe_removed, rosters)
+    )
+
+
 _TEAM = argument("name", metavar="TEAM", nargs="?")
 _JOINER = (
     argument("name", metavar="NAME"),
@@ -143,7 +189,10 @@ COMMANDS = {
         example="teams create review",
         under={
             "list": Command(
-                list_teams, summary="list the teams on this machine", example="teams list"
+                list_teams,
+                switch("--resumable", "only those that Claude Code removed as it exited"),
+                summary="list the teams on this machine",
+                example="teams list",
             ),
             "create": Command(
                 create,

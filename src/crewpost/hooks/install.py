@@ -10,8 +10,8 @@ from crewpost.hooks.vendors import Vendor
 from crewpost.model import jsontext
 from crewpost.model.jsontext import Record
 from crewpost.store.disk import Disk
+from crewpost.team.admin import hook_settings
 
-_OURS = "-m crewpost hook "
 _WEEK = 7 * 86_400
 
 
@@ -40,7 +40,7 @@ def apply(name: str, vendor: Vendor, *, remove: bool = False) -> bool:
 
 
 def _hooks(name: str, vendor: Vendor, event: str) -> list[Record]:
-    command = f"{shlex.quote(sys.executable)} -P {_OURS}{name}"
+    command = f"{shlex.quote(sys.executable)} -P {hook_settings.MARK}{name}"
     hooks = [{"type": "command", "command": f"{command} {event}", "timeout": vendor.timeout}]
     if name == "claude" and event in ("SessionStart", vendor.turn_end):
         # `async` keeps a version that knows no `asyncRewake` from waiting for it.
@@ -53,7 +53,7 @@ def _without_ours(groups: list[object]) -> list[object]:
     kept = []
     for group in groups:
         if isinstance(group, dict) and isinstance(hooks := group.get("hooks"), list):
-            theirs = [hook for hook in hooks if _OURS not in str(hook)]
+            theirs = [hook for hook in hooks if hook_settings.MARK not in str(hook)]
             if hooks and not theirs:
                 continue
             group = group | {"hooks": theirs}

@@ -230,6 +230,9 @@ class StoreBackend(Protocol):
     def past_ledger(self, name: str) -> Ledger | None:
         """The ledger of the last team that had this name."""
 
+    def removed_rosters(self) -> Iterable[Roster]:
+        """Of the teams that Claude Code has removed, and that `restore` can bring back."""
+
     def every_ledger(self, name: str | None) -> Iterable[tuple[Ledger, str]]:
         """Of every team that has or had this name, or any name. Each with its log folder."""
 

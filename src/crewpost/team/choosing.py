@@ -4,6 +4,7 @@ import os
 from contextlib import closing, suppress
 
 from crewpost.errors import BadInput, CrewpostError, NotFound, choices
+from crewpost.model.roster import Roster
 from crewpost.store.contract import Store, StoreBackend
 from crewpost.team import settings
 from crewpost.team.liveness.hosts import Hosts
@@ -15,10 +16,11 @@ def team_name(stated: str | None, backend: StoreBackend) -> str:
         return str(name)
     teams = list(backend.names())
     if not teams:
-        raise NotFound(
-            "There are no teams.",
-            "Start one with `crewpost run FILE` or `crewpost teams create NAME`.",
-        )
+        remedy = "Start one with `crewpost run FILE` or `crewpost teams create NAME`."
+        removed = resumable(backend)
+        if removed:
+            remedy += f" `crewpost lead {removed[0].team}` resumes Claude Code's last team."
+        raise NotFound("There are no teams.", remedy)
     teams = [name for name in teams if not backend.is_stray(name)] or teams
     nearby = teams if len(teams) == 1 else _nearby(teams, backend)
     if len(nearby) != 1:
@@ -27,6 +29,11 @@ def team_name(stated: str | None, backend: StoreBackend) -> str:
             f"Name one with --team or CREWPOST_TEAM. {choices('', teams, 'teams')}",
         )
     return nearby[0]
+
+
+def resumable(backend: StoreBackend) -> list[Roster]:
+    """The teams that Claude Code removed as it exited, newest first."""
+    return sorted(backend.removed_rosters(), key=lambda roster: -roster.created_at)
 
 
 def open_store(name: str, backend: StoreBackend) -> Store:

@@ -164,6 +164,19 @@ class FileBackend:
         created_at = self._last_incarnation(name)
         return self.ledger_in(f"{self.home_of(name)}/{created_at}") if created_at >= 0 else None
 
+    def removed_rosters(self) -> Iterable[Roster]:
+        homes = disk.list_folder(f"{self.state}/teams")
+        present = {names.fold_team(name) for name in self.names() if self._has_config(name)}
+        for name in {home.rpartition("-")[0] for home in homes} - present:
+            ledger = self.past_ledger(name)
+            if ledger is None:
+                continue
+            with closing(ledger):
+                roster = Roster(ledger.records.roster(), name)
+                was_deleted_by_user = ledger.records.get(Deletion) is not None
+            if roster.created_at and not was_deleted_by_user:
+                yield roster
+
     def every_ledger(self, name: str | None) -> Iterable[tuple[Ledger, str]]:
         homes = disk.list_folder(f"{self.state}/teams")
         for each in [name] if name else sorted({home.rpartition("-")[0] for home in homes}):

@@ -90,6 +90,9 @@ class PostgresBackend:
         store, _ = self._latest(name)
         return store.ledger if store else None
 
+    def removed_rosters(self) -> Iterable[Roster]:
+        return ()
+
     def every_ledger(self, name: str | None) -> Iterable[tuple[Ledger, str]]:
         sql = "SELECT id, name, folded FROM crewpost.teams"
         for team_id, spelling, folded in self.link.ask(sql) if catalog.exists(self.link) else ():

@@ -9,6 +9,7 @@ from crewpost.model.finding import Finding
 from crewpost.model.task import State
 from crewpost.store import backend_from_environment
 from crewpost.team import settings
+from crewpost.team.admin import hook_settings
 from crewpost.team.team import Team
 
 
@@ -45,6 +46,8 @@ def deaf_lead(team: Team) -> Finding | None:
     if all(map(roster.is_native, roster.members)):
         return None
     text = "This Claude Code reads its inbox only while it has a teammate of its own."
+    if hook_settings.are_in_claude_code():
+        return Finding("deaf_lead", text, "Send it one prompt, and the hooks will bring its mail.")
     return Finding("deaf_lead", text, "Run `crewpost init`, then send it one prompt.")
 
 

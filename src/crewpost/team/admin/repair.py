@@ -29,6 +29,11 @@ class Resumed(NamedTuple):
     """Nothing shows that the earlier session has ended."""
 
 
+def resumable() -> list[Roster]:
+    """The teams that Claude Code removed as it exited, newest first."""
+    return choosing.resumable(backend_from_environment())
+
+
 def resume(
     name: str | None, *, session: str | None = None, text: str | None = None, force: bool = False
 ) -> Resumed:
