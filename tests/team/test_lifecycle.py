@@ -217,7 +217,7 @@ class Life(RuleBasedStateMachine):
         status = "in_progress" if expected.state in OPEN[1:] else "pending"
         status = "completed" if expected.state in ("done", "merged") else status
         assert native.load(native.task_file(1, self.team.name))["status"] == status
-        assert VisitorToolbox(self.ada).board("1")["state"] == expected.state
+        assert f" ({self.team.tasks.standing(task)}" in VisitorToolbox(self.ada).board("1")
         assert task.author != "bo"
 
 
