@@ -44,7 +44,7 @@ def find(pid: int) -> Process | None:
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
-            return Process(pid, str(process.create_time()))
+            return Process(pid, str(_start_time(process)))
     return None
 
 
@@ -65,10 +65,10 @@ def current() -> Process:
 
 def from_claude_code(record: object) -> Process | None:
     """The process in a roster's `leadProcess`, if its pid means anything here."""
-    if not isinstance(record, dict) or type(record.get("pid")) is not int:
+    if not isinstance(record, dict) or type(record.get("pid")) is not int or record["pid"] <= 0:
         return None
     if sys.platform != "linux":
-        return None
+        return _by_start_time(record["pid"], record.get("procStart"), record.get("claimedAt"))
     if record.get("pidSpace") != f"{os.uname().nodename}#{os.readlink('/proc/self/ns/pid')}":
         return None
     return Process(record["pid"], f"{_boot_id()}:{record.get('procStart')}")
@@ -153,6 +153,28 @@ def _family(roots: list[Process], mark: str | None) -> "set[psutil.Process]":
             family.add(process)
             frontier += children.pop(process.pid, [])
     return family
+
+
+def _start_time(process: "psutil.Process") -> float:
+    """When the process started, as the kernel noted it then.
+
+    psutil's public `create_time` adds every step of the clock since psutil was imported. On macOS
+    a process would then get a new start time, and look dead, whenever the clock is set.
+    """
+    return float(process._proc.create_time(monotonic=True))  # type: ignore[attr-defined]
+
+
+def _by_start_time(pid: int, stated_start: object, claimed_at_ms: object) -> Process:
+    """Off Linux, Claude Code states a start time as `ps -o lstart` prints it in UTC."""
+    found = find(pid)
+    if found:
+        started = float(found.started)
+        is_as_stated = time.asctime(time.gmtime(started)).split() == str(stated_start).split()
+        # Whatever got the pid after the lead had ended is younger than the lead's claim.
+        is_older_than_claim = isinstance(claimed_at_ms, int) and started * 1000 <= claimed_at_ms
+        if is_as_stated or is_older_than_claim:
+            return found
+    return Process(pid, "ended")
 
 
 def _is_running(process: "psutil.Process") -> bool:

@@ -149,8 +149,12 @@ class Presence:
     def wants_signature(self, name: str, roster: Roster) -> bool:
         """A teammate that Claude Code 2.1.358 spawned obeys only what that lead has signed."""
         theirs = name != roster.lead and not roster.members.get(name, {}).get(OUR_PANE)
-        lead = processes.from_claude_code(roster.record.get("leadProcess"))
-        return theirs and roster.is_native(name) and bool(lead and lead.alive)
+        claim = roster.record.get("leadProcess")
+        if not (theirs and roster.is_native(name) and isinstance(claim, dict)):
+            return False
+        # A lead whose process cannot be seen from here, as in a container, may well be running.
+        lead = processes.from_claude_code(claim)
+        return lead is None or lead.alive
 
     def marked_member(self, mark: str | None = None) -> str | None:
         """The member of this team's run whose environment this is, or carries `mark`."""
