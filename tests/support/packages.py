@@ -26,6 +26,7 @@ WHEELS = [
 PYTHON_PROJECT = "itsdangerous==2.2.0"
 NODE_PROJECT = "minimist@1.2.8"
 NODE_TEST_RUNNER = "tape@5.9.0"
+GITHUB_DESCRIPTION = "@octokit/openapi@24.0.0"
 UV = Path(sys.executable).with_name("uv")
 
 # pip and npm need the machine's own settings to reach their registries. No test gets them.
@@ -67,6 +68,20 @@ def node_project(folder):
     """
     _copy(_cached("node-project", [NODE_PROJECT, NODE_TEST_RUNNER], _fetch_node_project), folder)
     (folder / ".gitignore").write_text("node_modules/\n")
+
+
+def github_description():
+    """The file with GitHub's published OpenAPI description of its REST API."""
+    return _cached("github-api", [GITHUB_DESCRIPTION], _fetch_github_api) / "api.github.com.json"
+
+
+def _fetch_github_api(folder):
+    _run([required("npm"), "pack", "--silent", GITHUB_DESCRIPTION], folder)
+    [archive] = folder.iterdir()
+    # The package's other files come to 400 MB.
+    wanted = "package/generated/api.github.com.json"
+    _run([required("tar"), "-xzf", archive, "--strip-components=2", wanted], folder)
+    archive.unlink()
 
 
 def _fetch_python_project(folder):
