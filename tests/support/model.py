@@ -30,6 +30,23 @@ class Refuse(NamedTuple):
     status: int
 
 
+class Raw(NamedTuple):
+    """An HTTP reply as given. A body that is text is sent as an event stream."""
+
+    status: int
+    body: dict | str
+    headers: tuple = ()
+
+
+class Tokens(NamedTuple):
+    """The usage of one model call. `input` includes `cached`, and `output` includes `thoughts`."""
+
+    input: int = TOKENS_IN
+    output: int = TOKENS_OUT
+    cached: int = 0
+    thoughts: int = 0
+
+
 class Portable(NamedTuple):
     """One call, as each API's agent names it."""
 
@@ -83,6 +100,9 @@ class ScriptedModel(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = defaultdict(list)
         self.keys = set()
+        self.tokens_of = lambda request: Tokens()
+        self.refusal_of = lambda request: None
+        """What this returns, if anything, is the answer in place of the script's next step."""
         self._all = []
         self._scripts = defaultdict(deque)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -111,6 +131,8 @@ class ScriptedModel(ThreadingHTTPServer):
         if not (briefing and request.get("tools")):
             return Say("ok")  # a side call, for a title or the like
         self.requests[briefing[1]].append(request)
+        if refusal := self.refusal_of(request):
+            return refusal
         script = self._scripts[briefing[1]]
         step = script.popleft() if script else Say("ok")
         return step() if callable(step) else step
@@ -129,23 +151,30 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.next_step(request)
         if isinstance(step, Portable):
             step = getattr(step, api.__name__.lstrip("_"))
-        if isinstance(step, Refuse):
+        tokens = self.server.tokens_of(request)
+        if isinstance(step, Raw) and isinstance(step.body, str):
+            self._respond(step.status, "text/event-stream", step.body, step.headers)
+        elif isinstance(step, Raw):
+            self._respond(step.status, "application/json", json.dumps(step.body), step.headers)
+        elif isinstance(step, Refuse):
             error = {"type": "api_error", "message": "As scripted."}
             error |= {"code": step.status} if api is _gemini else {}
             self._respond(step.status, "application/json", json.dumps({"error": error}))
         elif ":generateContent" in self.path:
-            self._respond(200, "application/json", json.dumps(next(api(step, request))))
+            self._respond(200, "application/json", json.dumps(next(api(step, request, tokens))))
         else:
-            body = "".join(map(_sent, api(step, request)))
+            body = "".join(map(_sent, api(step, request, tokens)))
             self._respond(200, "text/event-stream", body)
 
     def log_message(self, *_):
         pass
 
-    def _respond(self, status, kind, body):
+    def _respond(self, status, kind, body, headers=()):
         with suppress(OSError):  # the agent was stopped while it waited
             self.send_response(status)
             self.send_header("Content-Type", kind)
+            for name, value in headers:
+                self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body.encode())
 
@@ -155,7 +184,7 @@ def _sent(event):
     return f"{name}data: {json.dumps(event)}\n\n"
 
 
-def _openai(step, request):
+def _openai(step, request, tokens):
     if isinstance(step, Say):
         content = [{"type": "output_text", "text": step.text}]
         item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
@@ -163,25 +192,36 @@ def _openai(step, request):
         namespace, _, name = step.tool.rpartition(".")
         item = {"type": "function_call", "call_id": _id("call"), "name": name}
         item |= {"arguments": json.dumps(step.arguments), "namespace": namespace or None}
-    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
-    response = {"id": _id("resp"), "usage": usage | {"total_tokens": sum(usage.values())}}
+    usage = {
+        "input_tokens": tokens.input,
+        "input_tokens_details": {"cached_tokens": tokens.cached},
+        "output_tokens": tokens.output,
+        "output_tokens_details": {"reasoning_tokens": tokens.thoughts},
+        "total_tokens": tokens.input + tokens.output,
+    }
+    response = {"id": _id("resp"), "usage": usage}
     yield {"type": "response.created", "response": {"id": response["id"]}}
     yield {"type": "response.output_item.done", "item": item}
     yield {"type": "response.completed", "response": response}
 
 
-def _gemini(step, request):
+def _gemini(step, request, tokens):
     if isinstance(step, Say):
         part = {"text": step.text}
     else:
         part = {"functionCall": {"name": step.tool, "args": step.arguments}}
     yield {
         "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
-        "usageMetadata": {"promptTokenCount": TOKENS_IN, "candidatesTokenCount": TOKENS_OUT},
+        "usageMetadata": {
+            "promptTokenCount": tokens.input,
+            "cachedContentTokenCount": tokens.cached,
+            "candidatesTokenCount": tokens.output - tokens.thoughts,
+            "thoughtsTokenCount": tokens.thoughts,
+        },
     }
 
 
-def _anthropic(step, request):
+def _anthropic(step, request, tokens):
     if isinstance(step, Say):
         opening, stop = {"type": "text", "text": ""}, "end_turn"
         content = {"type": "text_delta", "text": step.text}
@@ -189,7 +229,8 @@ def _anthropic(step, request):
         opening = {"type": "tool_use", "id": _id("toolu"), "name": step.tool, "input": {}}
         content = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
         stop = "tool_use"
-    usage = {"input_tokens": TOKENS_IN, "output_tokens": 0}
+    usage = {"input_tokens": tokens.input - tokens.cached, "output_tokens": 0}
+    usage["cache_read_input_tokens"] = tokens.cached
     head = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request["model"]}
     yield {"type": "message_start", "message": head | {"content": [], "usage": usage}}
     yield {"type": "content_block_start", "index": 0, "content_block": opening}
@@ -198,7 +239,7 @@ def _anthropic(step, request):
     yield {
         "type": "message_delta",
         "delta": {"stop_reason": stop},
-        "usage": {"output_tokens": TOKENS_OUT},
+        "usage": {"output_tokens": tokens.output},
     }
     yield {"type": "message_stop"}
 

@@ -174,6 +174,10 @@ class Host(ProcessOwner, Protocol):
     def now(self) -> float:
         """Seconds since the epoch, by the run's clock."""
 
+    @property
+    def is_capped(self) -> bool:
+        """Whether a cap on cost or tokens applies to the member."""
+
     def model_chosen(self, model: str) -> None:
         """Name the model in `start`. Raises Unmetered if a cap needs a price that is unknown."""
 
@@ -184,6 +188,7 @@ class Host(ProcessOwner, Protocol):
         """Correct the calls that were reported since the turn began, or since the last `billed`.
 
         `totals` are the program's own sums for those calls, one for each model, and replace them.
+        With no totals, the calls stand as they were reported.
         """
 
     def spoke_unprompted(self, text: str) -> None:

@@ -91,20 +91,27 @@ class AcpBackend(Backend):
     def action_of(self, call: Record) -> Action:
         return calls.action_of(call, self.tool_of(call))
 
+    def usage_meter(self, launch: Launch) -> UsageMeter:
+        return UsageMeter(self.host)
+
+    def failure_of(self, error: RpcError) -> Exception:
+        return failures.failure_of(error, self.login)
+
     async def start(self, launch: Launch) -> None:
         assert launch.tools
         self._role = launch.role
         self._team_tools = list(launch.tools.names)
-        self._usage = UsageMeter(self.host)
+        self._usage = self.usage_meter(launch)
         self._rpc = Rpc(self.host, self._notified, {"session/request_permission": self._ask})
         command, environment = self.command(launch)
         await self._rpc.start(command, launch.folder, environment)
         try:
-            self._session = await _open_session(self._rpc, launch)
+            self._session, opened = await _open_session(self._rpc, launch)
         except (RpcError, LookupError) as error:
             if isinstance(error, RpcError) and error.code == failures.AUTH_REQUIRED:
                 raise LoginMissing(f"{self.login} It said: {error}") from error
             raise Crashed(f"The agent refused to start: {error}") from error
+        self._usage.session_opened(self._session, opened)
 
     async def turn(self, turn: Turn) -> str:
         """The protocol takes no words in the middle of a turn, so a note needs a new prompt.
@@ -148,7 +155,7 @@ class AcpBackend(Backend):
         try:
             reply = await self._rpc.expect(self._prompt_id)
         except RpcError as error:
-            raise failures.failure_of(error, self.login) from None
+            raise self.failure_of(error) from None
         finally:
             self._prompt_id = None
             self._steps.end_message()
@@ -174,6 +181,8 @@ class AcpBackend(Backend):
         return action.kind == "tool" and name is not None and name[1] in self._team_tools
 
     async def _ask(self, request: Record) -> Record:
+        if self._interrupted:
+            return permissions.CANCELLED  # This request has crossed our `session/cancel`.
         action = self.action_of(self._steps.merge(request["toolCall"]))
         self._asked.add(action.call_id)
         self._steps.record_call(action)
@@ -205,6 +214,7 @@ class AcpBackend(Backend):
                     self._steps.discard_chunks()
                 self._steps.add_chunk(str(update["content"].get("text", "")))
             case "tool_call" | "tool_call_update":
+                self._usage.tool_called()
                 self._follow_call(self._steps.merge(update))
             case "usage_update":
                 # Holding back a call from the same reply would lose the approved call's result.
@@ -234,16 +244,16 @@ class AcpBackend(Backend):
             self._rpc.settle(self._prompt_id, Crashed(unasked))
 
 
-async def _open_session(rpc: Rpc, launch: Launch) -> str:
+async def _open_session(rpc: Rpc, launch: Launch) -> tuple[str, Record]:
+    """Returns the session's id, and the agent's reply."""
     assert launch.tools
     greeting = await rpc.call("initialize", protocolVersion=1, clientCapabilities={})
     capabilities = greeting.get("agentCapabilities") or {}
     place = {"cwd": launch.folder, "mcpServers": [_tool_server(launch.tools, capabilities)]}
     if launch.session and capabilities.get("loadSession"):
-        await rpc.call("session/load", sessionId=launch.session, **place)
-        return launch.session
+        return launch.session, await rpc.call("session/load", sessionId=launch.session, **place)
     opened = await rpc.call("session/new", **place)
-    return str(opened["sessionId"])
+    return str(opened["sessionId"]), opened
 
 
 def _tool_server(tools: ToolAccess, capabilities: Record) -> Record:

@@ -13,6 +13,12 @@ class UsageMeter:
         self._cost_reported = 0.0
         self._prompt_tokens = 0
 
+    def session_opened(self, session: str, reply: Record) -> None:
+        """Takes the reply to `session/new` or `session/load`, which may name the model."""
+
+    def tool_called(self) -> None:
+        """The model call that asked for the tool is over."""
+
     def updated(self, update: Record) -> None:
         """Takes a `usage_update`, which has the size of the context and the session's cost."""
         cost = update.get("cost") or {}

@@ -66,6 +66,9 @@ class CodexBackend(Backend):
         self._interrupting = False
         self._last_words = ""
         self._usage = UsageReporter(host)
+        self._rate_limits: Record = {}
+        self._is_at_cap = False
+        self._ends_with_words = False
         self._absent_folders: list[str] = []
         self._unknown: set[str] = set()
 
@@ -85,12 +88,13 @@ class CodexBackend(Backend):
     async def start(self, launch: Launch) -> None:
         guarded = [os.path.join(launch.folder, name) for name in _GUARDED_FOLDERS]
         self._absent_folders = [path for path in guarded if not os.path.lexists(path)]
-        self._permissions = Permissions(self.host, launch.folder, self._steer)
+        self._permissions = Permissions(self.host, launch.folder, self._steer, self._hold_at_cap)
         handlers = {
             "item/commandExecution/requestApproval": self._permissions.command_asked,
             "item/fileChange/requestApproval": self._permissions.change_asked,
             "mcpServer/elicitation/request": self._permissions.mcp_call_asked,
         }
+        self._usage = UsageReporter(self.host)
         self._rpc = Rpc(self.host, self._notified, handlers)
         environment = {**launch.environment, **codex_settings.variables(launch)}
         await self._rpc.start([*_command(launch), "app-server"], launch.folder, environment)
@@ -104,7 +108,7 @@ class CodexBackend(Backend):
             raise Crashed(f"Codex refused to start: {error}") from error
         if login.get("requiresOpenaiAuth") and login.get("account") is None:
             raise LoginMissing(failures.LOGIN_ADVICE)
-        self._usage.model = self._thread.model
+        self._usage.follow(self._thread.model, self._thread.path)
         self.host.model_chosen(self._thread.model)
 
     async def turn(self, turn: Turn) -> str:
@@ -112,6 +116,10 @@ class CodexBackend(Backend):
         assert self._thread
         self._last_words = ""
         self._interrupting = False
+        self._rate_limits = {}
+        self._is_at_cap = False
+        self._ends_with_words = False
+        self._usage.begin_turn()
         started = self._rpc.send(
             "turn/start",
             threadId=self._thread.id,
@@ -131,8 +139,13 @@ class CodexBackend(Backend):
         if ended["status"] == "interrupted":
             raise Interrupted
         if ended["status"] != "completed":
-            raise failures.failure_of(ended.get("error") or {})
+            raise failures.failure_of(ended.get("error") or {}, self._rate_limits, self.host.now())
         return self._last_words
+
+    def stop_at_cap(self) -> None:
+        self._is_at_cap = True
+        if not self._ends_with_words:  # A turn that is ending by itself keeps its result.
+            self.interrupt()
 
     def interrupt(self) -> None:
         self._interrupting = True
@@ -154,6 +167,14 @@ class CodexBackend(Backend):
         assert self._permissions
         return await self._permissions.hook(call)
 
+    async def _hold_at_cap(self) -> None:
+        """Counts the model call that asks for a tool. At a cap, waits until the turn has ended."""
+        self._ends_with_words = False
+        self._usage.read_file()
+        if self._is_at_cap:
+            self.interrupt()
+            await asyncio.Event().wait()
+
     async def _steer(self, text: str) -> None:
         """Adds words to the running turn. The model reads them with the call's result."""
         assert self._rpc
@@ -170,6 +191,9 @@ class CodexBackend(Backend):
 
     def _notified(self, method: str, notice: Record) -> None:
         assert self._rpc
+        if method == "thread/tokenUsage/updated":
+            is_of_this_turn = notice.get("turnId") == self._turn_id
+            self._usage.notified(notice["tokenUsage"], is_of_this_turn=is_of_this_turn)
         our_thread = self._thread.id if self._thread else None
         if notice.get("threadId", our_thread) != our_thread:
             return
@@ -180,8 +204,8 @@ class CodexBackend(Backend):
                     self.interrupt()
             case "turn/completed":
                 self._rpc.settle("turn", notice["turn"])
-            case "thread/tokenUsage/updated" if self._turn_id == notice.get("turnId"):
-                self._usage.updated(notice["tokenUsage"])
+            case "account/rateLimits/updated":
+                self._rate_limits = notice["rateLimits"]
             case "model/rerouted":
                 self._usage.model = notice["toModel"]
             case "item/started":
@@ -205,6 +229,7 @@ class CodexBackend(Backend):
         assert self._permissions
         if item["type"] == "agentMessage":
             self._last_words = item["text"]
+            self._ends_with_words = True
             self.host.record(MemberSaid(text=item["text"]))
         elif item["type"] in _CALL_ITEMS:
             self._permissions.item_completed(item)
@@ -214,6 +239,7 @@ class CodexBackend(Backend):
         assert self._permissions
         self._turn_id = None
         self._permissions.withdraw()
+        self._usage.read_file()
 
 
 def _program(settings: Settings) -> list[str]:

@@ -22,10 +22,17 @@ from crewpost.team.permissions.policy import Action
 class Permissions:
     """Answers the hook and the approval requests of one Codex process."""
 
-    def __init__(self, host: Host, folder: str, steer: Callable[[str], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        folder: str,
+        steer: Callable[[str], Awaitable[None]],
+        before_call: Callable[[], Awaitable[None]],
+    ) -> None:
         self._host = host
         self._folder = folder
         self._steer = steer
+        self._before_call = before_call
         self._judging: set[asyncio.Task[Record]] = set()
         self._allowed: dict[str, Action] = {}
         self._changes: dict[str, list[Record]] = {}
@@ -96,6 +103,7 @@ class Permissions:
         return {"action": "accept", "content": {}}
 
     async def _judge(self, call: Record) -> Record:
+        await self._before_call()
         gate = self._host.gate
         given = call["input"] if isinstance(call["input"], dict) else {"input": call["input"]}
         action = calls.from_hook(call["tool"], given, call["id"])

@@ -26,6 +26,7 @@ class Thread(NamedTuple):
     sandbox: Record
     """The sandbox policy for turns that may make changes."""
     model: str
+    path: str | None
 
 
 async def open_thread(rpc: Rpc, launch: Launch) -> Thread:
@@ -45,7 +46,9 @@ async def open_thread(rpc: Rpc, launch: Launch) -> Thread:
         )
     else:
         opened = await rpc.call("thread/start", **parameters)
-    thread = Thread(opened["thread"]["id"], opened["sandbox"], opened["model"])
+    thread = Thread(
+        opened["thread"]["id"], opened["sandbox"], opened["model"], opened["thread"].get("path")
+    )
     hook = await _our_hook(rpc, thread.id)
     if hook["trustStatus"] != "trusted":
         raise Crashed("Codex does not run crewpost's hook, so no rule would hold.")

@@ -152,6 +152,10 @@ class WorkerContext:
         """Which cap, the team's or the member's own, forbids another turn."""
         return self.meter.exhausted
 
+    @property
+    def is_capped(self) -> bool:
+        return self.meter.is_capped
+
     def now(self) -> float:
         return self.run.clock.now()
 

@@ -31,7 +31,7 @@ class Meter:
         self._record = record
         self._charge_attempt = charge_attempt
         self._has_cost_cap = bool(spec.caps.cost or team_budget.caps.cost)
-        self._has_token_cap = bool(spec.caps.tokens or team_budget.caps.tokens)
+        self.is_capped = self._has_cost_cap or bool(spec.caps.tokens or team_budget.caps.tokens)
         self._turn: Usage | None = None
         """What the open turn has used."""
         self._unbilled: list[Usage] = []
@@ -52,7 +52,8 @@ class Meter:
         """A turn that has begun may pass the caps on turns and time, but no other cap."""
         is_own_spent = budget.is_spent(self._spec.caps, self._activity.current.usage)
         # A program that reports its cost may yet do so for the calls that have no price.
-        is_unmetered = self._has_unpriced_calls and not self._spec.backend.reports_cost
+        awaits_cost = self._spec.backend.reports_cost and bool(self._unbilled)
+        is_unmetered = self._has_unpriced_calls and not awaits_cost
         return is_own_spent or self._budget.is_spent or is_unmetered
 
     def begin_turn(self) -> None:
@@ -86,8 +87,7 @@ class Meter:
         """Raises Unmetered if a cap applies, and the open turn cannot be counted against it."""
         if self._has_unpriced_calls:
             raise Unmetered(str(self._spec.no_price_error(self._model)))
-        has_cap = self._has_cost_cap or self._has_token_cap
-        if has_cap and is_complete and self._turn and self._turn.tokens == 0:
+        if self.is_capped and is_complete and self._turn and self._turn.tokens == 0:
             raise Unmetered(
                 f"The agent of {self._spec.name} reports no tokens, so a limit on cost or tokens "
                 "would never stop it. Upgrade the agent, or limit turns or time instead."

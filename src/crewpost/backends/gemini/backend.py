@@ -1,14 +1,19 @@
-"""The user's own Gemini CLI: an ACP agent that a policy file makes ask about everything."""
+"""Gemini CLI as a member: its command, its policy file and the names of its tools."""
 
 import glob
 import json
+import os
 import re
 import sys
 from collections.abc import Mapping
 
 from crewpost.backends import gemini_settings
 from crewpost.backends.acp import AcpBackend
+from crewpost.backends.acp.usage import UsageMeter
 from crewpost.backends.base import TOOL_SERVER, Launch, Settings, locate
+from crewpost.backends.gemini import failures
+from crewpost.backends.gemini.usage import GeminiUsageMeter
+from crewpost.backends.transport.rpc import RpcError
 from crewpost.model.jsontext import Record
 from crewpost.team.permissions.policy import Action
 
@@ -54,8 +59,12 @@ _NO_TEAM_TOOLS = (
 
 
 class GeminiBackend(AcpBackend):
+    """Drives one `gemini --acp` process, with one session in it."""
+
+    names_model = True
+    provider = "gcp.gemini"
     accepts = frozenset({"command", "prompt", "model", "isolated"})
-    login = "Gemini CLI is not logged in. Set GEMINI_API_KEY, or run `gemini` and log in."
+    login = failures.LOGIN_ADVICE
     reports_each_reply = True
 
     @classmethod
@@ -88,7 +97,8 @@ class GeminiBackend(AcpBackend):
     def command(self, launch: Launch) -> tuple[list[str], Mapping[str, str]]:
         assert launch.tools
         team_tools = [f"mcp_{TOOL_SERVER}_{name}" for name in launch.tools.names]
-        with open(policy := f"{launch.private_folder}/crewpost.toml", "w") as file:
+        policy = f"{launch.private_folder}/crewpost.toml"
+        with open(policy, "w") as file:
             file.write(
                 _POLICY.format(withheld=json.dumps(_WITHHELD), team_tools=json.dumps(team_tools))
             )
@@ -99,6 +109,14 @@ class GeminiBackend(AcpBackend):
         environment |= gemini_settings.variables(launch)
         return [*self.program(launch.settings), *flags], environment
 
+    def usage_meter(self, launch: Launch) -> UsageMeter:
+        variables = {**launch.environment, **gemini_settings.variables(launch)}
+        home = variables.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
+        return GeminiUsageMeter(self.host, f"{home}/.gemini/tmp")
+
+    def failure_of(self, error: RpcError) -> Exception:
+        return failures.failure_of(error, self.host.now()) or super().failure_of(error)
+
     def tool_of(self, call: Record) -> str:
         if mcp := ((call.get("_meta") or {}).get("gemini-cli") or {}).get("mcp"):
             return f"mcp__{mcp['server_name']}__{mcp['tool_name']}"
@@ -106,13 +124,19 @@ class GeminiBackend(AcpBackend):
 
     def action_of(self, call: Record) -> Action:
         action = super().action_of(call)
-        said = ((part.get("content") or {}).get("text", "") for part in call.get("content") or ())
-        if action.kind == "run" and (place := re.match(r"\[in (.*?)\]", "".join(said), re.DOTALL)):
-            return action._replace(folder=place[1])
+        if action.kind == "run":
+            return action._replace(folder=_folder_of_command(call) or action.folder)
         if action.tool in _OWN:
             return action._replace(kind="own")
         if action.tool in _SEARCHES and action.kind == "tool":
             return action._replace(kind="read", target=".")
-        if action.tool.startswith("mcp_"):  # whatever kind its server claims for it
+        if action.tool.startswith("mcp_"):  # Its server may claim any kind for the tool.
             return action._replace(kind="tool", target=action.tool, others=())
         return action
+
+
+def _folder_of_command(call: Record) -> str | None:
+    """Gemini begins a command's explanation with `[in FOLDER]`, if the call names a folder."""
+    texts = [(part.get("content") or {}).get("text", "") for part in call.get("content") or ()]
+    place = re.match(r"\[in (.*?)\]", "".join(texts), re.DOTALL)
+    return place[1] if place else None
