@@ -148,3 +148,35 @@ def test_the_command_follows_a_file_and_goes_on_from_its_state(home):
         following.send_signal(2)
     file.write_text("\n".join(LIFE))
     assert json.loads(crewpost(*words).stdout.splitlines()[0])["type"] == "team:task:created"
+
+
+@pytest.mark.parametrize("way", ["in place", "replaced"])
+def test_a_followed_file_that_is_rewritten_is_read_again(home, way):
+    def team_with(name):
+        spawn = {"team_name": "crew", "name": name}
+        lines = stream.call("TeamCreate", {"team_name": "crew"})
+        return "\n".join([*lines, *stream.call("Task", spawn, {"status": "teammate_spawned"}), ""])
+
+    def put(text):
+        with open(file if way == "in place" else home / "new", "r+") as written:
+            written.write(text)
+        if way == "replaced":
+            (home / "new").replace(file)
+            (home / "new").touch()
+
+    def next_events(count):
+        events = [json.loads(following.stdout.readline()) for _ in range(count)]
+        return [event.get("member", {}).get("name") or event["type"] for event in events]
+
+    (home / "new").touch()
+    (file := home / "stream").write_text(team_with("ada"))
+    command = [*PROGRAM, "observe", file, "--json", "--follow"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as following:
+        try:
+            assert next_events(2) == ["team:created", "ada"]
+            put(second := team_with("eve"))
+            assert next_events(3) == ["team:deleted", "team:created", "eve"]
+            put(second + stream.incoming("eve", "Hello.") + "\n")
+            assert next_events(1) == ["team:message:received"]
+        finally:
+            following.terminate()

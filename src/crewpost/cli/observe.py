@@ -1,11 +1,10 @@
 """`observe`."""
 
-import io
 import os
 import signal
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from typing import cast
 
 from crewpost.cli import output
 from crewpost.cli.command import Command, Options, argument, switch
@@ -22,20 +21,29 @@ def observe(options: Options) -> None:
         saved = earlier.read()
     observer = Observer(saved, supplementary=options.messages)
     with ExitStack() as stack:
-        piped = options.file == "-"
-        file = sys.stdin.buffer if piped else stack.enter_context(open(options.file, "rb"))
+        lines: Iterator[bytes | tailing.CaughtUp | tailing.Rewritten]
+        if options.file == "-":
+            lines = tailing.lines(sys.stdin.buffer, limits.LINE_BYTES)
+        elif options.follow:
+            lines = tailing.follow(options.file, limits.LINE_BYTES)
+        else:
+            lines = tailing.lines(stack.enter_context(open(options.file, "rb")), limits.LINE_BYTES)
         if options.state:
             stack.callback(_save, observer, options.state)
         if options.final:
             stack.callback(lambda: output.show_json(observer.team))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         number, unsaved = 0, False
-        follow = options.follow and not piped
-        for line in tailing.lines(cast(io.BufferedReader, file), limits.LINE_BYTES, follow=follow):
-            if line is None:
+        for line in lines:
+            if isinstance(line, tailing.CaughtUp):
                 if options.state and unsaved:
                     _save(observer, options.state)
                 unsaved = False
+                continue
+            if isinstance(line, tailing.Rewritten):
+                output.warn(f"{options.file} was rewritten, so it is read again from its start.")
+                _show(observer.start_over(), options)
+                number, unsaved = 0, True
                 continue
             number, unsaved = number + 1, True
             try:

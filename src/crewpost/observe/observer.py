@@ -90,6 +90,14 @@ class Observer:
         """The stream has ended, so nobody takes another task."""
         return [event | {"sessionId": self._session} for event in reducer.settle(self._state, [])]
 
+    def start_over(self) -> list[Record]:
+        """Forgets all that was read. A team that was shown is reported as deleted."""
+        deleted = {"type": "team:deleted", "teamName": self._state.name, "sessionId": self._session}
+        events = [deleted] if self._state.shown else []
+        self._state, self._session, self._seen = State(), None, {}
+        self._calls.pending.clear()
+        return events
+
     async def events(self, stream: AsyncIterable[bytes | str]) -> AsyncIterator[Record]:
         """Broken lines are passed over. Use `feed` to hear of them."""
         async for line in stream:

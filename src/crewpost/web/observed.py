@@ -18,7 +18,7 @@ _STATES = {"active": "busy", "idle": "idle", "shutdown": "stopped"}
 
 class ObservedView:
     def __init__(self, path: str) -> None:
-        self._file = open(path, "rb")  # noqa: SIM115  (for as long as the process lives)
+        self._lines = tailing.follow(path, limits.LINE_BYTES)
         self._observer = Observer()
         self._team: Record | None = None
         self._mail: deque[Record] = deque(maxlen=1_000)
@@ -61,8 +61,8 @@ class ObservedView:
 
     def _follow(self) -> None:
         live = False
-        for line in tailing.lines(self._file, limits.LINE_BYTES, follow=True):
-            if line is None:
+        for line in self._lines:
+            if not isinstance(line, bytes):
                 live = True
                 continue
             with self._mutex, suppress(BrokenLine):
