@@ -65,10 +65,31 @@ def test_later_work_on_the_same_lines_is_named(project, repository, team_of):
     assert "First reject #2" in reject("a", status=1).stderr
 
 
-def test_only_merged_work_can_be_rejected(project, repository, team_of):
-    team_of(REDOES, {"a": {"check": "false", "attempts": 1}})
+@pytest.mark.parametrize("candidates", [1, 2])
+def test_a_failed_task_is_not_rejected_but_retried_with_a_reason(
+    project, repository, team_of, candidates
+):
+    task = {"check": "ls a-again", "attempts": 1, "candidates": candidates}
+    team_of(REDOES, {"a": task}, count=candidates)
     project.run(status=1)
     assert "has failed, so it cannot be rejected" in reject("a", status=1).stderr
+    crewpost("tasks", "retry", "a", "--reason", "Name it a-again.")
+    told = project.run()["a"]["result"]
+    assert "Name it a-again." in told
+    assert "ls a-again" in told
+
+
+def test_work_that_is_being_checked_goes_back_at_no_cost(project, repository, team_of, home):
+    check = f"touch {home}/checking; until test -e {home}/go; do sleep 0.05; done"
+    team_of(REDOES, {"a": {"check": check, "attempts": 1}})
+    run = project.start()
+    until((home / "checking").exists)
+    reject("a")
+    (home / "go").touch()
+    assert "The user sent the work back: Too slow." in project.finish(run)["a"]["result"]
+    assert files(repository) == {"a", "a-again"}
+    history = crewpost_json("tasks", "show", "a")["history"]
+    assert [attempt["outcome"] for attempt in history] == ["sent back", "merged"]
 
 
 def test_a_dependant_that_is_running_waits_for_the_new_work(project, repository, team_of, home):

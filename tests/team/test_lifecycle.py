@@ -128,12 +128,29 @@ class Life(RuleBasedStateMachine):
         if self.attempt(move, self.expected.state in (*OPEN, "failed")):
             self.expected.state = "cancelled"
 
-    @rule(by_command=st.booleans())
-    def retry(self, by_command):
-        move = (lambda: self.command("retry")) if by_command else lambda: self.team.tasks.retry(1)
+    @rule(by_command=st.booleans(), reason=st.sampled_from(["", "Use a set."]))
+    def retry(self, by_command, reason):
+        def move():
+            if by_command:
+                self.command("retry", "--reason", reason)
+            else:
+                self.team.tasks.retry(1, reason)
+
         expected = self.expected
         if self.attempt(move, expected.state in ("failed", "cancelled")):
             expected.state, expected.attempts, expected.rounds = "pending", 0, 0
+            assert reason in self.task.error if reason else self.task.error is None
+
+    @rule()
+    def send_back(self):
+        expected = self.expected
+        if expected.state == "merged":
+            return  # That needs a repository.
+        is_handed_in = expected.state in ("review", "reviewing", "queued")
+        if self.attempt(lambda: self.command("reject", "--reason", "Too slow."), is_handed_in):
+            expected.state = "pending"
+            assert "Too slow." in self.task.error
+            assert self.task.work.rounds == expected.rounds
 
     @rule()
     def accept(self):

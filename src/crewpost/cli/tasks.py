@@ -116,7 +116,7 @@ def fail(options: Options) -> None:
 
 def retry(options: Options) -> None:
     me = _me(options)
-    _report(me.team.tasks.retry(options.id, by=me.name), "Reopened", options)
+    _report(me.team.tasks.retry(options.id, options.reason, by=me.name), "Reopened", options)
 
 
 def cancel(options: Options) -> None:
@@ -301,7 +301,13 @@ COMMANDS = {
                 example='tasks fail 1 --as ada --reason "No database."',
             ),
             "retry": Command(
-                retry, _ID, summary="reopen a failed or cancelled task", example="tasks retry 1"
+                retry,
+                _ID,
+                argument(
+                    "--reason", metavar="TEXT", default="", help="what the next attempt is told"
+                ),
+                summary="reopen a failed or cancelled task",
+                example="tasks retry 1",
             ),
             "cancel": Command(
                 cancel,
@@ -321,7 +327,7 @@ COMMANDS = {
                 argument(
                     "--reason", metavar="TEXT", required=True, help="what the next attempt is told"
                 ),
-                summary="take a merged task's change off the team's branch, and reopen the task",
+                summary="send a task's work back, and take it off the team's branch if it is there",
                 example='tasks reject 1 --reason "Keep the old column."',
             ),
             "delete": Command(delete, _ID, summary="remove a task", example="tasks delete 2"),

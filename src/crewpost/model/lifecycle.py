@@ -20,6 +20,7 @@ from crewpost.model.roster import Roster
 from crewpost.model.task import (
     CANCELLED_OWNER,
     FAILED_OWNER,
+    HANDED_IN,
     UNDER_WAY,
     Candidate,
     Claim,
@@ -75,6 +76,7 @@ MOVES: dict[tuple[State, Move], State] = {
     (State.COMPETING, Move.ENQUEUE): State.QUEUED,
     (State.COMPETING, Move.SEND_BACK): State.PENDING,
     (State.REVIEW, Move.CLAIM): State.REVIEWING,
+    (State.REVIEW, Move.SEND_BACK): State.PENDING,
     (State.REVIEW, Move.ACCEPT): State.QUEUED,
     (State.REVIEWING, Move.RELEASE): State.REVIEW,
     (State.REVIEWING, Move.ENQUEUE): State.QUEUED,
@@ -327,19 +329,39 @@ def _reopened_entries(task: Task) -> tuple[Candidate, ...]:
 # Changing one's mind
 
 
-def retry(task: Task) -> Task:
-    """A failed or cancelled task goes back on the board, with all its attempts."""
+def retry(task: Task, advice: str = "") -> Task:
+    """A failed or cancelled task goes back on the board, with all its attempts.
+
+    With `advice`, the next attempt is told that, and also why the task failed.
+    """
     if not allows(task, Move.RETRY):
         raise Conflict(
             f"Task {task.id} has not failed.", "Only a failed or cancelled task can be retried."
         )
     work = task.work and task.work.replace(rounds=0, conflicts=0, failed_reviews=0)
     reopened = _make(task, Move.RETRY, owner=None, attempts=0, error=None, cancelled_with=None)
-    return reopened.replace(work=work, entries=_reopened_entries(task))
+    entries = _reopened_entries(task)
+    if not advice:
+        return reopened.replace(work=work, entries=entries)
+    if not task.chosen:
+        entries = tuple(each.replace(error=_joined(advice, each.error)) for each in entries)
+    return reopened.replace(work=work, entries=entries, error=_joined(advice, task.error))
+
+
+def _joined(advice: str, failure: str | None) -> str:
+    return f"{advice}\n\n{failure}" if failure else advice
+
+
+def hand_back(task: Task, reason: str) -> Task:
+    """The user returns work that is not merged yet. That costs neither an attempt nor a round."""
+    if task.state not in HANDED_IN or task.work is None:
+        raise _refusal(task, Move.SEND_BACK)
+    work = task.work.replace(reserved=(), reviewed_by=None, accepted_by=None)
+    return _make(task, Move.SEND_BACK, owner=task.assignee, work=work, error=reason)
 
 
 def require_merged(task: Task) -> None:
-    """Only merged work can be rejected."""
+    """Only merged work can be taken off the team's branch."""
     if task.state is State.DONE:
         raise Conflict(
             f"Task {task.id} was not done in a worktree, so it has no commit that could be undone.",

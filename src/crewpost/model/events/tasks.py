@@ -165,7 +165,9 @@ class TaskFailed(TaskEvent, frozen=True, kw_only=True):
 class TaskRetried(TaskEvent, frozen=True, kw_only=True):
     """A failed or cancelled task was reopened."""
 
-    wording = ("{actor} reopened #{id} {subject}",)
+    wording = ("{actor} reopened #{id} {subject}", ": {reason}")
+
+    reason: str | None = None
 
 
 class TaskAccepted(TaskEvent, frozen=True, kw_only=True):

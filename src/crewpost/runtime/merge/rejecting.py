@@ -12,7 +12,7 @@ from crewpost.config.team_file import TeamFile
 from crewpost.errors import BadInput, Conflict
 from crewpost.model import envelope
 from crewpost.model.plaintext import listed
-from crewpost.model.task import State, Task
+from crewpost.model.task import HANDED_IN, State, Task
 from crewpost.runtime import commands
 from crewpost.runtime.merge import standalone
 from crewpost.runtime.merge.standalone import StandaloneChecker
@@ -33,12 +33,15 @@ class Rejected(NamedTuple):
 
 
 def reject(team: Team, file: TeamFile, task: TaskRef, reason: str, *, by: str) -> Rejected:
-    """`file` has the settings of the team's last run."""
+    """`file` has the settings of the team's last run. Unmerged work only goes back to be redone."""
     if not reason.strip():
         raise BadInput("A rejection needs a reason.", "Say what the next attempt must do better.")
     envelope.check_text(reason, "The reason")
     team.presence.require_authority(by, "reject a task's work")
-    if team.tasks.get(task).state is not State.REJECTED:
+    state = team.tasks.get(task).state
+    if state in HANDED_IN:
+        return Rejected(team.rejections.hand_back(task, reason, by), [])
+    if state is not State.REJECTED:
         team.rejections.scope(task)
     with standalone.open_checker(team, file) as checker:
         _settle(team, checker.branch)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from crewpost.errors import BadInput, Conflict, NotFound, StoreError, choices
-from crewpost.model import contest, graph, lifecycle, limits, names, paths, payloads
+from crewpost.model import contest, envelope, graph, lifecycle, limits, names, paths, payloads
 from crewpost.model.attempt import Outcome
 from crewpost.model.events import tasks as events
 from crewpost.model.plaintext import excerpt
@@ -19,7 +19,7 @@ from crewpost.team.tasks import new_tasks
 from crewpost.team.tasks.attempts import Attempts
 from crewpost.team.tasks.new_tasks import NewTask, TaskRef, check_words, id_of
 from crewpost.team.tasks.shortlist import Shortlist
-from crewpost.team.tasks.transitions import Transition, event_about
+from crewpost.team.tasks.transitions import SHOWN_LENGTH, Transition, event_about
 
 _EDITABLE = frozenset(NewTask._fields) - {"after", "after_keys"}
 
@@ -208,21 +208,27 @@ class Board:
         self._mail.flush_outbox()
         return assigned
 
-    def retry(self, task: TaskRef, *, by: str = names.HUMAN) -> Task:
+    def retry(self, task: TaskRef, reason: str = "", *, by: str = names.HUMAN) -> Task:
         """Put a failed or cancelled task back on the board, with all its attempts.
 
-        The tasks that were cancelled along with it come back too.
+        The next attempt is told the `reason`. The tasks that were cancelled along with this task
+        come back too.
         """
 
-        def decide(current: Task) -> Transition:
-            reopened = lifecycle.retry(current)
-            return Transition(reopened, [event_about(reopened, events.TaskRetried, by)])
+        def decide(words: str, current: Task) -> Transition:
+            who = "The user" if by == names.HUMAN else by
+            advice = f"{who} reopened the task, and says: {words}" if words else ""
+            reopened = lifecycle.retry(current, advice)
+            shown = excerpt(words, SHOWN_LENGTH) or None
+            event = event_about(reopened, events.TaskRetried, by, reason=shown)
+            return Transition(reopened, [event])
 
+        reason = envelope.check_text(reason, "The reason").strip()
         with self._store.tasks.exclusive():
             was_cancelled = self.get(task).state is State.CANCELLED
-            reopened = self.change(task, decide)
+            reopened = self.change(task, partial(decide, reason))
             for dependant in self.cancelled_with(reopened) if was_cancelled else ():
-                self.change(dependant, decide)
+                self.change(dependant, partial(decide, ""))
         return reopened
 
     def cancel(self, task: TaskRef, *, by: str = names.HUMAN) -> Task:

@@ -19,10 +19,22 @@ class BoardChanged(Conflict):
 
 
 class Rejections:
-    """Reopens a merged task, and the tasks that depend on it."""
+    """Reopens a task whose work the user does not want, and the tasks that have built on it."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
+
+    def hand_back(self, task: TaskRef, reason: str, by: str) -> Task:
+        """Reopens a task whose work waits for its review or its merge. The work is kept."""
+
+        def decide(current: Task) -> Transition:
+            told = f"The user sent the work back: {reason}"
+            returned = lifecycle.hand_back(current, told)
+            details = {"to": current.author, "reason": excerpt(told, SHOWN_LENGTH)}
+            event = event_about(returned, events.TaskPassed, by, **details)
+            return Transition(returned, [event], outcome=Outcome.SENT_BACK, reason=told)
+
+        return self._board.change(task, decide)
 
     def scope(self, task: TaskRef) -> list[Task]:
         """The task, and the merged tasks that depend on it. Raises Conflict if it is not merged."""
