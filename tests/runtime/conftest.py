@@ -1,5 +1,7 @@
 import pytest
 
+from support.crew import Crew
+
 HELPERS = """
     home = pathlib.Path(os.environ["HOME"])
     def put(name, text="x"): pathlib.Path(name).write_text(text + "\\n")
@@ -17,3 +19,8 @@ def team_of(project, repository):
         repository.commit()
 
     return write_team
+
+
+@pytest.fixture
+def crew(project, repository):
+    return Crew(project, repository)

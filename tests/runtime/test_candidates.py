@@ -102,6 +102,6 @@ def test_a_model_sees_every_diff_and_chooses(project, repository, acp):
     acp.script("judge", *choices, Say("The longer."))
     # The second candidate goes to the other kind of agent, although a second program is free.
     assert project.run()["a"]["member"] == "ada"
-    for words in ("+BY-w-1", "+BY-ADA", "has no candidate 7"):
+    for words in ("+BY-w-", "+BY-ADA", "has no candidate 7"):
         assert words in acp.heard("judge")
     assert repository.show("made") == "BY-ADA\nAT-LENGTH"

@@ -49,10 +49,16 @@ class Checkout:
         self._variables = {"GIT_DIR": str(git_folder), **(variables or {})}
         self._git = self._git_for(root, index)
         self._cache_options: list[str] = []
+        self._folders: list[str] = []
+        """The tracked folders. Each comes before those that it holds."""
 
     def switch(self, tree: str) -> None:
         """Makes the tracked files those of the tree. Only files that differ are written."""
         self._unlock_index()
+        for folder in self.reopen_folders():
+            # git does not list a repository that was made in a tracked folder, so no clean sees it.
+            if os.path.lexists(f"{folder}/.git"):
+                folders.remove(Path(folder, ".git"))
         self._run("read-tree", "--reset", "-u", tree)
         self.read_layout(tree)
 
@@ -65,18 +71,30 @@ class Checkout:
 
     def read_layout(self, tree: str) -> None:
         """Learns which submodules the tree has, and which folders that look like caches."""
-        self.gitlinks = {}
+        self.gitlinks, self._folders = {}, []
         tracked_names = set()
         for entry in self._git.fields("ls-tree", "-r", "-d", "-z", tree):
             summary, _, path = entry.partition("\t")
             mode, _, target = summary.split()
             if mode == SUBMODULE:
                 self.gitlinks[path] = target
+            else:
+                self._folders.append(path)
             tracked_names.add(os.path.basename(path))
         # A project that commits a folder of such a name has its reasons.
         self._cache_options = [
             f"--exclude={name}" for name in caches.NAMES if name not in tracked_names
         ]
+
+    def reopen_folders(self) -> list[str]:
+        """Gives the tracked folders their permissions back. Returns those below the root."""
+        root = str(self.root)
+        real = {root} if folders.reopen(root) else set()
+        for folder in (f"{root}/{path}" for path in self._folders):
+            # A folder that was replaced by a link must not lead to anything outside.
+            if folder.rpartition("/")[0] in real and folders.reopen(folder):
+                real.add(folder)
+        return list(real - {root})
 
     def copy_index(self, target: Path, commit: str | None) -> None:
         """Gives a member's own git an index, of `commit` if that is not what is checked out."""
@@ -187,7 +205,10 @@ class Checkout:
 
     def _update_index(self, *options: str, stdin: str = "") -> None:
         self._unlock_index()
-        self._run("update-index", *options, stdin=stdin)
+        result = self._run("update-index", *options, stdin=stdin)
+        # git only warns about a name that it cannot store, such as `.GIT`.
+        if "Ignoring path" in result.errors:
+            raise self._git.failure(result)
 
     def _unlock_index(self) -> None:
         # Only one caller uses this index, so a lock on it was left by a git that was killed.

@@ -15,10 +15,29 @@ def is_real_folder(path: Path) -> bool:
 def make_accessible(folder: Path) -> None:
     """Gives back the permissions that a program took away, as Go does in its module cache."""
     for path in itertools.chain([folder], walk(folder)):
-        mode = path.lstat().st_mode
-        needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
-        if not stat.S_ISLNK(mode) and mode & needed != needed:
-            path.chmod(mode | needed)
+        _restore_permissions(path, path.lstat().st_mode)
+
+
+def reopen(folder: str) -> bool:
+    """Makes one folder usable again, without what it holds. Returns False if it is no folder."""
+    try:
+        mode = os.lstat(folder).st_mode
+    except OSError:
+        return False
+    if stat.S_ISDIR(mode):
+        _restore_permissions(folder, mode)
+    return stat.S_ISDIR(mode)
+
+
+def _restore_permissions(path: str | Path, mode: int) -> None:
+    needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
+    if not stat.S_ISLNK(mode) and mode & needed != needed:
+        os.chmod(path, mode | needed)
+
+
+def text_of(file: Path) -> str:
+    """The file's text, or "" if there is no ordinary file."""
+    return file.read_text("utf-8-sig", errors="replace") if file.is_file() else ""
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -34,7 +53,8 @@ def files_in(root: Path, entry: str) -> list[str]:
     """The files that an entry stands for, relative to `root`: the entry itself, or all below it."""
     if not is_real_folder(root / entry):
         return [entry]
-    below = (path for path in walk(root / entry) if not is_real_folder(path))
+    # Sockets and pipes hold nothing.
+    below = (path for path in walk(root / entry) if path.is_symlink() or path.is_file())
     return [path.relative_to(root).as_posix() for path in below]
 
 

@@ -4,6 +4,7 @@ A set-up is run again only if a file that it depends on has changed. Those are t
 lock files, and whatever the set-up read, which the files' access times show.
 """
 
+import hashlib
 import os
 import re
 import stat
@@ -34,21 +35,25 @@ class Preparation(Stored, frozen=True):
     made: dict[str, str] = {}
     """The fingerprint of each untracked file or folder that was copied or made."""
     touched: dict[str, str] = {}
-    """The fingerprint of each tracked file that the set-up changed."""
+    """The digest of each tracked file that the set-up changed."""
     inputs: frozenset[str] | None = None
     """The files and folders that the set-up read. None if the disk does not record that."""
     folders: frozenset[str] = frozenset()
     """The tracked folders that there were."""
 
     def is_intact(self, root: Path) -> bool:
-        """A checkout undoes the set-up's changes to tracked files, so those never last."""
-        unchanged = (fingerprint(root / path) == known for path, known in self.made.items())
-        return not self.touched and all(unchanged)
+        return all(fingerprint(root / path) == known for path, known in self.made.items())
+
+    def explains_change(self, root: Path, path: str) -> bool:
+        """Whether a tracked file that differs from its commit is as the set-up left it."""
+        return path in self.touched and self.touched[path] == digest(root / path)
 
     def depends_on(self, change: FileChange) -> bool:
         if self.command is None:
             return False
-        if self.inputs is None or change.path in self.inputs or is_manifest(change):
+        if self.inputs is None or is_manifest(change):
+            return True
+        if change.path in self.inputs or change.path in self.touched:
             return True
         if not (change.is_addition or change.is_deletion):
             return False
@@ -71,6 +76,17 @@ def fingerprint(path: Path) -> str:
     if stat.S_ISDIR(status.st_mode):
         return "folder"
     return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def digest(path: Path) -> str:
+    """Changes when a file's content or mode does, but not when it is merely written again."""
+    if path.is_symlink():
+        return f"link to {path.readlink()}"
+    if not path.is_file():
+        return fingerprint(path)
+    with open(path, "rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+    return f"{path.stat().st_mode & stat.S_IXUSR} {content}"
 
 
 class ReadWatch:

@@ -73,6 +73,18 @@ class RepositoryTemplate:
         return target / "index"
 
 
+def write_global_settings(file: Path) -> None:
+    """Makes a stand-in for the user's global settings, which includes them and takes all writes."""
+    settings_home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+    included = [f"{settings_home}/git/config", "~/.gitconfig"]
+    if "GIT_CONFIG_GLOBAL" in os.environ:
+        included = [os.path.abspath(os.environ["GIT_CONFIG_GLOBAL"] or os.devnull)]
+    file.parent.mkdir(exist_ok=True)
+    folders.remove(file)
+    text = "".join(_config_section("include.path", path) for path in included)
+    file.write_bytes(os.fsencode(text))
+
+
 def head_of(root: Path) -> str | None:
     """The HEAD of the repository whose top is this folder, if that can be read."""
     git_folder = git_folder_of(root)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from crewpost.workspace.environment import UserEnvironment
 from crewpost.workspace.private_repository import RepositoryTemplate
 
 _INCLUDE_FILE = ".worktreeinclude"
+_MOST_PRIVATE_FILES = 200
 
 
 class Project:
@@ -71,11 +73,22 @@ class Project:
         for name in self._included_files:
             source, target = self.repository.root / name, root / name
             if os.path.lexists(source) and not os.path.lexists(target):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if folders.is_real_folder(source):
-                    shutil.copytree(source, target, symlinks=True)
-                else:
-                    shutil.copy2(source, target, follow_symlinks=False)
+                # A task may have put a file where the folder was.
+                with suppress(FileExistsError, NotADirectoryError):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    if folders.is_real_folder(source):
+                        shutil.copytree(source, target, symlinks=True)
+                    else:
+                        shutil.copy2(source, target, follow_symlinks=False)
+
+    @cached_property
+    def private_files(self) -> list[str]:
+        """The user's ignored files that are most likely to hold secrets."""
+        repository = self.repository
+        names = [name for name in self._included_files if not caches.has_cache_name(name)]
+        for folder in {repository.root, repository.root / repository.prefix}:
+            names += [str(path.relative_to(repository.root)) for path in folder.glob(".env*")]
+        return sorted(names, key=lambda name: name.count("/"))[:_MOST_PRIVATE_FILES]
 
     @cached_property
     def _included_files(self) -> list[str]:

@@ -69,19 +69,39 @@ def _scripts_of(
             folder = _joined(folder, operands[0])
         elif name == "make":
             for target in operands or ["all"]:
-                yield Script(_joined(folder, "Makefile"), _make_rule(target))
+                script = Script(_joined(folder, "Makefile"), _make_rule(target))
+                yield from _with_those_it_calls(script, folder, read, depth)
         elif name in _PACKAGE_RUNNERS and operands:
-            script = operands[1] if operands[0] == "run" and len(operands) > 1 else operands[0]
-            yield Script(_joined(folder, "package.json"), _package_script(script))
+            called = operands[1] if operands[0] == "run" and len(operands) > 1 else operands[0]
+            script = Script(_joined(folder, "package.json"), _package_script(called))
+            yield from _with_those_it_calls(script, folder, read, depth)
         elif _INTERPRETER.fullmatch(name):
             # A script's own calls to an interpreter run the code and tests that tasks work on.
             if runs_a_file and depth == 0:
                 yield Script(_joined(folder, operands[0]))
-        elif (_SHELL.fullmatch(name) and runs_a_file) or "/" in program:
-            path = _joined(folder, operands[0] if _SHELL.fullmatch(name) and operands else program)
-            yield Script(path)
-            if depth < _DEEPEST_SCRIPT:
-                yield from _scripts_of(read(path) or "", folder, read, depth + 1)
+        elif _SHELL.fullmatch(name) and runs_a_file:
+            script = Script(_joined(folder, operands[0]))
+            yield from _with_those_it_calls(script, folder, read, depth)
+        elif "/" in program and _is_program(program, read(_joined(folder, program))):
+            script = Script(_joined(folder, program))
+            yield from _with_those_it_calls(script, folder, read, depth)
+
+
+def _with_those_it_calls(
+    script: Script, folder: str, read: Callable[[str], str | None], depth: int
+) -> Iterator[Script]:
+    yield script
+    if depth < _DEEPEST_SCRIPT:
+        text = read(script.path) or ""
+        commands = script.part(text) if script.part else text
+        if isinstance(commands, str):
+            # A line of a Makefile's recipe may begin with a sign that is not the shell's.
+            yield from _scripts_of(re.sub(r"(?m)^\t[@+-]+", "", commands), folder, read, depth + 1)
+
+
+def _is_program(word: str, text: str | None) -> bool:
+    """After `uv run` or `timeout`, a word may be a program, or only a file that a tool is given."""
+    return word.startswith("./") or word.endswith(".sh") or (text or "").startswith("#!")
 
 
 def _joined(folder: str, path: str) -> str:

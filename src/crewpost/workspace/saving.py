@@ -3,6 +3,7 @@
 The same steps serve a hand-in, a failed attempt, and the next run after a kill.
 """
 
+import errno
 import os
 import posixpath
 from pathlib import Path
@@ -12,12 +13,15 @@ from crewpost.model.plaintext import listed
 from crewpost.model.stored import Stored
 from crewpost.vcs import trailers
 from crewpost.vcs.git import GitFailed
-from crewpost.workspace import folders, inspection, private_repository, snapshot
+from crewpost.workspace import folders, inspection, private_repository, side_work, snapshot
+from crewpost.workspace.inspection import Findings
 from crewpost.workspace.preparation import Preparation
 from crewpost.workspace.protection import Protection
 from crewpost.workspace.secrets import Secrets
 from crewpost.workspace.snapshot import Snapshot
 from crewpost.workspace.workspace import Workspace
+
+_MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ENOMEM, errno.EMFILE)
 
 
 class Assignment(Stored, frozen=True, kw_only=True):
@@ -46,15 +50,19 @@ class Saved(NamedTuple):
     branch: str
     commit: str | None
     """None if there is no work: the files are as the team's branch has them."""
-    findings: inspection.Findings
+    findings: Findings
     snapshot: Snapshot
     secrets: Secrets
 
 
 def save(workspace: Workspace, assignment: Assignment) -> Saved:
     repository = workspace.project.repository
+    if folders.reopen(str(workspace.root)) and folders.is_real_folder(workspace.root / ".git"):
+        folders.make_accessible(workspace.root / ".git")
     made = workspace.preparation.made if workspace.preparation else {}
-    secrets = Secrets(os.environ, workspace.root, made)
+    # The user's own files count too, since the member may have renamed its copy of one.
+    roots = workspace.root, repository.root
+    secrets = Secrets(os.environ, roots, dict.fromkeys([*made, *workspace.project.private_files]))
     named = _from_the_top(repository.prefix, assignment.paths)
     taken = _brought_forward(workspace, assignment, _take_snapshot(workspace, assignment, named))
     changes = repository.changes(assignment.base, taken.tree)
@@ -67,6 +75,8 @@ def save(workspace: Workspace, assignment: Assignment) -> Saved:
     trespasses = protection.objections(repository, assignment.base, taken.tree, changes)
     objections = list(dict.fromkeys([*found.objections, *taken.objections, *trespasses]))
     found = found._replace(objections=objections)
+    if patch := _keep_side_work(workspace, assignment):
+        found = _with_side_work(found, patch, is_all_the_work=not changes)
 
     branch, commit = assignment.branch, None
     if changes or assignment.previous:
@@ -98,12 +108,38 @@ def _take_snapshot(workspace: Workspace, assignment: Assignment, named: list[str
     except GitFailed as failure:
         if failure.is_machine_fault:
             raise
-        place = kept_folder / "workspace"
-        folders.make_accessible(workspace.root)
-        folders.remove(place)
-        for entry in list(workspace.root.iterdir()):
-            folders.move(entry, place / entry.name)
-        return nothing_new(f"git could not read the files, now in {place}. {failure.cause}")
+        cause = failure.cause
+    except OSError as error:
+        if error.errno in _MACHINE_FAULTS:
+            raise
+        cause = str(error)
+    place = kept_folder / "workspace"
+    folders.make_accessible(workspace.root)
+    folders.remove(place)
+    for entry in list(workspace.root.iterdir()):
+        folders.move(entry, place / entry.name)
+    return nothing_new(f"The files could not be read, and are now in {place}. {cause}")
+
+
+def _keep_side_work(workspace: Workspace, assignment: Assignment) -> Path | None:
+    """Returns the patch with what the member has left in a stash or on another branch."""
+    project = workspace.project
+    given = [assignment.base, *project.users_branch.values()]
+    patch = side_work.as_patch(project.repository.git, workspace.root, given)
+    if not patch:
+        return None
+    place = Path(assignment.kept_folder, "left-in-git.patch")
+    place.parent.mkdir(parents=True, exist_ok=True)
+    place.write_bytes(patch)
+    return place
+
+
+def _with_side_work(found: Findings, patch: Path, *, is_all_the_work: bool) -> Findings:
+    left = f"It left changes in a stash or on another branch, which are now in {patch}."
+    if not is_all_the_work:
+        return found._replace(remarks=[*found.remarks, left])
+    objection = f"No file is changed. {left} Only the files in the workspace are handed in."
+    return found._replace(objections=[*found.objections, objection])
 
 
 def _brought_forward(workspace: Workspace, assignment: Assignment, taken: Snapshot) -> Snapshot:

@@ -2,8 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
+
+from crewpost.workspace import folders
 
 _SECRET_NAME = re.compile(
     r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(TOKEN|KEY|PASS|PAT|AUTH|DSN)S?($|_)",
@@ -28,16 +32,19 @@ def looks_secret(name: str) -> bool:
 class Secrets:
     """Secret values, each with a description of where it comes from that does not reveal it."""
 
-    def __init__(self, variables: Mapping[str, str], root: Path, files: Iterable[str]) -> None:
-        """`files` were copied into the workspace at `root`, or made there by its set-up."""
+    def __init__(
+        self, variables: Mapping[str, str], roots: Iterable[Path], files: Collection[str]
+    ) -> None:
+        """Each of the `files` is looked for in each of the `roots`."""
         self.sources: dict[str, str] = {}
         for name, value in variables.items():
             self._add(_values_in(name, value), f"the value of the variable {name}")
-        for name in files:
-            path = root / name
-            if path.is_file() and path.stat().st_size <= _LARGEST_FILE:
-                text = path.read_text("utf-8-sig", errors="replace")
-                self._add(_values_in_file(text), f"a secret from {name}")
+        for root, name in product(roots, files):
+            # A file that cannot be read was no source of secrets for the member either.
+            with suppress(OSError):
+                if (root / name).stat().st_size <= _LARGEST_FILE:
+                    text = folders.text_of(root / name)
+                    self._add(_values_in_file(text), f"a secret from {name}")
 
     def redact(self, text: str) -> str:
         for value in sorted(self.sources, key=len, reverse=True):

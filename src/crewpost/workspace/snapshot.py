@@ -55,6 +55,7 @@ class _Collector:
         self._objections: list[str] = []
 
     def collect(self) -> Snapshot:
+        self._checkout.reopen_folders()
         changes = self._checkout.tracked_changes()
         edited = [path for path in changes.edited if not self._is_the_setups(path)]
         deleted = [path for path in changes.deleted if not self._is_the_setups(path)]
@@ -75,7 +76,7 @@ class _Collector:
         return Snapshot(tree, self._objections, *self._keep(leftovers))
 
     def _is_the_setups(self, path: str) -> bool:
-        return self._preparation.touched.get(path) == fingerprint(self._root / path)
+        return self._preparation.explains_change(self._root, path)
 
     def _new_files(self) -> list[str]:
         while True:
@@ -113,7 +114,7 @@ class _Collector:
         patterns = [p for p in self._named if folders.is_within(paths.literal_part(p), [entry])]
         if not patterns:
             return []
-        files = folders.files_in(self._root, entry)
+        files = self._files_in(entry)
         return [path for path in files if paths.covers(patterns, path)]
 
     def _worth_keeping(self, entry: str) -> list[str]:
@@ -121,8 +122,11 @@ class _Collector:
             return []
         if self._preparation.made.get(entry) == fingerprint(self._root / entry):
             return []
-        files = folders.files_in(self._root, entry)
-        return [path for path in files if not caches.has_cache_name(path)]
+        return [path for path in self._files_in(entry) if not caches.has_cache_name(path)]
+
+    def _files_in(self, entry: str) -> list[str]:
+        folders.make_accessible(self._root / entry)
+        return folders.files_in(self._root, entry)
 
     def _keep(self, leftovers: list[str]) -> tuple[list[str], list[str]]:
         """Moves what the next reset would delete to the folder of kept files, smallest first."""
@@ -148,7 +152,7 @@ class _Collector:
     def _take_nested_repository(self, path: str) -> None:
         folder = self._root / path
         config = folder / ".git/config"
-        if folders.is_real_folder(folder / ".git") and "[remote " not in _text_of(config):
+        if folders.is_real_folder(folder / ".git") and "[remote " not in folders.text_of(config):
             # A scaffolder such as `cargo new` ran `git init`. The files are the work.
             self._move_out(f"{path}/.git")
             return
@@ -195,13 +199,12 @@ class _Collector:
     def _move_out(self, path: str) -> Path:
         place = self._kept_folder / path
         folders.remove(place)
+        # Moving needs the right to write to the old place, and to a folder that is moved.
+        folders.reopen(str((self._root / path).parent))
+        folders.reopen(str(self._root / path))
         folders.move(self._root / path, place)
         return place
 
 
 def _is_ignore_file(path: str) -> bool:
     return os.path.basename(path) == ".gitignore"
-
-
-def _text_of(file: Path) -> str:
-    return file.read_text(errors="replace") if file.is_file() else ""

@@ -1,13 +1,15 @@
 """One private folder with the project's files. Every call blocks."""
 
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
 from crewpost.model import jsontext, stored
 from crewpost.model.stored import Stored
-from crewpost.workspace import folders
+from crewpost.workspace import folders, private_repository
 from crewpost.workspace.checkout import Checkout
-from crewpost.workspace.preparation import Preparation, ReadWatch, fingerprint
+from crewpost.workspace.preparation import Preparation, ReadWatch, digest, fingerprint
 from crewpost.workspace.project import Project
 from crewpost.workspace.submodules import Submodule
 
@@ -31,6 +33,8 @@ class Workspace:
         self.variables: dict[str, str] = {}
         """What keeps commands here away from the user's checkout and installed packages."""
         self.preparation: Preparation | None = None
+        self._scratch = self.control / "environment"
+        self._global_git_settings = self._scratch / "gitconfig"
         self._head = ""
         self._tree = ""
         self._has_setup = False
@@ -58,6 +62,13 @@ class Workspace:
         self.folder.mkdir(parents=True, exist_ok=True)
         if self.preparation is None:
             self._provide_files()
+        else:
+            # The checkout has undone what the set-up did to tracked files, such as a lock file.
+            _copy_files(self.preparation.touched, self.control / "touched", self.root)
+
+    def private_git_settings(self) -> dict[str, str]:
+        """The variables under which a member's `git config --global` stays in this workspace."""
+        return {"GIT_CONFIG_GLOBAL": str(self._global_git_settings)}
 
     def submodules(self) -> list[Submodule]:
         return [
@@ -89,12 +100,14 @@ class Workspace:
         """`setup` is None if it failed. What it made is then still known, but is not kept."""
         inputs = watch.read_since()
         touched = self.checkout.tracked_changes().all
+        folders.remove(self.control / "touched")
+        _copy_files(touched, self.root, self.control / "touched")
         self._record(
             Preparation(
                 command=setup or "",
                 tree=self._tree,
                 made=self._untracked_fingerprints(),
-                touched={path: fingerprint(self.root / path) for path in touched},
+                touched={path: digest(self.root / path) for path in touched},
                 inputs=inputs if setup else None,
                 folders=watch.folders,
             )
@@ -132,14 +145,16 @@ class Workspace:
         branches = self.project.users_branch | {self.project.branch.name: self._head}
         index = template.install(self.root, self._head, branches)
         self.checkout.copy_index(index, None if self._tree == self._head else self._head)
+        private_repository.write_global_settings(self._global_git_settings)
 
     def _provide_files(self) -> None:
         self.project.copy_included_files(self.root)
-        scratch = self.control / "environment"
         redirection = self.project.environment.redirect(
-            self.root, scratch, has_setup=self._has_setup
+            self.root, self._scratch, has_setup=self._has_setup
         )
-        self.variables = redirection.variables
+        # Without its `.git`, a member's git must not find a repository above, as of dotfiles.
+        ceiling = {"GIT_CEILING_DIRECTORIES": str(self.project.workspaces_folder)}
+        self.variables = redirection.variables | ceiling
         self._record(Preparation(made=self._untracked_fingerprints()))
 
     def _untracked_fingerprints(self) -> dict[str, str]:
@@ -151,3 +166,13 @@ class Workspace:
     def _record(self, preparation: Preparation) -> None:
         self.preparation = preparation
         self.store(preparation)
+
+
+def _copy_files(paths: Iterable[str], source: Path, target: Path) -> None:
+    """A path that `source` lacks is removed from `target`."""
+    for path in paths:
+        if not folders.is_real_folder(source / path):
+            folders.remove(target / path)
+        if (source / path).is_symlink() or (source / path).is_file():
+            (target / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source / path, target / path, follow_symlinks=False)

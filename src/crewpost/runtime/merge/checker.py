@@ -17,7 +17,8 @@ from crewpost.runtime.merge.hangs import Patience
 from crewpost.runtime.run import Run
 from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.system.reaper import Reaper
-from crewpost.workspace.preparation import fingerprint
+from crewpost.vcs.git import GitFailed
+from crewpost.workspace.preparation import Preparation
 from crewpost.workspace.workspace import Workspace
 
 
@@ -95,7 +96,7 @@ class Checker:
             return result
         failure = (
             f"changed {listed(fixed)}, so it did not judge the files as they were handed in. "
-            "Run the check, and keep what it fixes"
+            "Run the check and keep what it fixes, or restore a file that it always rewrites"
         )
         return CheckResult(result.run.replace(failure=failure))
 
@@ -140,7 +141,12 @@ class Checker:
         """Returns why the set-up failed, if it did."""
         if job.is_second_run:
             await workspace.call(workspace.workspace.forget_setup)
-        await workspace.reset(commit, setup=job.check.setup)
+        try:
+            await workspace.reset(commit, setup=job.check.setup)
+        except GitFailed as failure:
+            if failure.is_machine_fault or commit == job.base:
+                raise
+            return f"The files cannot be checked out. {failure.cause}"
         seconds = max(job.seconds, DEFAULT_TURN_SECONDS)
         return await workspace.set_up(job.check.setup, job.member, seconds)
 
@@ -175,11 +181,13 @@ class Checker:
         if not changes:
             return []
         own = {change.path for change in changes}
+        if not own.isdisjoint(rewritten):
+            return sorted(own.intersection(rewritten))
         always = self._always_rewritten.setdefault(job.check.command, set())
-        if own.isdisjoint(rewritten) and not always.issuperset(rewritten):
+        if not always.issuperset(rewritten):
             _, on_base = await self._run_in(workspace, job._replace(commit=job.base), Output())
             always.update(on_base)
-        return [path for path in rewritten if path in own or path not in always]
+        return [path for path in rewritten if path not in always]
 
     def _failed_run(self, job: CheckJob, failure: str, output: str, seconds: float) -> CheckRun:
         return CheckRun(
@@ -194,6 +202,6 @@ class Checker:
 
 
 def _rewritten_files(workspace: Workspace) -> list[str]:
-    by_setup = workspace.preparation.touched if workspace.preparation else {}
+    preparation = workspace.preparation or Preparation()
     changed = workspace.checkout.tracked_changes().all
-    return [path for path in changed if by_setup.get(path) != fingerprint(workspace.root / path)]
+    return [path for path in changed if not preparation.explains_change(workspace.root, path)]

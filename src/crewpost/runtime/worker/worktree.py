@@ -19,6 +19,7 @@ from crewpost.runtime.worker.conversation import Conversation
 from crewpost.runtime.worker.job import Job, Setback
 from crewpost.runtime.worker.starting_point import StartingPoint
 from crewpost.runtime.workspaces import RunWorkspace
+from crewpost.vcs.git import GitFailed
 from crewpost.workspace import saving
 from crewpost.workspace.saving import Assignment, Saved
 
@@ -51,7 +52,8 @@ class Worktree:
         self._runnable_checks: set[str] = set()
 
     def environment(self) -> Mapping[str, str]:
-        return self._context.run.environment(self._context.name, self._files)
+        variables = self._context.run.environment(self._context.name, self._files)
+        return variables | self._files.private_git_settings()
 
     async def open(self) -> None:
         if not self._is_open:
@@ -173,7 +175,13 @@ class Worktree:
 
     async def _check_out(self, head: str, tree: str) -> str | None:
         """Returns why the set-up failed, if it did."""
-        await self._workspace.reset(head, tree, setup=self._setup)
+        try:
+            await self._workspace.reset(head, tree, setup=self._setup)
+        except GitFailed as failure:
+            if failure.is_machine_fault or tree == head:
+                raise
+            reason = f"The task's earlier work cannot be checked out. {failure.cause}"
+            raise Setback(Outcome.REFUSED, reason) from None
         return await self._workspace.set_up(
             self._setup, self._context.name, self._context.spec.timeout
         )

@@ -1,0 +1,96 @@
+"""A check judges exactly the tree that lands, and nothing outside that tree."""
+
+import sys
+
+import pytest
+
+from support.model import done, shell
+from support.project import member_text, tasks_text
+from support.crew import outcomes_of, put_on_path
+
+SERVER = """\
+import os, socket
+server = socket.create_server(("127.0.0.1", int(os.environ["CREWPOST_PORT"])))
+page = open("page", "rb").read()
+while True:
+    with server.accept()[0] as client:
+        client.sendall(page)
+"""
+CLIENT = """\
+import os, socket, sys, time
+while True:
+    try:
+        reply = socket.create_connection(("127.0.0.1", int(os.environ["CREWPOST_PORT"]))).recv(99)
+        sys.exit(b"broken" in reply)
+    except ConnectionError:
+        time.sleep(0.02)
+"""
+PYTHON = f"{sys.executable} -IS"
+
+
+def test_p13_every_tip_of_the_branch_is_a_tree_that_the_check_has_passed(project, repository, crew):
+    check = "test ! -e bad; test ! -e left -o ! -e right\n"
+    check += 'test -z "$(git status --porcelain)"; git rev-parse HEAD^{tree} >> ~/passed'
+    keys = ["left", "one", "bad", "two", "right", "three"]
+    crew.write(dict.fromkeys(keys, "touch $KEY"), check=check, count=3, merge={"parallel": 2})
+    tasks = project.run(status=1)
+    failed = {key for key, outcome in outcomes_of(tasks).items() if outcome == "failed"}
+    assert failed in ({"bad", "left"}, {"bad", "right"})
+    *tips, _start = repository.git("log", "-g", "--format=%T", "crewpost/crew").split()
+    assert tips
+    assert set(tips) <= set(crew.lines("passed"))
+
+
+def test_p13_a_check_that_fixes_the_files_does_not_pass_them(project, repository, crew):
+    repository.commit(report="0")
+    check = "sed -i s/BAD/ok/ shared; echo $$ > report; touch litter; ! grep -q BAD shared"
+    crew.write({"fixed": "echo BAD > shared", "good": "touch good"}, check=check)
+    tasks = project.run(status=1)
+    assert "changed shared, so it did not judge" in tasks["fixed"]["reason"]
+    assert repository.git("diff", "--name-only", "main", "crewpost/crew") == "good"
+
+
+def test_p13_a_check_has_the_whole_tree_although_the_users_checkout_is_sparse(
+    project, repository, crew
+):
+    repository.commit(**{"lib/value": "1\n", "app/expected": "1\n", "docs/log": "old\n"})
+    check = 'for file in app/*; do test ! -e $file || test "$(cat $file)" = $(cat lib/value); done'
+    crew.write({"breaks": "echo 2 > lib/value", "logs": "echo new >> docs/log"}, check=check)
+    repository.git("sparse-checkout", "set", "lib")
+    assert outcomes_of(project.run(status=1)) == {"breaks": "failed", "logs": "completed"}
+    assert (repository.show("docs/log"), (project / "app").exists()) == ("old\nnew", False)
+
+
+def test_p13_a_check_finds_nothing_that_an_earlier_check_has_made(project, repository, crew):
+    repository.commit(**{".gitignore": "built\n", "source": "x"})
+    check = "test ! -e source || cp source built; test -e built"
+    crew.write({"a": "touch a", "b": {"do": "rm source", "after": ["a"]}}, check=check)
+    assert outcomes_of(project.run(status=1)) == {"a": "completed", "b": "failed"}
+
+
+@pytest.mark.parametrize("starter", ["check", "setup"])
+def test_p13_no_check_passes_by_a_server_that_was_started_for_another_tree(
+    project, repository, crew, starter
+):
+    put_on_path("setsid")
+    repository.commit(page="good", **{"server.py": SERVER, "client.py": CLIENT})
+    start = f"setsid sh -c 'touch ~/left; sleep 0.2; exec {PYTHON} server.py' > /dev/null 2>&1 &\n"
+    start += "until rm ~/left; do sleep 0.01; done\n"
+    scripts = {"setup": "true\n", "check": ""} | {starter: start}
+    tasks = {"a": "touch a", "b": {"do": "echo broken > page", "after": ["a"]}}
+    crew.write(tasks, setup=scripts["setup"], check=f"{scripts['check']}{PYTHON} client.py")
+    assert outcomes_of(project.run(status=1)) == {"a": "completed", "b": "failed"}
+
+
+def test_p13_a_server_that_a_model_leaves_running_ends_before_the_check(
+    project, repository, acp, home
+):
+    put_on_path("setsid")
+    task = {"a": {"check": "! kill -0 $(cat ~/server) || grep -q ') Z' /proc/$(cat ~/server)/stat"}}
+    members = member_text("ada", "acp") + tasks_text(task)
+    project.write(f'workspace = "worktree"\n[policy]\nallow = ["run:*"]\n{members}')
+    repository.commit()
+    (home / "serve").write_text("setsid sleep 600 > /dev/null 2>&1 &\necho $! > ~/server\n")
+    acp.script("ada", shell(f"sh {home}/serve"), *done("Left it running."))
+    assert project.run()["a"]["attempts"] == 1
+    assert (home / "server").read_text().strip().isdecimal()
