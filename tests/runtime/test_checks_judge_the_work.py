@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from support.crew import outcomes_of, put_on_path
 from support.model import done, shell
 from support.project import member_text, tasks_text
-from support.crew import outcomes_of, put_on_path
 
 SERVER = """\
 import os, socket

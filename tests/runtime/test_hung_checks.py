@@ -4,8 +4,8 @@ import json
 import subprocess
 import sys
 
-from support.project import events, outcomes
 from support.crew import outcomes_of
+from support.project import events, outcomes
 
 IMPATIENT = """\
 import sys

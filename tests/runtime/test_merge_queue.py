@@ -5,8 +5,8 @@ import re
 import pytest
 
 from crewpost import Team
-from support.project import crewpost, crewpost_json, events, until
 from support.crew import outcomes_of, waiting_for
+from support.project import crewpost, crewpost_json, events, until
 
 # The first check waits until the test has seen all the tasks into the queue.
 GATED = f"echo t* >> ~/checks; {waiting_for('go')}"

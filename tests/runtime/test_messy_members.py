@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from support.project import PROGRAM, outcomes, until
 from support.crew import as_an_ordinary_user, outcomes_of, put_on_path
+from support.project import PROGRAM, outcomes, until
 
 HARMLESS = {
     "read-only-cache": "mkdir -p .cache/mod; echo x > .cache/mod/f; chmod -R a-w .cache",

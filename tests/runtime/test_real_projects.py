@@ -6,14 +6,14 @@ import sys
 import pytest
 
 from support import packages
+from support.crew import outcomes_of, put_on_path
 from support.developer import Developer
 from support.project import PROGRAM, member_text, outcomes, tasks_text
 from support.repository import Repository
-from support.crew import outcomes_of, put_on_path
 
 MEMBER = "import json, os, sys; os.execlp('sh', 'sh', '-ec', json.load(sys.stdin)['description'])"
 PACKAGE = "src/itsdangerous"
-PYTEST = "pytest -q -p no:cacheprovider tests/test_itsdangerous/test_encoding.py"
+TESTS = "tests/test_itsdangerous/test_encoding.py"
 
 
 @pytest.fixture
@@ -66,15 +66,15 @@ def test_p13_p15_a_python_package_with_an_editable_install(user, installer, setu
     user.run(f"uv pip install -q pip pytest freezegun; {installer} install -q -e .")
     good = f"""
         echo 'ADDED = 1' >> {PACKAGE}/encoding.py
-        printf 'def test_added():\\n    from itsdangerous.encoding import ADDED\\n' >> {PYTEST.split()[-1]}
+        printf 'def test_added():\\n    from itsdangerous.encoding import ADDED\\n' >> {TESTS}
         git stash -q; git stash pop -q; {installer} install -q editables
         python -c 'import editables; from itsdangerous.encoding import ADDED'
     """
     scripts = {"good": good, "broken": f"echo 'this is not Python' >> {PACKAGE}/exc.py"}
-    settings = {"check": PYTEST} | ({"setup": setup} if setup else {})
+    settings = {"check": "pytest -q"} | ({"setup": setup} if setup else {})
     tasks = run_beside_the_users_own_work(user, scripts, f"{PACKAGE}/signer.py", **settings)
     assert outcomes_of(tasks) == {"good": "completed", "broken": "failed"}, tasks
-    assert merged_files(user) == [f"{PACKAGE}/encoding.py", PYTEST.split()[-1]]
+    assert merged_files(user) == [f"{PACKAGE}/encoding.py", TESTS]
 
 
 @pytest.mark.parametrize("way", ["setup", ".worktreeinclude"])

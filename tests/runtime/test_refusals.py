@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from support.crew import outcomes_of, put_on_path, waiting_for
 from support.project import crewpost, crewpost_json, events, until
 from support.repository import Repository
-from support.crew import outcomes_of, put_on_path, waiting_for
 
 TOKEN, PASSWORD, NESTED = "dummy-token-777", "dummy-password-888", "dummy-nested-999"
 CONFLICTED_REBASE = """

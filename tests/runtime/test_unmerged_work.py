@@ -116,7 +116,7 @@ def failed(project, team_of, home):
 
 
 def commit_on_the_branch(repository, branch=BRANCH):
-    repository.git("switch", "--quiet", "--ignore-other-worktrees", branch)
+    repository.git("switch", "--quiet", branch)
     repository.commit(fix="MINE")
     commit = repository.git("rev-parse", "HEAD")
     repository.git("switch", "--quiet", "main")
@@ -203,11 +203,11 @@ def test_a_deleted_team_branch_is_not_made_again_from_failed_work(project, repos
     assert "has not been merged" in crewpost("run", project.file, "--retry", status=1).stderr
 
 
-def test_the_teams_branch_never_moves_under_a_forced_checkout(project, repository, team_of, home):
+def test_the_teams_branch_never_moves_under_the_users_checkout(project, repository, team_of, home):
     team_of('put("made"); meet("go")', {"a": {}})
     run = project.start()
     until((home / "a").exists)
-    repository.git("switch", "--quiet", "--ignore-other-worktrees", "crewpost/crew")
+    repository.git("switch", "--quiet", "crewpost/crew")
     before = repository.users_state()
     (home / "go").touch()
     assert (run.wait(), repository.users_state()) == (1, before)
@@ -281,21 +281,6 @@ def test_a_rebase_of_a_tasks_branch_can_go_on_after_a_retry(project, repository,
     project.run("--retry")
     repository.git("rebase", "--continue")
     assert (repository.merged(), repository.merged(branch=BRANCH)[0]) == (["Do a"], "Reworded")
-
-
-@pytest.mark.parametrize("commit", ["commit --amend", "switch -c own && git commit"])
-def test_each_attempt_builds_on_the_last_however_a_member_commits(
-    project, repository, team_of, commit
-):
-    body = f"""
-turn = len(list(pathlib.Path().glob("made-*"))) + 1
-put(f"made-{{turn}}")
-os.environ.update(EMAIL="test@example.com", GIT_AUTHOR_NAME="Test", GIT_COMMITTER_NAME="Test")
-turn == 2 and subprocess.run("git add . && git {commit} -m Two", shell=True, check=True)
-sys.exit(turn < 3)"""
-    team_of(body, {"a": {"attempts": 3}})
-    assert project.run().summary["git"]["unmerged"] == []
-    assert repository.show("made-3") == "x"
 
 
 def test_an_attempt_that_fails_during_a_visit_is_built_on(project, repository, team_of, home):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from support.crew import outcomes_of, put_on_path
 from support.project import crewpost, processes_under, until
 from support.repository import Repository
-from support.crew import outcomes_of, put_on_path
 
 
 def chain(*scripts):

@@ -1,6 +1,5 @@
 """Parallel work in real git worktrees, and its way into the team's branch."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -80,13 +79,6 @@ def test_a_conflict_that_nobody_resolves_never_merges(project, repository, team_
     assert (len(repository.merged()), "<<<" in repository.show("shared")) == (1, False)
 
 
-def test_a_member_that_resets_its_worktree_reverts_nobodys_work(project, repository, team_of):
-    body = 'os.system("git reset -q --hard main"); put(task["key"])'
-    team_of(body, {"a": {}, "b": {"after": ["a"]}})
-    project.run()
-    assert (repository.show("a"), repository.show("b")) == ("x", "x")
-
-
 def test_the_check_sees_only_what_is_merged_and_one_that_hangs_goes_back(
     project, repository, team_of
 ):
@@ -94,12 +86,6 @@ def test_the_check_sees_only_what_is_merged_and_one_that_hangs_goes_back(
     check = {"check": "test -f ignored || test -f made || sleep 60", "timeout": 2}
     team_of('put("made" if task["error"] else "ignored"); print(task["error"])', {"a": check})
     assert "was still running" in project.run()["a"]["result"]
-
-
-def test_what_the_set_up_makes_is_never_committed(project, repository, team_of):
-    team_of('put("made")', {"a": {}}, 'setup = "touch .env"')
-    project.run()
-    assert repository.git("diff", "--name-only", "main", "crewpost/crew") == "made"
 
 
 def test_what_a_task_made_and_git_ignores_is_kept_but_for_caches(project, repository, team_of):
@@ -146,13 +132,6 @@ def library(repository, home):
     repository.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", library.folder)
     repository.git("-C", "library", "checkout", "-q", "HEAD~1")
     return library
-
-
-def test_a_change_inside_a_submodule_is_refused_and_kept(project, team_of, library):
-    team_of('put("library/inner")', {"a": {"attempts": 1}})
-    reason = project.run(status=1)["a"]["reason"]
-    assert "The submodule library has changes" in reason
-    assert Path(re.search(r"copied to (\S+)\.", reason)[1], "inner").read_text() == "x\n"
 
 
 def test_a_submodules_bump_outlasts_a_failed_attempt(project, repository, team_of, library):

@@ -32,7 +32,7 @@ class Redactor:
         if repository:
             files += [str(repository.root / name) for name in included_files(repository)]
         readable = [file for file in files if os.access(file, os.R_OK)]
-        values = {*Secrets(os.environ, Path(folder), readable).sources, *more}
+        values = {*Secrets(os.environ, [Path(folder)], readable).sources, *more}
         self._values = sorted(values, key=len, reverse=True)
 
     def text(self, text: str) -> str:

@@ -51,6 +51,7 @@ class Checkout:
         self._cache_options: list[str] = []
         self._folders: list[str] = []
         """The tracked folders. Each comes before those that it holds."""
+        self._has_been_closed = False
 
     def switch(self, tree: str) -> None:
         """Makes the tracked files those of the tree. Only files that differ are written."""
@@ -59,6 +60,10 @@ class Checkout:
             # git does not list a repository that was made in a tracked folder, so no clean sees it.
             if os.path.lexists(f"{folder}/.git"):
                 folders.remove(Path(folder, ".git"))
+        if self._has_been_closed:
+            # Files may be read-only too, which git does not notice. So all are written anew.
+            self.index.unlink(missing_ok=True)
+            self._has_been_closed = False
         self._run("read-tree", "--reset", "-u", tree)
         self.read_layout(tree)
 
@@ -89,10 +94,12 @@ class Checkout:
     def reopen_folders(self) -> list[str]:
         """Gives the tracked folders their permissions back. Returns those below the root."""
         root = str(self.root)
-        real = {root} if folders.reopen(root) else set()
+        self._has_been_closed |= folders.reopen(root)
+        real = {root}
         for folder in (f"{root}/{path}" for path in self._folders):
             # A folder that was replaced by a link must not lead to anything outside.
-            if folder.rpartition("/")[0] in real and folders.reopen(folder):
+            if folder.rpartition("/")[0] in real and not os.path.islink(folder):
+                self._has_been_closed |= folders.reopen(folder)
                 real.add(folder)
         return list(real - {root})
 

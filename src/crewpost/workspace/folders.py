@@ -18,15 +18,12 @@ def make_accessible(folder: Path) -> None:
         _restore_permissions(path, path.lstat().st_mode)
 
 
-def reopen(folder: str) -> bool:
-    """Makes one folder usable again, without what it holds. Returns False if it is no folder."""
-    try:
-        mode = os.lstat(folder).st_mode
-    except OSError:
+def reopen(folder: str | Path) -> bool:
+    """Makes one folder usable again, without what it holds. Returns whether that was needed."""
+    if not os.path.isdir(folder) or os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         return False
-    if stat.S_ISDIR(mode):
-        _restore_permissions(folder, mode)
-    return stat.S_ISDIR(mode)
+    _restore_permissions(folder, os.lstat(folder).st_mode)
+    return True
 
 
 def _restore_permissions(path: str | Path, mode: int) -> None:

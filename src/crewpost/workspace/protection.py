@@ -1,13 +1,14 @@
 """What a task may change only if its `paths` name it: whatever decides how the task is judged."""
 
-import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from crewpost.model import paths, shell
 from crewpost.vcs.repository import FileChange, Repository
+from crewpost.workspace import package_scripts
 
 AGENT_SETTINGS = frozenset({".claude", ".codex", ".gemini", ".mcp.json"})
 """Whoever changes these decides what a later agent runs."""
@@ -22,7 +23,7 @@ class Script(NamedTuple):
     """A file that a check runs, or the part of a file that does."""
 
     path: str
-    part: Callable[[str], object] | None = None
+    part: Callable[[str], str | None] | None = None
     """Picks that part out of the file's text."""
 
 
@@ -72,8 +73,8 @@ def _scripts_of(
                 script = Script(_joined(folder, "Makefile"), _make_rule(target))
                 yield from _with_those_it_calls(script, folder, read, depth)
         elif name in _PACKAGE_RUNNERS and operands:
-            called = operands[1] if operands[0] == "run" and len(operands) > 1 else operands[0]
-            script = Script(_joined(folder, "package.json"), _package_script(called))
+            part = partial(package_scripts.script_in, name=package_scripts.named_by(operands))
+            script = Script(_joined(folder, "package.json"), part)
             yield from _with_those_it_calls(script, folder, read, depth)
         elif _INTERPRETER.fullmatch(name):
             # A script's own calls to an interpreter run the code and tests that tasks work on.
@@ -94,7 +95,7 @@ def _with_those_it_calls(
     if depth < _DEEPEST_SCRIPT:
         text = read(script.path) or ""
         commands = script.part(text) if script.part else text
-        if isinstance(commands, str):
+        if commands:
             # A line of a Makefile's recipe may begin with a sign that is not the shell's.
             yield from _scripts_of(re.sub(r"(?m)^\t[@+-]+", "", commands), folder, read, depth + 1)
 
@@ -114,13 +115,3 @@ def _make_rule(target: str) -> Callable[[str], str | None]:
         return rule[1] if rule else None
 
     return recipe
-
-
-def _package_script(name: str) -> Callable[[str], object]:
-    def script(manifest: str) -> object:
-        try:
-            return json.loads(manifest.removeprefix("\ufeff"))["scripts"][name]
-        except (ValueError, LookupError, TypeError):
-            return None
-
-    return script

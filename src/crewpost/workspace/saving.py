@@ -57,7 +57,9 @@ class Saved(NamedTuple):
 
 def save(workspace: Workspace, assignment: Assignment) -> Saved:
     repository = workspace.project.repository
-    if folders.reopen(str(workspace.root)) and folders.is_real_folder(workspace.root / ".git"):
+    if folders.is_real_folder(workspace.root):
+        workspace.checkout.reopen_folders()
+    if folders.is_real_folder(workspace.root / ".git"):
         folders.make_accessible(workspace.root / ".git")
     made = workspace.preparation.made if workspace.preparation else {}
     # The user's own files count too, since the member may have renamed its copy of one.

@@ -55,7 +55,6 @@ class _Collector:
         self._objections: list[str] = []
 
     def collect(self) -> Snapshot:
-        self._checkout.reopen_folders()
         changes = self._checkout.tracked_changes()
         edited = [path for path in changes.edited if not self._is_the_setups(path)]
         deleted = [path for path in changes.deleted if not self._is_the_setups(path)]
@@ -200,8 +199,8 @@ class _Collector:
         place = self._kept_folder / path
         folders.remove(place)
         # Moving needs the right to write to the old place, and to a folder that is moved.
-        folders.reopen(str((self._root / path).parent))
-        folders.reopen(str(self._root / path))
+        folders.reopen((self._root / path).parent)
+        folders.reopen(self._root / path)
         folders.move(self._root / path, place)
         return place
 

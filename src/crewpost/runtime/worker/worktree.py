@@ -20,7 +20,7 @@ from crewpost.runtime.worker.job import Job, Setback
 from crewpost.runtime.worker.starting_point import StartingPoint
 from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.vcs.git import GitFailed
-from crewpost.workspace import saving
+from crewpost.workspace import package_scripts, saving
 from crewpost.workspace.saving import Assignment, Saved
 
 
@@ -168,10 +168,18 @@ class Worktree:
                 return
         if failure:
             raise BadInput(f"{failure}\n", "Fix the set-up. No task was charged an attempt.")
-        if task.check and task.check not in self._runnable_checks:
-            place = self._workspace.place(context.name, context)
-            await self._workspace.call(partial(commands.refuse_missing_program, task.check, place))
+        # With earlier work, a missing program may be the task's own fault, and the check shows it.
+        if task.check and task.check not in self._runnable_checks and not start.previous:
+            await self._workspace.call(partial(self._refuse_missing_program, task.check))
             self._runnable_checks.add(task.check)
+
+    def _refuse_missing_program(self, check: str) -> None:
+        place, folder = self._workspace.place(self._context.name, self._context), self._files.folder
+        commands.refuse_missing_program(check, place)
+        if script := package_scripts.first_run_by(check, folder):
+            path = package_scripts.search_path(folder, place.environment["PATH"])
+            as_npm_runs_it = place._replace(environment={**place.environment, "PATH": path})
+            commands.refuse_missing_program(script, as_npm_runs_it)
 
     async def _check_out(self, head: str, tree: str) -> str | None:
         """Returns why the set-up failed, if it did."""
