@@ -22,12 +22,15 @@ def examples(*commands):
     return shows("docs/reference.md", rf"^crewpost ({'|'.join(commands)})\b")
 
 
-@examples("tasks accept", "tasks reject", "land", "diff")
+@examples("tasks accept", "tasks reject", "land", "diff", "report")
 def test_the_morning_after(lines, project, repository):
     worker = member_text("w", "command", command=["sh", "-c", "touch made-$$"])
     tasks = tasks_text({"a": {}, "b": {"check": "false", "attempts": 1}})
     project.write(f'workspace = "worktree"\n{worker}{tasks}')
     project.run(status=1)
+    assert "Task 2 failed" in lines.run("report")
+    lines.run("--format html")
+    assert "Task 2 failed" in (project / "report.html").read_text()
     assert "new file" in lines.run("diff")
     assert "Accepted and merged #2" in lines.run("accept")
     assert "Rejected #1" in lines.run("reject")

@@ -26,6 +26,7 @@ COMMANDS = {
         "deny": ("requests", "refuse a request"),
     },
     "Review its work": {
+        "report": ("report", "what happened to each task, and what needs you"),
         "diff": ("diff", "show a task's change, or the team's"),
         "land": ("landing", "merge the team's branch into yours, if the result passes the check"),
     },

@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from typing import NamedTuple, TextIO
 
 from crewpost.model import jsontext, stamps
+from crewpost.model.figures import counted as counted
+from crewpost.model.figures import duration as duration
+from crewpost.model.figures import usage as usage
 from crewpost.model.plaintext import brief as brief
 from crewpost.model.plaintext import safe
 
@@ -110,28 +113,8 @@ def first_of(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]
 
 
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    if seconds < 7200:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.0f} h" if seconds < 172_800 else f"{seconds / 86_400:.0f} days"
-
-
 def age(timestamp: str) -> str:
     return duration(max(time.time() - (stamps.seconds(timestamp) or time.time()), 0))
-
-
-def usage(used: jsontext.Record) -> str:
-    if used["cost_usd"] is None:
-        cost = "cost unknown"
-    else:
-        bound = "at least " if used["unpriced_tokens"] else ""
-        mark = " (estimated)" if used["cost_is_estimate"] else ""
-        cost = f"{bound}${used['cost_usd']:.4f}{mark}"
-    cached = f" ({used['cached_tokens']:,} cached)" if used["cached_tokens"] else ""
-    tokens = f"{used['input_tokens']:,} tokens in{cached}, {used['output_tokens']:,} out"
-    return f"{counted(used['turns'], 'turn')}, {tokens}, {cost}"
 
 
 def git_report(left: jsontext.Record | None) -> list[str]:
@@ -147,7 +130,3 @@ def git_report(left: jsontext.Record | None) -> list[str]:
     if left["unmerged"]:
         lines.append(f"Work that was not merged is on: {', '.join(left['unmerged'])}")
     return lines + [f"The worktree {path} is kept." for path in left["worktrees"]]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

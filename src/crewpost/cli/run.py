@@ -23,6 +23,7 @@ from crewpost.runtime.supervisor import Supervisor
 from crewpost.team.team import Team
 from crewpost.team.toolbox import Toolbox
 
+_NOT_REPEATED = ("--fresh", "--retry", "--json")
 _CAPS = {
     "cost": (float, "US dollars"),
     "tokens": (int, "tokens"),
@@ -34,6 +35,7 @@ _CAPS = {
 
 def run(options: Options) -> int:
     file = _describe_team(options).hosting_only(options.only)
+    file = file._replace(arguments=[word for word in options.words if word not in _NOT_REPEATED])
     if options.dry_run:
         members, tasks = [m.name for m in file.hosted], [task.key for task in file.tasks]
         sizes = f"{output.counted(len(members), 'member')} and {output.counted(len(tasks), 'task')}"

@@ -47,6 +47,7 @@ def render(summary: Summary) -> str:
     if failed := [task for task in summary.tasks if task["outcome"] == "failed"]:
         show = f"`crewpost tasks show {failed[0]['id']} {team}`"
         lines.append(f"See why with {show}. Run again with --retry to reopen failed tasks.")
+    lines.append(f"For each task's changes, checks, reviews and cost: crewpost report {team}")
     return "\n".join(lines)
 
 

@@ -34,8 +34,14 @@ class TeamFile(NamedTuple):
     defaults: TeamDefaults
     members: list[MemberSpec]
     tasks: list[NewTask]
+    table: Record
+    """What all this was read from."""
     only: Sequence[str] = ()
     """The members and groups that this host runs. Empty: all."""
+    arguments: Sequence[str] = ()
+    """The words after `crewpost run` that would read the team in the same way again."""
+    is_repeat: bool = False
+    """This is the last run's team once more, and the board stays as it is."""
 
     @property
     def hosted(self) -> list[MemberSpec]:
@@ -122,7 +128,7 @@ def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
     _check_candidates(specs, tasks)
     if table.goal:
         tasks.insert(0, _goal(table.goal, led, tasks))
-    return TeamFile(None, table.name, table.description, table.goal, defaults, specs, tasks)
+    return TeamFile(None, table.name, table.description, table.goal, defaults, specs, tasks, raw)
 
 
 def overlay(base: Record, over: Record) -> Record:

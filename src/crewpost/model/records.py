@@ -116,6 +116,19 @@ class RunRecord(TeamRecord, frozen=True, kw_only=True):
     merge: Record = {}
 
 
+class Invocation(TeamRecord, frozen=True, kw_only=True):
+    """How the last run that had members of its own was started. Kept by host."""
+
+    record_kind = "invocation"
+
+    arguments: tuple[str, ...]
+    """The words after `crewpost run` that carry on where that run ended."""
+    started_in: str
+    table: Record
+    """The team file as that run read it, with what the command line added."""
+    only: tuple[str, ...] = ()
+
+
 class Heartbeat(TeamRecord, frozen=True):
     """The last sign of life from a host's run. Kept by host."""
 

@@ -11,6 +11,7 @@ from crewpost.model.events.tasks import TaskRejected
 from crewpost.model.task import State, Task
 from crewpost.report import commits, patch
 from crewpost.report.commits import CommitRange
+from crewpost.report.model import TaskReport
 from crewpost.report.redaction import Redactor
 from crewpost.team.tasks.new_tasks import TaskRef
 from crewpost.team.team import Team
@@ -119,6 +120,20 @@ class Changes:
             return diff._replace(notes=("This is the work that was rejected.", *diff.notes))
         return Diff(None, notes=(f"Task {found.id} has not saved any change yet.",))
 
+    def of_tasks(self, tasks: Sequence[TaskReport]) -> dict[str, Diff]:
+        """The diffs of a report's tasks, by id. A diff that is not shown has only a note."""
+        ranges = {task.id: task.change for task in tasks if task.change}
+        hidden = {
+            task.id: Diff(task.change, notes=(_why_hidden(task.id),))
+            for task in tasks
+            if task.change and task.branch and trailers.holds_private_work(self._git, *task.change)
+        }
+        shown = {task_id: change for task_id, change in ranges.items() if task_id not in hidden}
+        patches = commits.patches(self._git, set(shown.values()))
+        return hidden | {
+            task_id: self._redacted(change, patches[change]) for task_id, change in shown.items()
+        }
+
     def task_range(self, task: Task, attempts: Sequence[Attempt]) -> CommitRange | None:
         work = task.work
         if work is None:
@@ -126,10 +141,6 @@ class Changes:
         if task.state in (State.MERGED, State.REJECTED):
             return commits.made_by(work.merged_as) if work.merged_as else None
         return self._unmerged_range(work.branch, work.commit, attempts)
-
-    def is_private(self, task: Task, change: CommitRange) -> bool:
-        """Whether the run refused this work for a secret, which this process may not know."""
-        return not task.completed and trailers.holds_private_work(self._git, *change)
 
     def _of_candidate(self, task: Task, number: int, binary: bool) -> Diff:
         if not task.entries:
@@ -170,19 +181,26 @@ class Changes:
                 f"The commit {change.new[:10]} of task {task.id} is not in {self.repository.root}.",
                 "Fetch it from the host that did the task.",
             )
-        if self.is_private(task, resolved):
+        # The run has refused such work for a secret, which this process may not know.
+        if not task.completed and trailers.holds_private_work(self._git, *resolved):
             raise Conflict(
-                f"Task {task.id} holds a secret or a very large file, so its diff is not shown.",
+                _why_hidden(task.id),
                 f"To see it anyway, run `git diff {resolved.old[:12]} {resolved.new[:12]}`.",
             )
         return self._diff(resolved, binary)
 
     def _diff(self, change: CommitRange, binary: bool) -> Diff:
-        content = commits.patch(self._git, change, binary=binary)
+        return self._redacted(change, commits.patch(self._git, change, binary=binary))
+
+    def _redacted(self, change: CommitRange, content: bytes) -> Diff:
         redacted = self.redactor.patch(content)
         if redacted == content:
             return Diff(change, content)
         return Diff(change, redacted, ("A secret is hidden in this diff, so do not apply it.",))
+
+
+def _why_hidden(task_id: str) -> str:
+    return f"Task {task_id} holds a secret or a very large file, so its diff is not shown."
 
 
 def folder_of(team: Team) -> str:

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from crewpost.report.commits import FileStat
 from crewpost.vcs.repository import Repository
 from crewpost.workspace.project import included_files
 from crewpost.workspace.secrets import Secrets
 
 _MARK = "[secret]"
+_LONGEST_SECRET = 8_192
 # The run that an agent's words come from may have had variables that this command lacks.
 _WELL_KNOWN = re.compile(
     r"""
@@ -40,6 +42,17 @@ class Redactor:
         for value in self._values:
             text = text.replace(value, _MARK)
         return _URL_PASSWORD.sub(rf"\1{_MARK}@", _WELL_KNOWN.sub(_MARK, text))
+
+    def end_of(self, output: str, length: int) -> str:
+        """The last whole lines of a long output, or the end of its last line."""
+        # Cutting first could leave half of a secret, which would no longer be recognised.
+        text = self.text(output[-length - _LONGEST_SECRET :]).strip("\n").rstrip()
+        if len(text) <= length:
+            return text
+        return text[-length:].partition("\n")[2] or text[-length:]
+
+    def files(self, files: Iterable[FileStat]) -> list[FileStat]:
+        return [FileStat(self.text(file.path), file.added, file.removed) for file in files]
 
     def patch(self, patch: bytes) -> bytes:
         """Only known secrets are taken out, since a test's made-up key is part of the work."""

@@ -11,7 +11,7 @@ from crewpost.errors import BadInput, Conflict, NotFound
 from crewpost.model import contest, names
 from crewpost.model.events.teams import RunStarted
 from crewpost.model.plaintext import listed
-from crewpost.model.records import RunRecord
+from crewpost.model.records import Invocation, RunRecord
 from crewpost.model.task import Task
 from crewpost.runtime.merge import branch_startup, leftovers, rejecting
 from crewpost.runtime.run import Run
@@ -151,7 +151,18 @@ def _take_over(run: Run, *, retry: bool) -> None:
     team.hosts.record_run(_record_of(run, members, has_had_worktrees), started)
     if file.members:
         team.enrol([member.joiner for member in file.members])
+    if file.members and not file.is_repeat:
         sync_tasks(team, file)
+        team.hosts.record_invocation(_invocation_of(file))
+
+
+def _invocation_of(file: TeamFile) -> Invocation:
+    return Invocation(
+        arguments=tuple(file.arguments),
+        started_in=os.getcwd(),
+        table=file.table,
+        only=tuple(file.only),
+    )
 
 
 def _recover_tasks(run: Run, tasks: list[Task], *, retry: bool) -> None:

@@ -113,6 +113,10 @@ class Ledger:
             yield from map(_event, rows)
             after = rows[-1][5]
 
+    def events_of_types(self, types: Sequence[str]) -> list[LogEntry]:
+        sql = f"{_EVENT} WHERE type IN ({', '.join('?' for _ in types)}) ORDER BY seq"
+        return [_event(row) for row in self._db.execute(sql, tuple(types))]
+
     def mail_backwards(
         self, words: Sequence[str] = (), to: str | None = None
     ) -> Iterator[LogEntry]:

@@ -8,6 +8,7 @@ from crewpost.model.plaintext import excerpt
 from crewpost.model.task import Task
 from crewpost.model.usage import Usage
 from crewpost.vcs.git import Git
+from crewpost.vcs.keywords import without_effects
 
 _TRAILER = re.compile(r"^\s*Crewpost-([\w-]+): (.*)$", re.MULTILINE)
 # `git merge --squash` indents the messages that it collects.
@@ -39,7 +40,7 @@ def commit_message(team: str, team_created: int, task: Task, usage: Usage | None
         "Usage": _describe(usage),
     }
     # The indent keeps a member's lines from passing for a trailer or for the start of a patch.
-    result = excerpt(task.work.result, 4_000)
+    result = without_effects(excerpt(task.work.result, 4_000))
     body = "\n".join(f"    {line}".rstrip() for line in result.splitlines())
     ending = "\n".join(f"Crewpost-{name}: {value}" for name, value in trailers.items() if value)
     paragraphs = [_one_line(task.subject), body, ending]
@@ -102,6 +103,6 @@ def _describe(usage: Usage | None) -> str:
 
 def _one_line(text: str) -> str:
     printable = "".join(char if char.isprintable() else " " for char in text[:1_000])
-    line = " ".join(printable.split())
+    line = without_effects(" ".join(printable.split()))
     # `git am` would take a line that begins with three dashes for the start of the patch.
     return (f"Task: {line}" if line.startswith("---") else line)[:200]

@@ -5,7 +5,7 @@ import os
 from crewpost.errors import BadInput
 from crewpost.model.events.base import Event
 from crewpost.model.jsontext import Record
-from crewpost.model.records import Heartbeat, RunRecord, SpawnedMember
+from crewpost.model.records import Heartbeat, Invocation, RunRecord, SpawnedMember
 from crewpost.store.contract import Store
 from crewpost.system.processes import Process
 
@@ -45,6 +45,12 @@ class Hosts:
         with self._ledger.transaction():
             self._records.put(run, self.here)
             self._ledger.record(event)
+
+    def last_invocation(self) -> Invocation | None:
+        return self._records.get(Invocation, self.here)
+
+    def record_invocation(self, invocation: Invocation) -> None:
+        self._records.put(invocation, self.here)
 
     def spawned(self) -> dict[str, SpawnedMember]:
         """The members that come back with every run, by name."""
