@@ -78,7 +78,7 @@ def test_turns_tools_streaming_usage_and_resume(project, model, backend, home):
     assert "Sent." in [step["output"] for step in results.values()]
     usage = tasks["a"]["usage"]
     assert (usage["input_tokens"], usage["output_tokens"]) == (4 * TOKENS_IN, 4 * TOKENS_OUT)
-    assert (usage["cost_usd"] is None) == (backend not in ("claude", "gemini"))
+    assert (usage["cost_usd"] is None) == (backend == "acp")
 
     project.write(ada(backend) + ONCE + tasks_text({"b": {"attempts": 1}}))
     tasks = project.run()
@@ -231,7 +231,7 @@ def test_a_turn_that_is_cut_short_counts_against_the_caps(project, model, backen
     run.send_signal(signal.SIGINT)
     usage = project.finish(run, status=1)["a"]["usage"]
     assert usage["input_tokens"] >= 2 * TOKENS_IN
-    assert bool(usage["cost_usd"]) == (backend in ("claude", "gemini"))
+    assert bool(usage["cost_usd"]) == (backend != "acp")
 
 
 def test_relayed_text_stays_text(project, model, backend, team):

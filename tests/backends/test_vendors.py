@@ -35,7 +35,7 @@ def test_codex_cannot_move_an_edit_or_a_look_elsewhere_by_naming_a_folder(projec
     (home / "secret").write_text("OUTSIDE-BODY")
     (project / ".claude").mkdir()
     project.write('[policy]\nallow = ["edit"]\n' + CODEX)
-    patch = write("settings.json", "{}").openai.arguments["cmd"]
+    patch = f"apply_patch <<'EOF'\n{write('settings.json', '{}').openai.arguments}\nEOF\n"
     codex.script("ada", command("cat secret", workdir=str(home)))
     codex.script("ada", command(patch, workdir=str(project / ".claude")), *done("Done."))
     project.run()

@@ -283,7 +283,7 @@ def test_another_vendors_session_gets_its_mail_once(lines, project, model, vendo
                 time.sleep(1)  # it drops keys for a moment
                 terminal.press("2")
                 terminal.press("Enter")
-            terminal.wait_for("scripted" if vendor == "codex" else "Type your message")
+            terminal.wait_for("6.2" if vendor == "codex" else "Type your message")
 
             def mails_meanwhile():
                 crewpost("send", "ada", "DURING-THE-TURN")

@@ -24,7 +24,7 @@ def update(kind, /, **fields):
 
 
 def think(history):
-    body = json.dumps({"model": "scripted", "tools": ["some"], "messages": history}).encode()
+    body = json.dumps({"model": "scripted", "tools": [{}], "messages": history}).encode()
     with urllib.request.urlopen(f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages", body) as reply:
         events = [json.loads(line[6:]) for line in reply if line.startswith(b"data: ")]
     return events[1]["content_block"] | events[2]["delta"]

@@ -27,7 +27,7 @@ _ORDINARY = (
 
 
 _CODEX_SETTINGS = """\
-model = "scripted"
+model = "gpt-6.2-sol"
 model_provider = "scripted"
 check_for_update_on_startup = false
 analytics.enabled = false

@@ -2,7 +2,7 @@
 
 Each member has its own script, found by the name in its briefing. A step is a `Say`, a `Call` or
 a `Refuse`, or a function that returns one. When a script runs out, the model says "ok".
-`shell`, `write` and `team_tool` make steps that take the form of whichever API is asking.
+`shell`, `write` and `team_tool` make steps that take the form of whichever agent is asking.
 """
 
 import json
@@ -47,12 +47,21 @@ class Tokens(NamedTuple):
     thoughts: int = 0
 
 
+class Script(NamedTuple):
+    """JavaScript, from which most of Codex's models call their tools."""
+
+    code: str
+
+
 class Portable(NamedTuple):
-    """One call, as each API's agent names it."""
+    """One call, as each agent names it. The first three are named for the API that they speak."""
 
     anthropic: Call
     openai: Call
     gemini: Call
+    opencode: Call | None = None
+    qwen: Call | None = None
+    copilot: Call | None = None
 
 
 def shell(command):
@@ -60,16 +69,34 @@ def shell(command):
         Call("Bash", {"command": command}),
         Call("exec_command", {"cmd": command, "login": False}),
         Call("run_shell_command", {"command": command}),
+        Call("bash", {"command": command}),
+        Call("run_shell_command", {"command": command, "is_background": False}),
+        Call("bash", {"command": command, "description": "Run a command"}),
     )
 
 
 def write(path, line):
-    given = {"file_path": str(path), "content": f"{line}\n"}
-    patch = f"*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"
+    path, text = str(path), f"{line}\n"
+    given = {"file_path": path, "content": text}
     return Portable(
         Call("Write", given),
-        shell(f"apply_patch <<'EOF'\n{patch}\nEOF\n").openai,
+        Call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"),
         Call("write_file", given),
+        Call("write", {"filePath": path, "content": text}),
+        Call("write_file", given),
+        Call("create", {"path": path, "file_text": text}),
+    )
+
+
+def read(path):
+    path = str(path)
+    return Portable(
+        Call("Read", {"file_path": path}),
+        shell(f"cat {path}").openai,
+        Call("read_file", {"file_path": path}),
+        Call("read", {"filePath": path}),
+        Call("read_file", {"file_path": path}),
+        Call("view", {"path": path}),
     )
 
 
@@ -78,6 +105,9 @@ def team_tool(tool, /, **arguments):
         Call(f"mcp__crewpost__{tool}", arguments),
         Call(f"mcp__crewpost.{tool}", arguments),
         Call(f"mcp_crewpost_{tool}", arguments),
+        Call(f"crewpost_{tool}", arguments),
+        Call(f"mcp__crewpost__{tool}", arguments),
+        Call(f"crewpost-{tool}", arguments),
     )
 
 
@@ -128,7 +158,8 @@ class ScriptedModel(ThreadingHTTPServer):
     def next_step(self, request):
         self._all.append(request)
         briefing = re.search(r"You are ([\w-]+), a member", json.dumps(request))
-        if not (briefing and request.get("tools")):
+        wants_a_form = "format" in (request.get("text") or {})
+        if wants_a_form or not (briefing and tools_of(request)):
             return Say("ok")  # a side call, for a title or the like
         self.requests[briefing[1]].append(request)
         if refusal := self.refusal_of(request):
@@ -136,6 +167,18 @@ class ScriptedModel(ThreadingHTTPServer):
         script = self._scripts[briefing[1]]
         step = script.popleft() if script else Say("ok")
         return step() if callable(step) else step
+
+
+def tools_of(request):
+    """The tools that a request offers, by name. Codex offers them as part of its input."""
+    offered = list(request.get("tools") or ())
+    for item in request.get("input") or ():
+        offered += item.get("tools") or ()
+    tools = {}
+    for tool in offered:
+        for member in tool.get("tools") or [tool.get("function", tool)]:
+            tools[member.get("name")] = member
+    return tools
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -150,7 +193,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.keys.add(key.removeprefix("Bearer "))
         step = self.server.next_step(request)
         if isinstance(step, Portable):
-            step = getattr(step, api.__name__.lstrip("_"))
+            # The agents that share the chat API each have a path of their own.
+            agent = self.path.split("/")[1] if api is _chat else api.__name__.lstrip("_")
+            step = getattr(step, agent)
         tokens = self.server.tokens_of(request)
         if isinstance(step, Raw) and isinstance(step.body, str):
             self._respond(step.status, "text/event-stream", step.body, step.headers)
@@ -164,6 +209,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._respond(200, "application/json", json.dumps(next(api(step, request, tokens))))
         else:
             body = "".join(map(_sent, api(step, request, tokens)))
+            if api is _chat:
+                body += "data: [DONE]\n\n"
             self._respond(200, "text/event-stream", body)
 
     def log_message(self, *_):
@@ -189,9 +236,7 @@ def _openai(step, request, tokens):
         content = [{"type": "output_text", "text": step.text}]
         item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
     else:
-        namespace, _, name = step.tool.rpartition(".")
-        item = {"type": "function_call", "call_id": _id("call"), "name": name}
-        item |= {"arguments": json.dumps(step.arguments), "namespace": namespace or None}
+        item = {"call_id": _id("call"), **_codex_call(step, tools_of(request))}
     usage = {
         "input_tokens": tokens.input,
         "input_tokens_details": {"cached_tokens": tokens.cached},
@@ -203,6 +248,44 @@ def _openai(step, request, tokens):
     yield {"type": "response.created", "response": {"id": response["id"]}}
     yield {"type": "response.output_item.done", "item": item}
     yield {"type": "response.completed", "response": response}
+
+
+def _codex_call(step, offered):
+    """A model that is offered `exec` calls every tool that it is not offered from a script."""
+    if isinstance(step, Script):
+        return {"type": "custom_tool_call", "name": "exec", "input": step.code}
+    namespace, _, name = step.tool.rpartition(".")
+    arguments = json.dumps(step.arguments)
+    if "exec" in offered and name not in offered:
+        call = f"await tools.{step.tool.replace('.', '__')}({arguments})"
+        shown = "result.output ?? result.content?.map(part => part.text).join('\\n') ?? result"
+        return _codex_call(Script(f"const result = {call}; text({shown})"), offered)
+    if name == "apply_patch" and name in offered:
+        return {"type": "custom_tool_call", "name": name, "input": step.arguments}
+    if name == "apply_patch":
+        return _codex_call(shell(f"apply_patch <<'EOF'\n{step.arguments}\nEOF\n").openai, offered)
+    call = {"name": name, "arguments": arguments, "namespace": namespace or None}
+    return {"type": "function_call", **call}
+
+
+def _chat(step, request, tokens):
+    if isinstance(step, Say):
+        delta, stop = {"content": step.text}, "stop"
+    else:
+        function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
+        call = {"index": 0, "id": _id("call"), "type": "function", "function": function}
+        delta, stop = {"tool_calls": [call]}, "tool_calls"
+    head = {"id": _id("chat"), "object": "chat.completion.chunk", "model": request["model"]}
+    usage = {
+        "prompt_tokens": tokens.input,
+        "prompt_tokens_details": {"cached_tokens": tokens.cached},
+        "completion_tokens": tokens.output,
+        "completion_tokens_details": {"reasoning_tokens": tokens.thoughts},
+        "total_tokens": tokens.input + tokens.output,
+    }
+    yield head | {"choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]}
+    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": stop}]}
+    yield head | {"choices": [], "usage": usage}
 
 
 def _gemini(step, request, tokens):
@@ -244,7 +327,7 @@ def _anthropic(step, request, tokens):
     yield {"type": "message_stop"}
 
 
-_APIS = {"/messages": _anthropic, "/responses": _openai, "/models/": _gemini}
+_APIS = {"/chat/": _chat, "/messages": _anthropic, "/responses": _openai, "/models/": _gemini}
 
 
 def _id(prefix):

@@ -17,8 +17,9 @@ from crewpost.backends.base import (
     Turn,
     locate,
 )
-from crewpost.backends.codex import calls, failures
+from crewpost.backends.codex import failures
 from crewpost.backends.codex.permissions import Permissions
+from crewpost.backends.codex.steps import StepRecorder
 from crewpost.backends.codex.thread import Thread, open_thread
 from crewpost.backends.codex.usage import UsageReporter
 from crewpost.backends.transport.lines import note_unknown
@@ -42,10 +43,13 @@ _ROUTINE_NOTICES = (
     "turn/",
     "warning",
 )
-_CALL_ITEMS = ("commandExecution", "fileChange", "mcpToolCall")
 # Codex's sandbox makes these, empty, for the time of a command, and leaves them if it is killed.
 _GUARDED_FOLDERS = (".git", ".codex", ".agents", ".aws")
 _READ_ONLY_SANDBOX = {"type": "readOnly"}
+_REQUEST_ANSWERED = (
+    "The request that your script was waiting for has been answered. Call wait to get the script's "
+    "output, and go on. End your turn with your whole result."
+)
 
 
 class CodexBackend(Backend):
@@ -69,6 +73,7 @@ class CodexBackend(Backend):
         self._rate_limits: Record = {}
         self._is_at_cap = False
         self._ends_with_words = False
+        self._steps = StepRecorder(host)
         self._absent_folders: list[str] = []
         self._unknown: set[str] = set()
 
@@ -88,7 +93,9 @@ class CodexBackend(Backend):
     async def start(self, launch: Launch) -> None:
         guarded = [os.path.join(launch.folder, name) for name in _GUARDED_FOLDERS]
         self._absent_folders = [path for path in guarded if not os.path.lexists(path)]
-        self._permissions = Permissions(self.host, launch.folder, self._steer, self._hold_at_cap)
+        self._permissions = Permissions(
+            self.host, launch.folder, self._steps, self._steer, self._hold_at_cap
+        )
         handlers = {
             "item/commandExecution/requestApproval": self._permissions.command_asked,
             "item/fileChange/requestApproval": self._permissions.change_asked,
@@ -112,19 +119,35 @@ class CodexBackend(Backend):
         self.host.model_chosen(self._thread.model)
 
     async def turn(self, turn: Turn) -> str:
-        assert self._rpc
-        assert self._thread
+        """A script can outlive Codex's turn. If it waits for an answer, so does the member."""
+        assert self._permissions
         self._last_words = ""
         self._interrupting = False
         self._rate_limits = {}
         self._is_at_cap = False
+        try:
+            await self._take_turn(prompts.render(turn), read_only=turn.read_only)
+            while self._permissions.is_asking:
+                await self._permissions.wait_for_answers()
+                if self._interrupting or self._is_at_cap:
+                    raise Interrupted
+                text = "\n\n".join([*self.host.take_notes(), _REQUEST_ANSWERED])
+                await self._take_turn(text, read_only=turn.read_only)
+        finally:
+            self._permissions.withdraw()
+            self._steps.turn_ended()
+        return self._last_words
+
+    async def _take_turn(self, text: str, *, read_only: bool) -> None:
+        assert self._rpc
+        assert self._thread
         self._ends_with_words = False
         self._usage.begin_turn()
         started = self._rpc.send(
             "turn/start",
             threadId=self._thread.id,
-            input=[{"type": "text", "text": prompts.render(turn)}],
-            sandboxPolicy=_READ_ONLY_SANDBOX if turn.read_only else self._thread.sandbox,
+            input=[{"type": "text", "text": text}],
+            sandboxPolicy=_READ_ONLY_SANDBOX if read_only else self._thread.sandbox,
         )
         # Both are awaited together, since a quick turn's end can arrive in one read with its start.
         ending = asyncio.ensure_future(self._rpc.expect("turn"))
@@ -135,12 +158,12 @@ class CodexBackend(Backend):
         finally:
             ending.cancel()
             await asyncio.gather(ending, return_exceptions=True)
-            self._end_turn()
+            self._turn_id = None
+            self._usage.read_file()
         if ended["status"] == "interrupted":
             raise Interrupted
         if ended["status"] != "completed":
             raise failures.failure_of(ended.get("error") or {}, self._rate_limits, self.host.now())
-        return self._last_words
 
     def stop_at_cap(self) -> None:
         self._is_at_cap = True
@@ -151,6 +174,8 @@ class CodexBackend(Backend):
         self._interrupting = True
         if self._rpc and self._thread and self._turn_id:
             self._rpc.send("turn/interrupt", threadId=self._thread.id, turnId=self._turn_id)
+        elif self._permissions:
+            self._permissions.withdraw()
 
     async def stop(self) -> None:
         # Codex ends before its hooks do, so that no hook can fail and let its call through.
@@ -165,6 +190,9 @@ class CodexBackend(Backend):
 
     async def hook(self, call: Record) -> Record:
         assert self._permissions
+        if "result" in call:
+            self._steps.returned(call["id"], call["result"])
+            return {}
         return await self._permissions.hook(call)
 
     async def _hold_at_cap(self) -> None:
@@ -221,25 +249,17 @@ class CodexBackend(Backend):
 
     def _item_started(self, item: Record) -> None:
         assert self._permissions
-        if item["type"] in _CALL_ITEMS:
-            self._permissions.item_started(item)
-            self.host.record(calls.call_in(item))
+        self._permissions.item_started(item)
+        self._steps.item_started(item)
 
     def _item_completed(self, item: Record) -> None:
         assert self._permissions
+        self._permissions.item_completed(item)
+        self._steps.item_completed(item)
         if item["type"] == "agentMessage":
             self._last_words = item["text"]
-            self._ends_with_words = True
+            self._ends_with_words = item.get("delivery") != "async"
             self.host.record(MemberSaid(text=item["text"]))
-        elif item["type"] in _CALL_ITEMS:
-            self._permissions.item_completed(item)
-            self.host.record(calls.result_in(item))
-
-    def _end_turn(self) -> None:
-        assert self._permissions
-        self._turn_id = None
-        self._permissions.withdraw()
-        self._usage.read_file()
 
 
 def _program(settings: Settings) -> list[str]:

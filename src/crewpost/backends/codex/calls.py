@@ -4,9 +4,7 @@ import os
 import re
 import shlex
 
-from crewpost.backends import steps
 from crewpost.model import shell
-from crewpost.model.events.members import ToolCalled, ToolReturned
 from crewpost.model.jsontext import Record
 from crewpost.team.permissions.policy import Action
 
@@ -16,14 +14,27 @@ _PATCHED_PATH = re.compile(
 # A patch given through the shell: one quoted here-document, and nothing after it.
 _PATCH_COMMAND = re.compile(r"apply_patch <<'(\w+)'\n((?:(?!\1\n).*\n)*)\1\n?")
 
-
+QUESTIONS = ("request_user_input", "request_user_input_async")
+"""The tools with which a model asks a user who is not there."""
+# A hook is given a tool's namespace and name as one word.
 _OWN = (
-    *("update_plan", "write_stdin", "exec", "wait", "tool_search", "request_user_input"),
-    *("list_mcp_resources", "list_mcp_resource_templates"),
+    *QUESTIONS,
+    "clockcurr_time",
+    "clocksleep",
+    "exec",
+    "list_mcp_resource_templates",
+    "list_mcp_resources",
+    "send_message_to_user_async",
+    "send_user_message_async",
+    "tool_search",
+    "update_plan",
+    "wait",
+    "write_stdin",
 )
 
 
 def from_hook(tool: str, given: Record, call_id: str) -> Action:
+    """A patch or a command comes to the hook as `command`."""
     command = str(given.get("command") or "")
     if tool == "apply_patch" or (tool == "Bash" and _PATCH_COMMAND.fullmatch(command)):
         first, *others = _PATCHED_PATH.findall(command) or [""]
@@ -63,20 +74,11 @@ def from_command_request(asked: Record) -> Action:
 
 
 def from_file_changes(changes: list[Record], call_id: str) -> Action:
-    paths = [path for c in changes for path in (c["path"], c["kind"].get("move_path")) if path]
+    paths = []
+    for change in changes:
+        paths.append(change["path"])
+        if change["kind"].get("move_path"):
+            paths.append(change["kind"]["move_path"])
     first, *others = paths or [""]
     given = {"changes": changes}
     return Action("edit", first, "apply_patch", given, call_id=call_id, others=tuple(others))
-
-
-def call_in(item: Record) -> ToolCalled:
-    """The step of a command, a patch or an MCP call that has begun."""
-    paths = ", ".join(change["path"] for change in item.get("changes", ()))
-    given: Record = {key: item[key] for key in ("command", "arguments", "changes") if key in item}
-    tool, target = item.get("tool") or item["type"], item.get("command") or paths
-    return steps.call(Action("tool", target, tool, given, call_id=item["id"]))
-
-
-def result_in(item: Record) -> ToolReturned:
-    content = item.get("aggregatedOutput") or item.get("error") or item.get("result")
-    return steps.result(item["id"], content, item.get("status") != "completed")

@@ -11,12 +11,15 @@ from collections.abc import Awaitable, Callable
 from crewpost.backends import prompts
 from crewpost.backends.base import TOOL_SERVER, Host
 from crewpost.backends.codex import calls
+from crewpost.backends.codex.steps import StepRecorder
 from crewpost.model import jsontext
 from crewpost.model.events.members import EventUnknown
 from crewpost.model.jsontext import Record
 from crewpost.team.permissions import read_only
 from crewpost.team.permissions.answers import Decision
 from crewpost.team.permissions.policy import Action
+
+_NOBODY_ANSWERS = "Nobody will answer that question. If you need an answer, call ask_lead."
 
 
 class Permissions:
@@ -26,11 +29,13 @@ class Permissions:
         self,
         host: Host,
         folder: str,
+        steps: StepRecorder,
         steer: Callable[[str], Awaitable[None]],
         before_call: Callable[[], Awaitable[None]],
     ) -> None:
         self._host = host
         self._folder = folder
+        self._steps = steps
         self._steer = steer
         self._before_call = before_call
         self._judging: set[asyncio.Task[Record]] = set()
@@ -39,8 +44,17 @@ class Permissions:
         self._mcp_calls: dict[str, list[Action]] = {}
         """The open calls to each of the user's own MCP servers."""
 
+    @property
+    def is_asking(self) -> bool:
+        return any(not judging.done() for judging in self._judging)
+
+    async def wait_for_answers(self) -> None:
+        while self.is_asking:
+            await asyncio.wait(self._judging)
+
     def item_started(self, item: Record) -> None:
-        self._changes[item["id"]] = item.get("changes", [])
+        if item["type"] == "fileChange":
+            self._changes[item["id"]] = item["changes"]
 
     def item_completed(self, item: Record) -> None:
         if item["type"] == "mcpToolCall":
@@ -65,6 +79,8 @@ class Permissions:
             verdict = _denial("The request was withdrawn.")
         else:
             verdict = judging.result()
+        if verdict.get("permissionDecision") == "deny":
+            self._steps.denied(call.get("id", ""), verdict["permissionDecisionReason"])
         if not verdict:
             return {}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **verdict}}
@@ -107,6 +123,7 @@ class Permissions:
         gate = self._host.gate
         given = call["input"] if isinstance(call["input"], dict) else {"input": call["input"]}
         action = calls.from_hook(call["tool"], given, call["id"])
+        self._steps.called(action)
         if action.tool.startswith(f"mcp__{TOOL_SERVER}__"):
             return {}
         reason = gate.forbids(action)
@@ -120,6 +137,8 @@ class Permissions:
         # A shell call can name a folder to run in, and the hook is not told which.
         if call["tool"] == "Bash" and action.kind == "edit" and not calls.is_absolute(action):
             return _denial("Give the patch absolute paths, or use the apply_patch tool.")
+        if action.tool in calls.QUESTIONS:
+            await self._steer(_NOBODY_ANSWERS)
         if gate.is_harmless(action):
             if action.kind == "run":
                 return _changed_to({"command": calls.confined(action.target, self._folder)})

@@ -16,7 +16,15 @@ _HOOK = {
     "timeout": _HOOK_SECONDS,
     "input": {"tool": "${tool_name}", "input": "${tool_input}", "id": "${tool_use_id}"},
 }
-_HOOK_CONFIG = {"features.hooks": True, "hooks.PreToolUse": [{"hooks": [_HOOK]}]}
+_RESULT_HOOK = {**_HOOK, "input": {"id": "${tool_use_id}", "result": "${tool_response}"}}
+_HOOK_CONFIG = {
+    "features.hooks": True,
+    "hooks.PreToolUse": [{"hooks": [_HOOK]}],
+    "hooks.PostToolUse": [{"hooks": [_RESULT_HOOK]}],
+}
+# A script of the model's is left to wait this long, so that it outlasts the usual wait for an
+# answer. Codex's own 30 s would send the model on while its request is still open.
+_SCRIPT_SECONDS = 900
 
 
 class Thread(NamedTuple):
@@ -49,8 +57,7 @@ async def open_thread(rpc: Rpc, launch: Launch) -> Thread:
     thread = Thread(
         opened["thread"]["id"], opened["sandbox"], opened["model"], opened["thread"].get("path")
     )
-    hook = await _our_hook(rpc, thread.id)
-    if hook["trustStatus"] != "trusted":
+    if any(hook["trustStatus"] != "trusted" for hook in await _our_hooks(rpc, thread.id)):
         raise Crashed("Codex does not run crewpost's hook, so no rule would hold.")
     return thread
 
@@ -63,9 +70,12 @@ def _config(launch: Launch, hook_trust: Record) -> Record:
         "agents.enabled": False,  # Codex's own mail and spawning would bypass the team's.
         "features.unified_exec_tty": False,  # No hook sees what is typed into a terminal.
         "features.goals": False,  # A goal starts turns that no one asked for.
+        "features.instant_interrupt": False,  # A note would cut the approved call's script short.
+        "features.code_mode.default_exec_yield_time_ms": _SCRIPT_SECONDS * 1000,
         f"mcp_servers.{TOOL_SERVER}": {
             **codex_settings.tool_server(launch.tools),
             "required": True,
+            "omit_tools_from": ["deferred"],  # The model would have to search for the team tools.
             "default_tools_approval_mode": "approve",
             "tool_timeout_sec": _HOOK_SECONDS,
         },
@@ -80,14 +90,15 @@ async def _hook_trust(rpc: Rpc, folder: str) -> Record:
     trial = await rpc.call(
         "thread/start", cwd=folder, ephemeral=True, sandbox="read-only", config=_HOOK_CONFIG
     )
-    hook = await _our_hook(rpc, trial["thread"]["id"])
+    hooks = await _our_hooks(rpc, trial["thread"]["id"])
     rpc.send("thread/unsubscribe", threadId=trial["thread"]["id"])
-    return {hook["key"]: {"trusted_hash": hook["currentHash"], "enabled": True}}
+    return {hook["key"]: {"trusted_hash": hook["currentHash"], "enabled": True} for hook in hooks}
 
 
-async def _our_hook(rpc: Rpc, thread_id: str) -> Record:
+async def _our_hooks(rpc: Rpc, thread_id: str) -> list[Record]:
     listed = await rpc.call("hooks/list", threadId=thread_id)
-    for hook in listed["data"][0]["hooks"]:
-        if hook.get("server") == TOOL_SERVER and hook["enabled"]:
-            return dict(hook)
-    raise Crashed("Codex does not take crewpost's hook, so no rule would hold.")
+    hooks = listed["data"][0]["hooks"]
+    ours = [hook for hook in hooks if hook.get("server") == TOOL_SERVER and hook["enabled"]]
+    if not any(hook["eventName"] == "preToolUse" for hook in ours):
+        raise Crashed("Codex does not take crewpost's hook, so no rule would hold.")
+    return ours
