@@ -116,7 +116,7 @@ def test_a_model_without_a_price_starts_under_a_cap_on_cost_only_with_a_stated_p
 ):
     codex.tokens_of = lambda _: CALL
     codex.script("ada", *done("Done."))
-    ada = "[limits]\ncost = 5\nturns = 100\n" + member_text("ada", "codex")
+    ada = "[limits]\ncost = 5\nturns = 100\n" + member_text("ada", "codex", model="scripted")
     project.write(ada + ONCE)
     stopped = project.run(status=1).summary["stopped"]
     assert ("'scripted' has no known price" in stopped, codex.everything()) == (True, "")

@@ -198,7 +198,7 @@ class CodexBackend(Backend):
     async def _hold_at_cap(self) -> None:
         """Counts the model call that asks for a tool. At a cap, waits until the turn has ended."""
         self._ends_with_words = False
-        self._usage.read_file()
+        await self._usage.read_current_call()
         if self._is_at_cap:
             self.interrupt()
             await asyncio.Event().wait()

@@ -5,11 +5,15 @@ That is too late to stop at a cap. The thread's file has the call as soon as the
 So each call is taken from whichever of the two tells of it first.
 """
 
+import asyncio
+
 from crewpost.backends.base import Host, Usage
 from crewpost.backends.session_log import SessionLog
 from crewpost.model.jsontext import Record
 
 _USAGE_RECORD = "token_usage_record"
+_LOOK_SECONDS = 0.02
+_MOST_LOOKS = 15
 
 
 class UsageReporter:
@@ -41,6 +45,14 @@ class UsageReporter:
             self._lead_of_file += 1
             if self._lead_of_file > 0:
                 self._host.used(_from_file(record["payload"]))
+
+    async def read_current_call(self) -> None:
+        """Codex starts a tool a moment before it writes down the model call that asked for it."""
+        for _ in range(_MOST_LOOKS):
+            self.read_file()
+            if self._lead_of_file > 0:
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
 
     def notified(self, token_usage: Record, *, is_of_this_turn: bool) -> None:
         """Codex repeats its last count when a thread resumes, and when a call fails."""
