@@ -117,10 +117,38 @@ class Account:
         scopes = ["write:repository", "read:issue"]
         self.token = self.call("POST", f"/users/{name}/tokens", name="tests", scopes=scopes)["sha1"]
 
+    def request(self, method, path, /, **body):
+        return self._client.request(method, path, json=body or None)
+
     def call(self, method, path, /, **body):
-        reply = self._client.request(method, path, json=body or None)
+        reply = self.request(method, path, **body)
         assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
         return reply.json() if reply.content else None
+
+
+class Runner:
+    """Takes jobs from Gitea Actions as `act_runner` does, and fails them without running them."""
+
+    def __init__(self, hosted):
+        url = f"{hosted.server.url}/api/actions/runner.v1.RunnerService"
+        self._client = httpx2.Client(base_url=url, trust_env=False, timeout=60)
+        token = hosted.call("POST", "/actions/runners/registration-token")["token"]
+        runner = self._call("Register", name="runner", token=token, labels=["linux"])["runner"]
+        self._client.headers.update(
+            {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        )
+
+    def fail_next_job(self, log):
+        task = until(lambda: self._call("FetchTask").get("task"))["id"]
+        now = "2027-01-01T00:00:00Z"
+        rows = [{"time": now, "content": line} for line in log.splitlines()]
+        self._call("UpdateLog", taskId=task, rows=rows, noMore=True)
+        self._call("UpdateTask", state={"id": task, "result": "RESULT_FAILURE", "stoppedAt": now})
+
+    def _call(self, procedure, **body):
+        reply = self._client.post(f"/{procedure}", json=body)
+        assert reply.is_success, reply.text
+        return reply.json()
 
 
 class HostedRepository:

@@ -29,6 +29,7 @@ COMMANDS = {
         "report": ("report", "what happened to each task, and what needs you"),
         "diff": ("diff", "show a task's change, or the team's"),
         "land": ("landing", "merge the team's branch into yours, if the result passes the check"),
+        "pr": ("pull_request", "push the team's work, and open or update its pull request"),
     },
     "Steer a running team": {
         "spawn": ("members", "start one more member"),

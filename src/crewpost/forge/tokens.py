@@ -72,6 +72,13 @@ def from_gh(address: Address) -> Token | None:
     return _checked(printed.decode(errors="replace").strip(), "`gh auth token`")
 
 
+def withhold(token: Token) -> None:
+    """Takes the token out of this process's variables, under whatever names it is there."""
+    for name, value in list(os.environ.items()):
+        if value.strip() == token.value:
+            del os.environ[name]
+
+
 def _variables_of_ci_job(address: Address) -> tuple[str, ...]:
     """The Actions of all three forges put the job's token in GitHub's variables."""
     return _GITHUB if _host_in("GITHUB_SERVER_URL") == address.host else ()

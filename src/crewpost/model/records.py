@@ -195,6 +195,18 @@ class BranchRecord(TeamRecord, frozen=True):
     """The checks that have passed on the branch."""
 
 
+class PullRequestRecord(TeamRecord, frozen=True):
+    """A pull request that `pr` has opened. Kept by its branch on the remote."""
+
+    record_kind = "pull request"
+
+    url: str
+    handled: tuple[str, ...] = ()
+    """The comments and the CI failures that have become tasks."""
+    fixes: tuple[str, ...] = ()
+    """The ids of those tasks."""
+
+
 class RunningCheck(Stored, frozen=True):
     """A check that is under way."""
 

@@ -34,6 +34,20 @@ def hosting(team: Team, overrides: Record) -> TeamFile:
     return team_file.read(team_file.overlay(raw, overrides), folder)._replace(name=team.name)
 
 
+def as_last_run(team: Team) -> TeamFile:
+    """The members and settings of the last run on this host, for whatever the board holds now."""
+    invocation, last = team.hosts.last_invocation(), team.hosts.last_run()
+    if last is None or (invocation is None and last.members):
+        raise Conflict(
+            f"It is not known how {team.name} last ran on this machine.",
+            "Run the team here once more. Completed tasks are not done again.",
+        )
+    if invocation is None:
+        return hosting(team, {})._replace(is_repeat=True)
+    file = team_file.read(invocation.table, last.folder).hosting_only(invocation.only)
+    return file._replace(path=last.file, is_repeat=True)
+
+
 def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:
     """Run `crewpost run --stay` in the background. Returns its pid and log, once it is up."""
     directory = Directory()

@@ -94,6 +94,16 @@ def tasks_in(git: Git, commit: str, team_created: int) -> set[str]:
     return {task_id for created, task_id in found if created == str(team_created)}
 
 
+def accepted_in(git: Git, commit: str, known: Sequence[str]) -> list[tuple[str, int]]:
+    """The id of each task that the user accepted, with the time of its commit.
+
+    The history of the `known` revisions is not searched.
+    """
+    form = "--format=%at %(trailers:key=Crewpost-Task,valueonly)"
+    found = git("log", "--grep=^Crewpost-Accepted-By: ", form, commit, "--not", *known, "--")
+    return [(task_id, int(at)) for at, task_id in re.findall(r"(\d+) (\d+)", found)]
+
+
 def _describe(usage: Usage | None) -> str:
     if usage is None:
         return "none"

@@ -96,6 +96,16 @@ class BranchLanded(Event, frozen=True, kw_only=True):
     commit: str
 
 
+class PullRequestPushed(Event, frozen=True, kw_only=True):
+    """Work was pushed to the branch of a pull request."""
+
+    wording = ("{actor} pushed {commit:.10} to {branch}, for {url}",)
+
+    url: str
+    branch: str
+    commit: str
+
+
 class Notice(Event, frozen=True, kw_only=True):
     """A run has something to tell whoever is watching."""
 

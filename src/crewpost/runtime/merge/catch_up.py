@@ -31,6 +31,9 @@ async def bring_in(run: Run, holder: Holder, trials: Trials) -> None:
     # The work of other hosts must not change under them.
     if run.team.hosts.running_elsewhere():
         return
+    # The work of a repeated run is pushed, and the user's new commits must not go with it.
+    if run.file.is_repeat:
+        return
     update = await asyncio.to_thread(_plan, run.project.branch, run.team)
     if update and await holder.hold():
         await _carry_out(run, update, trials)
