@@ -48,7 +48,7 @@ class Flows(RuleBasedStateMachine):
 
     def start(self):
         budget = Budget(self.team.spending, self.file.defaults.caps, self.run.clock)
-        shared = SharedParts(None, budget, None, None, lambda: None)
+        shared = SharedParts(None, budget, None, None, lambda: None, {})
         self.worker = Worker(self.run, self.file.members[0], shared)
         self.worker.agent.running = True
         self.worker.inbox.open()

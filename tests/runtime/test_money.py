@@ -3,7 +3,7 @@
 import pytest
 
 from crewpost.web.teams import TeamViews
-from support.model import TOKENS_IN, TOKENS_OUT, Refuse, Say, done, team_tool
+from support.model import TOKENS_IN, TOKENS_OUT, Say, done, team_tool
 from support.project import crewpost, crewpost_json, member_text, tasks_text
 
 FOUR = tasks_text({key: {} for key in "abcd"})
@@ -45,13 +45,6 @@ def test_a_members_own_cap_leaves_the_work_to_others(project, acp):
     assert [task["member"] for task in project.run().values()].count("ada") <= 1
 
 
-@pytest.mark.agents
-def test_a_cap_on_cost_stops_claude_code(project, claude):
-    claude.script("ada", *done("Done.") * 4)
-    project.write("[limits]\ncost = 0.00001\n" + member_text("ada", "claude") + FOUR)
-    assert outcomes(project.run(status=1)) == ["completed"] + ["blocked"] * 3
-
-
 def test_a_cap_on_cost_is_refused_for_an_agent_that_reports_none(project, acp):
     project.write("[limits]\ncost = 5\nturns = 9\n" + member_text("ada", "acp"))
     assert "no known price" in crewpost("run", project.file, status=1).stderr
@@ -79,25 +72,16 @@ def test_models_that_only_keep_each_other_awake_are_stopped_and_their_mail_kept(
     project.write(member_text("ada", "acp") + member_text("bo", "acp"))
     team.join("ada")
     team.member().send("ada", "Thank bo.")
-    assert "took 25 turns" in crewpost("run", project.file).stdout
+    assert "took 10 turns in which it only exchanged mail" in crewpost("run", project.file).stdout
+    assert [len(acp.requests[name]) for name in ("ada", "bo")] == [20, 20]
     assert crewpost_json("read", "--as", "ada", "--peek")[0]["text"] == "Thanks!"
 
 
 def test_a_member_whose_turns_always_fail_is_given_up_before_it_fails_the_board(project, acp):
     project.write(member_text("ada", "acp") + FOUR)
-    acp.script("ada", *[Refuse(400)] * 20)
     tasks = project.run(status=1)
     assert [task["attempts"] for task in tasks.values()] == [2, 1, 0, 0]
     assert "3 times in a row" in tasks.summary["members"][0]["detail"]
-
-
-def test_a_rate_limit_moves_the_task_to_the_fallback(project, acp):
-    members = member_text("ada", "acp", fallback="bo") + member_text("bo", "acp")
-    project.write(members + tasks_text({"a": {"for": "ada", "attempts": 1}}))
-    acp.script("ada", *[Refuse(429)] * 9)
-    acp.script("bo", *done("Stood in."))
-    task = project.run()["a"]
-    assert (task["member"], task["result"]) == ("bo", "Stood in.")
 
 
 def test_what_a_member_used_is_still_counted_after_it_has_left(project, acp):

@@ -116,11 +116,11 @@ class Project:
     def run(self, *flags, status=0):
         return outcomes(crewpost_json("run", self.file, *flags, status=status))
 
-    def start(self, *flags):
+    def start(self, *flags, program=PROGRAM):
         """In the background, with its progress in `self.progress()`."""
         with open(self.folder.parent / "progress.txt", "w") as progress:
             process = subprocess.Popen(
-                [*PROGRAM, "run", self.file, "--json", *flags],
+                [*program, "run", self.file, "--json", *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=progress,

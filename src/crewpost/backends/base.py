@@ -213,6 +213,8 @@ class Crashed(TurnFailed):
 class CannotStart(Crashed):
     """Trying again will not help, and no task is to blame."""
 
+    cause = Cause.CANNOT_START
+
 
 class Interrupted(Exception):
     """`interrupt` or `stop_at_cap` ended the turn. The program can take another."""

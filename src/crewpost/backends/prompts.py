@@ -1,7 +1,7 @@
 """What a model is told. Others' words are wrapped, attributed, and cannot close their wrapper."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 from crewpost.backends.base import TOOL_SERVER, Finalist, Review, Turn
@@ -34,6 +34,8 @@ PLAN_FIRST = (
 READ_ONLY = "You may only read in this task, and nobody can be asked for more."
 PLAN_APPROVED = "Your plan is approved. Carry it out."
 INTERRUPTED = "You were interrupted. Go on as the latest message says, or else where you left off."
+GO_ON = "The model could not be reached for a while. Go on where you left off."
+CONNECTION_TEST = 'This only tests the connection. Call no tool, and answer with "ok".'
 HELD_FOR_NOTE = (
     "The approved call has run. Your latest call was held back so that you see the note first; "
     "make that call again if it still fits."
@@ -147,6 +149,19 @@ def in_worktree(conflicts: Sequence[str]) -> str:
     )
     files = _wrap("task-error", "\n".join(conflicts))
     return f"{place} {resolve}\n{files}"
+
+
+def work_so_far(steps: Sequence[str]) -> str:
+    told = (
+        "Work on this task has begun in another conversation, and its changes are in your folder. "
+        "Look at the files, and go on from there. These were the last steps:"
+    )
+    return "\n".join([told, _wrap("task-steps", "\n".join(steps))])
+
+
+def earlier_mail(mail: Iterable[Message]) -> str:
+    told = "You got this mail in an earlier conversation. It needs no answer, but may still apply:"
+    return "\n".join([told, *(_message(each, excerpt(each.text, 2_000)) for each in mail)])
 
 
 def setup_failed(reason: str) -> str:

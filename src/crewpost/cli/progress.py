@@ -23,7 +23,7 @@ _REFRESH_SECONDS = 0.1
 _QUIET = frozenset(
     {"task_added", "task_edited", "mail_taken", "mail_handled", "mail_collected", "usage"}
     | {"turn_started", "task_reviewed", "member_joined", "member_said", "tool_called", "run_ended"}
-    | {"tool_returned", "model_called", "task_queued"}
+    | {"tool_returned", "model_called", "member_held_up", "task_queued"}
 )
 _IN_FULL = frozenset(
     {"notice", "request_opened", "file_salvaged", "run_started", "ignored_files_kept"}
@@ -194,6 +194,8 @@ def _needs_the_user(event: Record) -> bool:
     match event:
         case {"type": "member_stalled"} | {"type": "member_state", "state": "failed"}:
             return True
+        case {"type": "member_held_up"} | {"type": "member_state", "cause": "mail_loop"}:
+            return True
         case {"type": "run_ended", "ok": False} | {"type": "queue_paused"}:
             return True
     return False
@@ -206,4 +208,6 @@ def _is_routine(event: Record) -> bool:
         return not (event["failure"] or event["flaky"])
     if event["type"] == "member_state":
         return not event["detail"]
+    if event["type"] == "conversation_replaced":
+        return not event["reason"]
     return event["type"] in _QUIET

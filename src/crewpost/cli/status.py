@@ -136,6 +136,8 @@ def _render(state: Record, tasks: Tasks) -> list[Span]:
     head = f"{state['team']}{' (running)' if state['running'] else ''}: {progress(state)}"
     if state["warning"]:
         head += f"\n{state['warning']}"
+    if state["last_run"] and state["last_run"]["reason"]:
+        head += f"\nThe last run stopped early. {output.brief(state['last_run']['reason'], 300)}"
     rows = [member_row(member, state, tasks) for member in state["members"]]
     spans = [Span(f"{head}\n\n"), *_member_table(rows, state["members"], margin="  ")]
     for title, lines in sections.items():

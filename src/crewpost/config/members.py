@@ -61,8 +61,6 @@ class MemberSpec(NamedTuple):
     check: str | None
     read_only: bool = False
     price: Price | None = None
-    optional: bool = False
-    """The run goes on if its login is missing."""
     role: str | None = None
 
     def for_one_question(self, seconds: float, tokens: int | None, turns: int) -> "MemberSpec":
@@ -72,7 +70,6 @@ class MemberSpec(NamedTuple):
             timeout=seconds,
             caps=Caps(tokens=tokens, turns=turns),
             read_only=True,
-            optional=True,
             plan=False,
             worktree=False,
             fallback=None,

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import ClassVar, Literal
 
+from crewpost.model.causes import Cause
 from crewpost.model.jsontext import Record
 from crewpost.model.stored import Stored
 from crewpost.model.usage import Usage
@@ -42,8 +43,16 @@ class Activity(TeamRecord, frozen=True):
     supervisor: Process
     process: Process | None = None
     detail: str | None = None
+    cause: Cause | None = None
+    """What keeps the member from working, if anything does."""
+    until: float | None = None
+    """When a resting member tries again."""
     session: str | None = None
     """The agent's conversation, which it resumes after a restart."""
+    session_task: str | None = None
+    """The task that the conversation was last given."""
+    session_tokens: int = 0
+    """The size of the conversation's largest model call."""
     usage: Usage | None = None
     heard: float = 0.0
     """When the member's program last wrote anything."""
@@ -96,6 +105,9 @@ class RunRecord(TeamRecord, frozen=True, kw_only=True):
     at: float
     process: Process
     ended: bool = False
+    stop_cause: Cause | None = None
+    stop_reason: str | None = None
+    """Why the run ended before its board was finished."""
     folder: str
     file: str | None = None
     members: tuple[str, ...] = ()

@@ -84,6 +84,10 @@ def is_decidable(task: Task, everyone: Sequence[Taker], roster: Roster) -> bool:
     return not any(_right_to(each, taker, roster) for each in untried for taker in everyone)
 
 
+def may_take(task: Task, taker: Taker, roster: Roster) -> bool:
+    return _right_to(task, taker, roster) is not None
+
+
 def _offer(
     task: Task, free: Sequence[Taker], everyone: Sequence[Taker], roster: Roster
 ) -> Offer | None:

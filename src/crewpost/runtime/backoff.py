@@ -1,21 +1,25 @@
-"""How long to wait before trying again, and when to stop trying."""
+"""How long to wait before trying again."""
+
+import random
 
 
 class Backoff:
     """Pauses that double with each failure in a row."""
 
-    def __init__(self, first: float, longest: float, tries: int) -> None:
+    def __init__(self, first: float, longest: float, *, jitter: float = 0) -> None:
+        """`jitter` is the share by which a pause may be shortened, so that members spread out."""
+        self.failures = 0
         self._first = first
         self._longest = longest
-        self.tries = tries
-        self._failures = 0
+        self._jitter = jitter
+        self._pause = first
 
-    def next_pause(self) -> float | None:
-        """Count a failure. None once there have been `tries` in a row."""
-        self._failures += 1
-        if self._failures >= self.tries:
-            return None
-        return min(self._first * 2.0 ** (self._failures - 1), self._longest)
+    def next_pause(self) -> float:
+        """Counts a failure, and returns how many seconds to wait."""
+        self.failures += 1
+        pause, self._pause = self._pause, min(self._pause * 2, self._longest)
+        return pause * (1 - self._jitter * random.random())
 
     def reset(self) -> None:
-        self._failures = 0
+        self.failures = 0
+        self._pause = self._first

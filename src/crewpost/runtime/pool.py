@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 
-from crewpost.backends.base import NeedsUser, ToolAccess
+from crewpost.backends.base import ToolAccess
 from crewpost.config import members
 from crewpost.config.members import MemberSpec
 from crewpost.errors import BadInput, Conflict, CrewpostError, NotFound
@@ -44,7 +44,7 @@ class WorkerPool:
         """Every worker by name, those that have ended included."""
         self._team = run.team
         self._shared = SharedParts(
-            reaper, self.budget, self.merge_queue, self._tools_for, self.changed.set
+            reaper, self.budget, self.merge_queue, self._tools_for, self.changed.set, {}
         )
         self._group = group
         self._serve_tools = serve_tools
@@ -87,7 +87,7 @@ class WorkerPool:
                 "Use the members that it has, or stop one first.",
             )
         self._team.enrol([spec.joiner])
-        self._start_worker(spec._replace(optional=True))
+        self._start_worker(spec)
         self._team.hosts.keep_spawned(name, table)
 
     def find(self, name: str) -> Worker:
@@ -136,9 +136,6 @@ class WorkerPool:
     async def _run_worker(self, worker: Worker) -> None:
         try:
             await worker.serve()
-        except NeedsUser:
-            if not worker.spec.optional:
-                raise
         finally:
             self.poller.remove(worker.name)
             self._toolboxes.pop(self._tokens.pop(worker.name, ""), None)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from crewpost.errors import Conflict, NotFound
-from crewpost.model import names, scheduling, stamps
+from crewpost.model import lifecycle, names, scheduling, stamps
+from crewpost.model.attempt import Outcome
 from crewpost.model.graph import Tasks
-from crewpost.model.records import MemberState
 from crewpost.model.scheduling import Offer, Taker
 from crewpost.model.task import State
 from crewpost.runtime.pool import WorkerPool
@@ -38,8 +38,8 @@ class Scheduler:
         self._decide_contests()
         free: dict[str, Worker] = {}
         for worker in self._pool:
-            if worker.available and (reason := worker.context.exhausted):
-                worker.context.activity.enter(MemberState.IDLE, reason)
+            if worker.available and worker.context.exhausted:
+                worker.show_idle()
             elif worker.available:
                 free[worker.name] = worker
         if not free:
@@ -47,12 +47,13 @@ class Scheduler:
         refused: set[tuple[str, int]] = set()
         while offer := self._first_refused(free, refused):
             refused.add((offer.task.id, offer.task.candidate))
+        self._take_from_waiting(list(free.values()))
         for worker in free.values():
             mail = worker.inbox.take() if _mail_wakes(worker) else None
             if mail and mail.messages:
                 worker.give(Job(None, mail))
             else:
-                worker.context.activity.enter(MemberState.IDLE)
+                worker.show_idle()
 
     def has_work(self) -> bool:
         """Whether a member has a job, or will have one once it has started or rested."""
@@ -64,9 +65,26 @@ class Scheduler:
                 return True
             if worker.context.exhausted:
                 return False
-            return _mail_wakes(worker) or any(self._offers([worker], set()))
+            return self.has_work_for(worker)
 
         return any(map(is_needed, self._pool))
+
+    def has_work_for(self, worker: Worker) -> bool:
+        return _mail_wakes(worker) or any(self._offers([worker], set()))
+
+    def _take_from_waiting(self, free: list[Worker]) -> None:
+        """A member that waits for its provider keeps its task until another member can do it."""
+        for waiting in self._pool:
+            task = waiting.job.task if waiting.job and waiting.wait.gives_way else None
+            if task is None:
+                continue
+            released = lifecycle.set_back(task, Outcome.CUT_SHORT, "")
+            for worker, taker in zip(free, self._as_takers(free), strict=True):
+                may_take = scheduling.may_take(released, taker, self._team.roster)
+                if may_take and _can_relieve(worker, waiting):
+                    waiting.abandon_job(f"{waiting.name} waits for its model's provider")
+                    free.remove(worker)
+                    break
 
     def _first_refused(
         self, free: dict[str, Worker], refused: set[tuple[str, int]]
@@ -88,7 +106,7 @@ class Scheduler:
         return scheduling.offers(tasks, self._rank(tasks), takers, roster, held | refused, everyone)
 
     def _as_takers(self, workers: Iterable[Worker]) -> list[Taker]:
-        absent = [w for w in self._pool.workers.values() if w.rate_limited or w.ended]
+        absent = [w for w in self._pool.workers.values() if w.wait.gives_way or w.ended]
         return [_as_taker(worker, absent) for worker in workers]
 
     def _decide_contests(self) -> None:
@@ -128,7 +146,7 @@ class Scheduler:
         )
         self.tasks_started += 1
         for other in self._pool:
-            other.conversation.note_progress()
+            other.conversation.idle_turns.note_task_started()
         return True
 
 
@@ -139,11 +157,18 @@ def _as_taker(worker: Worker, absent: Sequence[Worker]) -> Taker:
     return Taker(spec.name, spec.leads, spec.worktree, spec.backend_name, stands_in_for)
 
 
+def _can_relieve(worker: Worker, waiting: Worker) -> bool:
+    is_fallback = waiting.spec.fallback in worker.spec.known_as
+    has_other_model = worker.wait.account is not waiting.wait.account
+    sees_the_work = worker.spec.worktree or not waiting.spec.worktree
+    return (is_fallback or has_other_model) and sees_the_work and not worker.wait.is_failing
+
+
 def _mail_wakes(worker: Worker) -> bool:
-    if worker.inbox.wakes and worker.conversation.has_spent_idle_turns:
+    if worker.inbox.wakes and worker.conversation.idle_turns.are_begun:
         # The user's words are no runaway, and nor is mail that comes after a long silence.
         lull = stamps.iso(worker.context.activity.current.since + _LULL_SECONDS)
         new = [m for m in worker.context.team.mail.peek(worker.name) if not m.redelivered]
         if any(message.sender == names.HUMAN or message.timestamp > lull for message in new):
-            worker.conversation.note_progress()
-    return worker.inbox.wakes and worker.conversation.has_idle_turns_left
+            worker.conversation.idle_turns.reset()
+    return worker.inbox.wakes and not worker.conversation.idle_turns.spent

@@ -55,6 +55,7 @@ def of(
             "name": name,
             "state": activities[name].state.value,
             "detail": activities[name].detail,
+            "cause": activities[name].cause,
             "usage": usage.as_json(activities[name].usage),
         }
         for name in names

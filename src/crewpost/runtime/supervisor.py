@@ -5,11 +5,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-from crewpost.backends.base import NeedsUser
 from crewpost.errors import Conflict, CrewpostError, NotFound
 from crewpost.model import contest, graph
+from crewpost.model.causes import Cause
 from crewpost.model.events.teams import RunEnded
-from crewpost.model.records import ControlCommand, ControlReply
+from crewpost.model.records import ControlCommand, ControlReply, MemberState
 from crewpost.model.task import UNDER_WAY
 from crewpost.runtime import summary
 from crewpost.runtime.merge import leftovers
@@ -45,18 +45,24 @@ class Supervisor:
         self._standing = standing
         self._outsiders = Outsiders(run)
         self._stop_reason: str | None = None
+        self._stop_cause: Cause | None = None
         self._stop_at = 0.0
         self._began = self._now()
         self._rescan_at = 0.0
 
-    def stop(self, reason: str, grace: float = 0) -> None:
+    def stop(self, reason: str, grace: float = 0, cause: Cause = Cause.STOPPED) -> None:
         """Start nothing more, and end the run after `grace` at the latest.
 
         Unfinished tasks go back on the board, and their attempts are not counted.
         """
         deadline = self._now() + grace
         self._stop_at = min(self._stop_at, deadline) if self._stop_reason else deadline
-        self._stop_reason = self._stop_reason or reason
+        self._note_stop(cause, reason)
+
+    def _note_stop(self, cause: Cause | None, reason: str | None) -> None:
+        """The first reason stands."""
+        if reason and not self._stop_reason:
+            self._stop_cause, self._stop_reason = cause, reason
 
     async def run(self) -> Summary:
         posix.prepare_for_children()
@@ -68,8 +74,8 @@ class Supervisor:
                     self._pool = WorkerPool(self._run, reaper, group, self._serve_tools)
                     self._scheduler = Scheduler(self._pool)
                     await self._supervise()
-            except* (NeedsUser, CrewpostError, OSError) as failures:
-                self._stop_reason = str(failures.exceptions[0])
+            except* (CrewpostError, OSError) as failures:
+                self._stop_cause, self._stop_reason = Cause.ERROR, str(failures.exceptions[0])
         return await self._conclude()
 
     async def _supervise(self) -> None:
@@ -99,8 +105,9 @@ class Supervisor:
         outcome = summary.of(self._run, list(self._pool.workers), self._stop_reason, seconds, git)
         last = self._team.hosts.last_run()
         assert last
-        ended = RunEnded(ok=outcome.ok, reason=self._stop_reason)
-        self._team.hosts.record_run(last.replace(ended=True), ended)
+        cause, reason = self._stop_cause, self._stop_reason
+        ended = last.replace(ended=True, stop_cause=cause, stop_reason=reason)
+        self._team.hosts.record_run(ended, RunEnded(ok=outcome.ok, reason=reason, cause=cause))
         return outcome
 
     def _after_outage(self, seconds: float) -> None:
@@ -121,7 +128,7 @@ class Supervisor:
             await asyncio.sleep(HEARTBEAT_SECONDS)
             self._team.hosts.beat()
             for worker in self._pool:
-                worker.context.beat()
+                worker.beat()
 
     async def _tick(self) -> None:
         while True:
@@ -131,7 +138,9 @@ class Supervisor:
             for command_id, command in self._team.control.take().items():
                 self._group.create_task(self._obey(command_id, command))
             if reason := self._pool.budget.out_of_time:
-                self.stop(reason, min(GRACE_SECONDS, self._run.file.defaults.caps.time or 0))
+                self.stop(
+                    reason, min(GRACE_SECONDS, self._run.file.defaults.caps.time or 0), Cause.CAP
+                )
             if self._now() >= self._rescan_at or self._scheduler.board_is_stale:
                 self._rescan()
                 self._pool.changed.set()
@@ -195,8 +204,10 @@ class Supervisor:
         """Hands out what can be handed out. Returns whether the run goes on."""
         self._hand_out()
         queue = self._pool.merge_queue
-        is_busy = any(worker.job and not worker.conversation.awaits_team for worker in self._pool)
-        is_busy = is_busy or (queue is not None and queue.is_busy)
+        at_work = [w for w in self._pool if w.job and not w.conversation.awaits_team]
+        if self._stop_reason:
+            at_work = [worker for worker in at_work if not worker.wait.current]
+        is_busy = bool(at_work) or (queue is not None and queue.is_busy)
         if self._stop_reason:
             return is_busy and self._now() < self._stop_at
         if is_busy:
@@ -238,18 +249,25 @@ class Supervisor:
         if not self._pool.budget.exhausted:
             if self._outsiders.are_worth_waiting_for(self._pool.workers):
                 return True
-            self._stop_reason = self._stop_reason or self._outsiders.gave_up
+            self._note_stop(Cause.HELD_OUTSIDE, self._outsiders.gave_up)
         if queue and queue.lift_holds():
             return True
         if queue and queue.pause_reason:
-            self._stop_reason = self._stop_reason or queue.pause_reason
+            self._note_stop(Cause.QUEUE_PAUSED, queue.pause_reason)
         if lead and not (self._stop_reason or self._pool.budget.exhausted):
             lead.board_settled(self._scheduler.tasks_started)
             return True
         if self._is_unfinished():
-            reasons = [self._stop_reason, *(worker.context.exhausted for worker in self._pool)]
-            self._stop_reason = next(filter(None, reasons), None)
+            self._note_why_members_stopped()
         return False
+
+    def _note_why_members_stopped(self) -> None:
+        for worker in self._pool:
+            self._note_stop(Cause.CAP, worker.context.exhausted)
+        for worker in self._pool.workers.values():
+            activity = worker.context.activity.current
+            if activity.state is MemberState.FAILED and self._scheduler.has_work_for(worker):
+                self._note_stop(activity.cause, activity.detail)
 
     def _is_unfinished(self) -> bool:
         tasks = self._team.tasks.by_id(max_age=float("inf")).values()

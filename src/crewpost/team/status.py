@@ -3,6 +3,7 @@
 from collections import Counter
 
 from crewpost.model import contest, graph, stamps, usage
+from crewpost.model.causes import Cause
 from crewpost.model.jsontext import Record
 from crewpost.model.records import MemberState
 from crewpost.model.roster import Roster
@@ -55,7 +56,19 @@ def of(team: TeamServices) -> Record:
         "warning": f"{missing_roster.text} {missing_roster.remedy}" if missing_roster else None,
         "requests": [request.to_json() for request in requests],
         "running": bool(team.hosts.running()),
+        "last_run": _last_run(team),
     }
+
+
+def _last_run(team: TeamServices) -> Record | None:
+    """How the latest run ended. None while a run is going on, or if there has been none."""
+    run = team.hosts.latest_run()
+    if run is None or team.hosts.running():
+        return None
+    cause, reason = run.stop_cause, run.stop_reason
+    if not run.ended:
+        cause, reason = Cause.KILLED, "The run was killed, or its machine went down."
+    return {"started": stamps.iso(run.at), "cause": cause, "reason": reason}
 
 
 def _member(
@@ -74,6 +87,7 @@ def _member(
         run = team.hosts.latest_run()
         hired = run is not None and name in run.members
         state = MemberState.STARTING if hired and team.hosts.running() else MemberState.IDLE
+    current = activity if activity and activity.state == state else None
     return {
         "name": name,
         "state": state.value,
@@ -85,5 +99,7 @@ def _member(
         "tasks": tasks,
         "requests": [request.id for request in asked],
         "detail": detail,
+        "cause": current.cause if current else None,
+        "until": stamps.iso(current.until) if current and current.until else None,
         "usage": usage.as_json(activity.usage) if activity else None,
     }

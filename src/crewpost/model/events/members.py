@@ -24,6 +24,26 @@ class MemberStateChanged(Event, frozen=True, kw_only=True, tag="member_state"):
 
     state: str
     detail: str | None
+    cause: str | None = None
+    until: str | None = None
+
+
+class MemberHeldUp(Event, frozen=True, kw_only=True):
+    """A usage limit or an outage keeps a member from its model for a minute or more."""
+
+    wording = ("{actor}: {text}",)
+
+    cause: str
+    until: str
+    text: str
+
+
+class ConversationReplaced(Event, frozen=True, kw_only=True):
+    """A member began a new conversation: for another task, or because of the error in `reason`."""
+
+    wording = ("{actor} begins a new conversation", ", since the last one failed: {reason}")
+
+    reason: str | None
 
 
 class MemberStalled(Event, frozen=True, kw_only=True):

@@ -84,6 +84,7 @@ class RunEnded(Event, frozen=True, kw_only=True):
 
     ok: bool
     reason: str | None
+    cause: str | None = None
 
 
 class BranchLanded(Event, frozen=True, kw_only=True):

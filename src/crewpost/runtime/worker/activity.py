@@ -2,6 +2,7 @@
 
 from crewpost.config.members import MemberSpec
 from crewpost.model import usage
+from crewpost.model.causes import Cause
 from crewpost.model.records import Activity, MemberState
 from crewpost.model.usage import Usage
 from crewpost.system import processes
@@ -17,23 +18,37 @@ class ActivityReporter:
     def __init__(self, team: Team, spec: MemberSpec) -> None:
         self._team = team
         self._name = spec.name
-        before = team.presence.activity(spec.name)
         self.current = Activity(
             MemberState.STARTING,
             team.now(),
             processes.current(),
-            session=before.session if before and before.host == team.hosts.here else None,
-            usage=before.usage if before else None,
             host=team.hosts.here,
             patience=_SILENT_SECONDS if spec.backend.is_model else None,
         )
+        before = team.presence.activity(spec.name)
+        if before:
+            self.current = self.current.replace(usage=before.usage)
+        if before and before.host == team.hosts.here:
+            self.current = self.current.replace(
+                session=before.session,
+                session_task=before.session_task,
+                session_tokens=before.session_tokens,
+            )
         self._processes: list[Process] = []
         self._heard = 0.0
         self._announced: tuple[MemberState, str | None] | None = None
 
-    def enter(self, state: MemberState, detail: str | None = None) -> None:
+    def enter(
+        self,
+        state: MemberState,
+        detail: str | None = None,
+        cause: Cause | None = None,
+        until: float | None = None,
+    ) -> None:
         since = self.current.since if state is self.current.state else self._team.now()
-        self.current = self.current.replace(state=state, detail=detail, since=since)
+        self.current = self.current.replace(
+            state=state, detail=detail, since=since, cause=cause, until=until
+        )
         if (state, detail) != self._announced:
             self._store()
 
@@ -49,9 +64,18 @@ class ActivityReporter:
         return list(self._processes)
 
     def set_session(self, session: str | None) -> None:
+        if session is None:
+            self.current = self.current.replace(session_task=None, session_tokens=0)
         if session != self.current.session:
             self.current = self.current.replace(session=session)
             self._store()
+
+    def set_session_task(self, task_id: str) -> None:
+        self.current = self.current.replace(session_task=task_id)
+
+    def note_call_size(self, tokens: int) -> None:
+        largest = max(self.current.session_tokens, tokens)
+        self.current = self.current.replace(session_tokens=largest)
 
     def add_usage(self, more: Usage) -> None:
         self.current = self.current.replace(usage=usage.total([self.current.usage, more]))

@@ -27,7 +27,7 @@ class Agent:
     ) -> None:
         self.backend = context.spec.backend(context)
         self.running = False
-        self.has_started = False
+        self.starts = 0
         self.wanted_by_user = False
         self._context = context
         self._tools = tools
@@ -35,6 +35,10 @@ class Agent:
         self._launch: Launch | None = None
         self._own_processes: set[Process] = set()
         """What the program had started before it was given any work."""
+
+    @property
+    def has_started(self) -> bool:
+        return self.starts > 0
 
     async def start(self) -> None:
         context = self._context
@@ -45,7 +49,7 @@ class Agent:
                 with misreading():
                     await self.backend.start(launch)
         except (Crashed, TimeoutError, BadInput) as error:
-            reason = str(error) or f"It was not ready after {START_SECONDS} s."
+            reason = str(error) or f"The program was not ready after {START_SECONDS} s."
             await self.stop()
             if launch.session and not isinstance(error, CannotStart | BadInput):
                 await self._start_anew(launch.session, reason)
@@ -54,7 +58,8 @@ class Agent:
             raise (Crashed if self.has_started else CannotStart)(reason) from None
         if self.backend.is_model and context.spec.worktree:
             self._own_processes = await self._processes()
-        self.running = self.has_started = True
+        self.running = True
+        self.starts += 1
 
     async def stop(self) -> None:
         self.running = False

@@ -1,7 +1,8 @@
 """What the parts of one worker share, and what its backend reports to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from crewpost.backends import base
 from crewpost.config.members import MemberSpec
@@ -9,20 +10,30 @@ from crewpost.errors import StoreError
 from crewpost.model import stored, usage
 from crewpost.model.events import catalog
 from crewpost.model.events.base import Event, LogEntry
-from crewpost.model.events.members import MemberStalled, Step
+from crewpost.model.events.members import MemberRetrying, MemberStalled, Step, ToolCalled
 from crewpost.model.task import Task
 from crewpost.model.usage import Usage
 from crewpost.runtime.budget import Budget
 from crewpost.runtime.run import Run
+from crewpost.runtime.worker import idle_turns
 from crewpost.runtime.worker.activity import ActivityReporter
 from crewpost.runtime.worker.job import Job
 from crewpost.runtime.worker.meter import Meter
 from crewpost.runtime.worker.permissions import PermissionBroker
+from crewpost.runtime.worker.retries import AgentRetries
 from crewpost.runtime.worker.shutdown import Shutdown
 from crewpost.runtime.worker.time_limit import TimeLimit
 from crewpost.runtime.worker.transcript import Transcript
 from crewpost.system.processes import Process
 from crewpost.system.reaper import Reaper
+
+
+class Listener(Protocol):
+    """Whoever acts on what a backend reports."""
+
+    def crashed(self, reason: str) -> None: ...
+    def model_answered(self) -> None: ...
+    def reached_cap(self) -> None: ...
 
 
 class WorkerContext:
@@ -34,8 +45,7 @@ class WorkerContext:
         spec: MemberSpec,
         reaper: Reaper,
         budget: Budget,
-        on_crash: Callable[[str], None],
-        on_cap: Callable[[], None],
+        listener: Listener,
     ) -> None:
         self.run = run
         self.team = run.team
@@ -47,9 +57,9 @@ class WorkerContext:
         self.shutdown = Shutdown(run.team, spec.name)
         self.activity = ActivityReporter(run.team, spec)
         self.meter = Meter(spec, budget, self.activity, self.record, self._charge_attempt)
+        self.retries = AgentRetries(run.clock, self.limit, self.activity)
         self._reaper = reaper
-        self._on_cap = on_cap
-        self._on_crash = on_crash
+        self._listener = listener
         self._job: Job | None = None
         self._transcript = Transcript(None)
         self._notes: list[str] = []
@@ -95,7 +105,7 @@ class WorkerContext:
         self.activity.heard()
 
     def crashed(self, reason: str) -> None:
-        self._on_crash(reason)
+        self._listener.crashed(reason)
 
     def beat(self) -> None:
         stall = self.activity.stall()
@@ -120,6 +130,12 @@ class WorkerContext:
     # The log, and the lead
 
     def record(self, event: Event) -> None:
+        if isinstance(event, MemberRetrying):
+            self.retries.note_retry(event.reason)
+        elif isinstance(event, Step):
+            self.retries.note_progress()
+        if self._job and isinstance(event, ToolCalled) and not idle_turns.is_mail_tool(event.tool):
+            self._job.has_worked = True
         fitted = self._transcript.fit(event) if isinstance(event, Step) else event
         if fitted:
             task_id = self.task.id if self.task else None
@@ -163,7 +179,10 @@ class WorkerContext:
         self.meter.choose_model(model)
 
     def used(self, usage: base.Usage) -> None:
+        self.activity.note_call_size(usage.input_tokens + usage.output_tokens)
         self.meter.count_call(usage)
+        self.retries.note_progress()
+        self._listener.model_answered()
         self._enforce_caps()
 
     def billed(self, totals: Sequence[base.Usage]) -> None:
@@ -172,7 +191,7 @@ class WorkerContext:
 
     def _enforce_caps(self) -> None:
         if self.meter.forbids_another_call:
-            self._on_cap()
+            self._listener.reached_cap()
 
     def _charge_attempt(self, more: Usage) -> None:
         if self.task:

@@ -1,82 +1,49 @@
 """The turns that make up one attempt at a task, or one answer to mail."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 from crewpost.backends import prompts
-from crewpost.backends.base import (
-    Backend,
-    Crashed,
-    Interrupted,
-    Review,
-    Turn,
-    TurnFailed,
-    misreading,
-)
-from crewpost.model import envelope, flows
+from crewpost.backends.base import Review
+from crewpost.model import contest, flows
 from crewpost.model.attempt import Outcome
-from crewpost.model.events.members import TurnInterrupted
 from crewpost.model.plaintext import excerpt
 from crewpost.model.records import MemberState
-from crewpost.model.task import Task
-from crewpost.runtime.budget import OverBudget
-from crewpost.runtime.worker import replies
 from crewpost.runtime.worker.context import WorkerContext
-from crewpost.runtime.worker.inbox import NO_MAIL, Inbox
+from crewpost.runtime.worker.idle_turns import IdleTurns
+from crewpost.runtime.worker.inbox import Inbox
 from crewpost.runtime.worker.job import Job, Setback
-from crewpost.runtime.worker.shutdown import Left
+from crewpost.runtime.worker.turns import Prompt, Turns
 from crewpost.team.mail.mailbox import TakenMail
-
-MOST_IDLE_TURNS = 25
-"""Turns in a row while no task starts. Past this, members are only keeping each other awake."""
 
 
 class Conversation:
     """Takes a member through the turns of its jobs."""
 
     def __init__(
-        self,
-        backend: Backend,
-        context: WorkerContext,
-        inbox: Inbox,
-        before_turn: Callable[[], Awaitable[None]],
-        on_wait: Callable[[], None],
+        self, context: WorkerContext, turns: Turns, inbox: Inbox, on_wait: Callable[[], None]
     ) -> None:
         self.awaits_team = False
         """The member is a lead between its turns."""
-        self._backend = backend
+        self.idle_turns = IdleTurns()
         self._context = context
+        self._turns = turns
         self._inbox = inbox
-        self._before_turn = before_turn
         self._on_wait = on_wait
-        self._idle_turns = 0
         self._settled_at: int | None = None
         self._told_settled_at: int | None = None
         self._stirred = asyncio.Event()
         self._wait_limit: asyncio.Timeout | None = None
 
-    @property
-    def has_idle_turns_left(self) -> bool:
-        return self._idle_turns < MOST_IDLE_TURNS
-
-    @property
-    def has_spent_idle_turns(self) -> bool:
-        return self._idle_turns > 0
-
-    def note_progress(self) -> None:
-        self._idle_turns = 0
-
-    def ignore_mail(self) -> None:
-        """Mail wakes the member no more, until a task starts or the user writes."""
-        self._idle_turns = MOST_IDLE_TURNS
-
     async def attempt(self, job: Job, review: Review | None = None) -> str:
         """Returns the result, or raises Setback. Silence is never success."""
         name = self._context.name
         self._told_settled_at = None
-        text = await self._say(job, job.task, job.mail, review=review)
-        if not self._backend.is_model:
+        self.idle_turns.reset()
+        job.review = review
+        text = await self._turns.take(job, Prompt(has_task=True, mail=job.mail))
+        if not self._context.spec.backend.is_model:
             return text
         text = await self._follow_up(job, text)
         if job.declaration is None and self._context.spec.read_only and text.strip():
@@ -84,7 +51,7 @@ class Conversation:
             return text
         if job.declaration is None:
             reminder = prompts.REVIEW_REMINDER if review else prompts.REMINDER
-            reminded = await self._say(job, notes=[reminder])
+            reminded = await self._turns.take(job, Prompt(notes=[reminder]))
             text = await self._follow_up(job, reminded) or text
         if job.declaration is None:
             last = f" Its last words: {text}" if text else ""
@@ -99,13 +66,12 @@ class Conversation:
         return text or job.declaration.reason
 
     async def answer(self, job: Job) -> None:
-        self._idle_turns += 1
-        await self._follow_up(job, await self._say(job, mail=job.mail))
+        await self._follow_up(job, await self._idle_turn(job, Prompt(mail=job.mail)))
 
     def interrupt(self) -> None:
         """Ends the running turn, or the wait between two. The next turn brings any new mail."""
         if self._wait_limit is None:
-            self._backend.interrupt()
+            self._turns.interrupt()
         elif not self._wait_limit.expired():
             self._wait_limit.reschedule(0)
 
@@ -117,85 +83,31 @@ class Conversation:
         self._settled_at = tasks_started
         self.stir()
 
-    async def _say(
-        self,
-        job: Job,
-        task: Task | None = None,
-        mail: TakenMail = NO_MAIL,
-        notes: Sequence[str] = (),
-        review: Review | None = None,
-    ) -> str:
-        """Takes one turn, or more if it is interrupted. Only a job's first turn has the task."""
-        context = self._context
-        inputs = context.team.tasks.inputs(task) if task else {}
-        goal = None if context.spec.leads else context.run.file.goal
-        while True:
-            await self._before_turn()
-            team_notes = [note.text for note in context.team.notes.all()]
-            notes = list(dict.fromkeys([*notes, *context.take_notes()]))
-            told = self._open_turn(job, notes)
-            shown, read_only = envelope.folded(mail.messages), context.gate.mode == "plan"
-            try:
-                text = await self._turn(
-                    Turn(task, inputs, shown, told, read_only, review, team_notes, goal)
-                )
-                break
-            except Interrupted:
-                # What the model says next is no longer the result that it declared.
-                job.withdraw_declaration()
-                context.record(TurnInterrupted())
-                mail = self._inbox.take()
-                context.note(prompts.INTERRUPTED)
-        if job.task is None and mail.messages:
-            replies.send(context, job, mail, text)
-        self._inbox.mark_handled(mail)
+    async def _idle_turn(self, job: Job, prompt: Prompt) -> str:
+        """A turn that brings no new task. Too many in a row mean that the member gets nowhere."""
+        spec = self._context.spec
+        self.idle_turns.count()
+        helps_another = job.task is None and self._is_from_member_at_work(prompt.mail)
+        text = await self._turns.take(job, prompt)
+        if job.has_worked:
+            self.idle_turns.note_work()
+        elif spec.backend.is_model and prompt.mail.messages and not (spec.leads or helps_another):
+            self.idle_turns.count_mail_alone()
         return text
 
-    async def _turn(self, turn: Turn) -> str:
-        meter = self._context.meter
-        try:
-            with misreading():
-                text = await self._backend.turn(turn)
-            meter.refuse_unmetered_turn(is_complete=True)
-            return text
-        except Interrupted:
-            meter.refuse_unmetered_turn(is_complete=False)
-            if meter.forbids_another_call:
-                raise OverBudget(meter.exhausted) from None
-            raise
-        except Crashed:
-            raise
-        except TurnFailed as error:
-            # A program fails by its own word. A model's error may have nothing to do with the task.
-            outcome = Outcome.AGENT_FAILED if self._backend.is_model else Outcome.GAVE_UP
-            raise Setback(outcome, str(error)) from error
-        finally:
-            meter.end_turn()
-
-    def _open_turn(self, job: Job, notes: Sequence[str]) -> list[str]:
-        """Counts the turn. Returns all that the run itself has to tell the model."""
-        context = self._context
-        if not self._backend.is_model:
-            return []
-        if context.shutdown.state == flows.LEAVING:
-            raise Left
-        context.meter.begin_turn()
-        job.begin_turn()
-        standing = [prompts.PLAN_FIRST] if context.gate.plan_state == flows.PLANNING else []
-        # A lead is briefed in every turn, since nothing tells when it has lost its context.
-        if context.spec.leads:
-            standing.append(prompts.briefed(context.team.member(context.name).briefing()))
-        return [*standing, *notes]
+    def _is_from_member_at_work(self, mail: TakenMail) -> bool:
+        team = self._context.team
+        tasks = contest.all_parts(team.tasks.by_id(max_age=float("inf")).values())
+        at_work = {task.claimant for task in tasks} - {team.roster.lead}
+        return any(message.sender in at_work for message in mail.messages)
 
     async def _follow_up(self, job: Job, text: str) -> str:
         """The further turns of a model that waits for an answer, or for its team."""
         while (notes := await self._wait(job, text)) is not None:
-            if not self.has_idle_turns_left:
-                reason = f"It took {MOST_IDLE_TURNS} turns while no task started."
-                raise Setback(Outcome.TIMED_OUT, reason)
-            self._idle_turns += 1
+            if self.idle_turns.spent:
+                raise Setback(Outcome.TIMED_OUT, f"{self._context.name} {self.idle_turns.spent}.")
             self._context.activity.enter(MemberState.BUSY)
-            text = await self._say(job, mail=self._inbox.take(), notes=notes)
+            text = await self._idle_turn(job, Prompt(mail=self._inbox.take(), notes=notes))
         return text
 
     async def _wait(self, job: Job, text: str) -> list[str] | None:
@@ -218,7 +130,9 @@ class Conversation:
         if gate.plan_state == flows.SUBMITTED:
             return await self._plan_answer()
         if job.task and job.has_asked_lead:
-            context.activity.enter(MemberState.WAITING, "It has asked the lead a question.")
+            context.activity.enter(
+                MemberState.WAITING, "Waiting for the lead to answer a question."
+            )
             with suppress(TimeoutError):
                 async with asyncio.timeout(context.spec.answer_timeout):
                     await self._until(lambda: self._inbox.wakes)
@@ -233,7 +147,7 @@ class Conversation:
         if decision is None:
             return [prompts.mode_is(gate.mode)]
         if decision.outcome not in (flows.ALLOWED, flows.DENIED):
-            raise Setback(Outcome.TIMED_OUT, f"Its plan was not approved. {decision.reason}")
+            raise Setback(Outcome.TIMED_OUT, f"The plan was not approved. {decision.reason}")
         if decision.allow:
             return prompts.plan_approved(decision)
         return [prompts.plan_rejected(decision.reason)]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from crewpost.config.members import MemberSpec
+from crewpost.errors import BadInput, NotFound
 from crewpost.model import envelope
 from crewpost.model.envelope import Message
 from crewpost.model.payloads import Payload
@@ -53,7 +54,8 @@ class Inbox:
         """Apply the control that it holds. Returns whether there was any."""
         unread = self._team.mail.peek(self._name)
         chat = [message for message in unread if not self._is_control(message)]
-        self._has_chat, self.wakes = bool(chat), any(map(envelope.is_worth_a_turn, chat))
+        self._has_chat = bool(chat)
+        self.wakes = any(map(self._is_worth_a_turn, chat))
         if len(chat) == len(unread):
             return False
         control = self._team.mail.take(self._name, self._is_control)
@@ -77,6 +79,21 @@ class Inbox:
         if delivery.messages:
             self._team.mail.mark_handled(self._name, delivery)
             self._has_chat = self.wakes = False
+
+    def _is_worth_a_turn(self, message: Message) -> bool:
+        return envelope.is_worth_a_turn(message) and not self._is_being_retried(message)
+
+    def _is_being_retried(self, message: Message) -> bool:
+        """A run tries a task again by itself, so a failed attempt is news that can wait."""
+        notice = message.payload if message.kind == envelope.IDLE_NOTICE else None
+        if notice is None or not notice.fields.get("completed_task_id"):
+            return False
+        if self._team.presence.activity(message.sender) is None:
+            return False  # No run answers for the sender's tasks.
+        try:
+            return not self._team.tasks.get(str(notice.fields["completed_task_id"])).failed
+        except (BadInput, NotFound):
+            return False
 
     def _is_control(self, message: Message) -> bool:
         if message.kind not in FORMS:

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from crewpost.backends.base import TurnFailed
+from crewpost.backends.base import Review, TurnFailed
 from crewpost.model.attempt import Outcome
+from crewpost.model.causes import Cause
 from crewpost.model.task import Task
 from crewpost.team.mail.mailbox import TakenMail
 
@@ -14,6 +15,21 @@ class Setback(TurnFailed):
     def __init__(self, outcome: Outcome, reason: str) -> None:
         super().__init__(reason)
         self.outcome = outcome
+
+
+class TaskRefused(Setback):
+    """The model works, but refuses a conversation as soon as that holds this job."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Outcome.AGENT_FAILED, f"A new conversation failed as well: {reason}")
+
+
+class MemberFailed(Exception):
+    """The member cannot go on, and its task is not to blame."""
+
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
 
 
 class Declaration(NamedTuple):
@@ -32,9 +48,14 @@ class Job:
         self.task = task
         """The task as its claim returned it. None for mail."""
         self.mail = mail
+        self.review: Review | None = None
+        self.opening_notes: list[str] = []
+        """What the member was told along with the task. A new conversation is told it again."""
         self.declaration: Declaration | None = None
         self.has_asked_lead = False
         """The model has asked the lead a question in this turn."""
+        self.has_worked = False
+        """The model has called a tool in this turn that is not for mail."""
         self.sent_to_lead: list[str] = []
 
     def declare(self, *, is_done: bool, reason: str, candidate: int = 0) -> None:
@@ -45,6 +66,7 @@ class Job:
 
     def begin_turn(self) -> None:
         self.has_asked_lead = False
+        self.has_worked = False
 
     def note_mail_to_lead(self, text: str) -> None:
         self.sent_to_lead.append(text)

@@ -6,11 +6,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from crewpost.backends import prompts
-from crewpost.backends.base import CannotStart, Crashed, NeedsUser, ToolAccess, Unavailable
+from crewpost.backends.base import CannotStart, Crashed, NeedsUser, ToolAccess
 from crewpost.config.members import MemberSpec
 from crewpost.errors import ClaimLost, Conflict, NotFound
 from crewpost.model import flows
 from crewpost.model.attempt import Outcome
+from crewpost.model.causes import Cause
 from crewpost.model.events.members import MailTurnFailed
 from crewpost.model.payloads import Payload
 from crewpost.model.records import MemberState
@@ -20,16 +21,21 @@ from crewpost.runtime.merge.queue import MergeQueue
 from crewpost.runtime.run import Run
 from crewpost.runtime.worker.agent import Agent
 from crewpost.runtime.worker.context import WorkerContext
-from crewpost.runtime.worker.conversation import MOST_IDLE_TURNS, Conversation
+from crewpost.runtime.worker.conversation import Conversation
 from crewpost.runtime.worker.inbox import NO_MAIL, Inbox
-from crewpost.runtime.worker.job import Job, Setback
+from crewpost.runtime.worker.job import Job, MemberFailed, Setback, TaskRefused
+from crewpost.runtime.worker.memory import Memory
 from crewpost.runtime.worker.shutdown import Left
+from crewpost.runtime.worker.turns import Turns
+from crewpost.runtime.worker.waiting import Account, ProviderWait
 from crewpost.runtime.worker.workplace import SharedFolder, Workplace
 from crewpost.runtime.worker.worktree import Worktree
 from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.system.reaper import Reaper
 from crewpost.team import shutdowns
 from crewpost.team.permissions.policy import MODES
+
+_MOST_IN_A_ROW = {Cause.CRASH: 5, Cause.FAILED_TURN: 3}
 
 
 class SharedParts(NamedTuple):
@@ -40,10 +46,11 @@ class SharedParts(NamedTuple):
     merge_queue: MergeQueue | None
     tools_for: Callable[[str], Awaitable[ToolAccess]]
     on_change: Callable[[], None]
+    accounts: dict[object, Account]
 
 
-class _GivenUp(Exception):
-    """A member has failed too often in a row."""
+class _RestartFailed(Crashed):
+    """The program did not start again in the middle of a job, for which no task is to blame."""
 
 
 class Worker:
@@ -52,14 +59,17 @@ class Worker:
     def __init__(self, run: Run, spec: MemberSpec, shared: SharedParts) -> None:
         self.name = spec.name
         self.spec = spec
-        self.context = WorkerContext(
-            run, spec, shared.reaper, shared.budget, self._note_crash, self._stop_at_cap
-        )
+        self.context = WorkerContext(run, spec, shared.reaper, shared.budget, self)
         self.inbox = Inbox(run.team, spec, self._obey)
         self.agent = Agent(self.context, shared.tools_for, lambda: self._workplace.environment())
-        self.conversation = Conversation(
-            self.agent.backend, self.context, self.inbox, self._before_turn, shared.on_change
+        account = shared.accounts.setdefault(Account.key_of(spec), Account())
+        account.on_limit.append(self._stir)
+        self.wait = ProviderWait(self.context, account, shared.on_change)
+        self._memory = Memory(self.context, self.agent)
+        self._turns = Turns(
+            self.context, self.agent, self.inbox, self.wait, self._memory, self._before_turn
         )
+        self.conversation = Conversation(self.context, self._turns, self.inbox, shared.on_change)
         self._workplace: Workplace = SharedFolder(self.context)
         if spec.worktree and shared.merge_queue:
             workspace = RunWorkspace(run, spec.name, shared.reaper)
@@ -67,7 +77,6 @@ class Worker:
             self._workplace = Worktree(self.context, workspace, queue, end_leftovers)
 
         self.available = False
-        self.rate_limited = False
         self.ended = False
         self._team = run.team
         self._clock = run.clock
@@ -75,10 +84,9 @@ class Worker:
         self._stirred = asyncio.Event()
         self._crash: str | None = None
         self._ended_early: Setback | None = None
-        self._crashes = Backoff(0.5, 30, tries=5)
-        self._faults = Backoff(0.5, 30, tries=3)
-        self._rate_limits = Backoff(2, 300, tries=100)
-        self._mail_failures = Backoff(0.5, 30, tries=3)
+        self._crashes = Backoff(0.5, 30)
+        self._faults = Backoff(0.5, 30)
+        self._mail_failures = Backoff(0.5, 30)
 
     @property
     def job(self) -> Job | None:
@@ -90,8 +98,7 @@ class Worker:
 
     def give(self, job: Job) -> None:
         self.context.begin_job(job)
-        self.available = False
-        self._stirred.set()
+        self._stir()
 
     def abandon_job(self, reason: str) -> None:
         """Ends a job whose task is no longer the member's."""
@@ -101,32 +108,54 @@ class Worker:
         if self.job:
             self.conversation.interrupt()
         else:
-            self.available = False
-            self._stirred.set()
+            self._turns.interrupt()
+            self._stir()
+
+    def beat(self) -> None:
+        self.context.beat()
+        self.context.retries.end_if_overdue(self.agent.backend.interrupt)
+
+    def show_idle(self) -> None:
+        """Tells why the member is given nothing, if something keeps it idle."""
+        activity, spent = self.context.activity, self.conversation.idle_turns.spent
+        if cap := self.context.exhausted:
+            activity.enter(MemberState.IDLE, cap, Cause.CAP)
+        elif spent:
+            kept = f"{self.name} {spent}. Its mail is kept until it gets a task or you write."
+            activity.enter(MemberState.IDLE, kept, Cause.MAIL_LOOP)
+        else:
+            activity.enter(MemberState.IDLE)
 
     async def serve(self) -> None:
-        """Runs until it is cancelled, leaves, or has failed for good. Raises NeedsUser."""
-        state, detail = MemberState.STOPPED, None
+        """Runs until it is cancelled, leaves, or has failed for good."""
+        failure: tuple[str, Cause] | None = None
         try:
             async with self.context.shutdown.enforced():
                 while True:
                     await self._step()
         except Left:
             pass
-        except (_GivenUp, CannotStart, NeedsUser) as reason:
-            state, detail = MemberState.FAILED, str(reason)
+        except (MemberFailed, NeedsUser, CannotStart) as error:
+            failure = str(error), error.cause
             await self.agent.stop()
             await self._cut_short(f"{self.name} has failed")
-            self.context.tell_lead(failure=detail)
-            if isinstance(reason, NeedsUser):
-                raise
+            self.context.tell_lead(failure=str(error))
         finally:
             self.available = False
             try:
                 await self._wind_down()
             finally:
                 self.ended = True
-                self.context.activity.enter(state, detail or self.context.meter.own_cap_reached)
+                self._show_end(failure)
+
+    def _show_end(self, failure: tuple[str, Cause] | None) -> None:
+        activity = self.context.activity
+        if failure:
+            activity.enter(MemberState.FAILED, *failure)
+        elif cap := self.context.meter.own_cap_reached:
+            activity.enter(MemberState.STOPPED, cap, Cause.CAP)
+        else:
+            activity.enter(MemberState.STOPPED)
 
     async def _wind_down(self) -> None:
         await self.agent.stop()
@@ -146,21 +175,18 @@ class Worker:
             raise
         except Crashed as crash:
             await self.agent.stop()
-            await self._rest(self._crashes, str(crash))
+            await self._rest(self._crashes, Cause.CRASH, str(crash))
         except OverBudget as reason:
             await self._cut_short(str(reason))
-        except Unavailable as limit:
-            await self._cut_short("the model is rate limited")
-            self.rate_limited = True
-            await self._rest(self._rate_limits, f"Rate limited. {limit}")
-            self.rate_limited = False
 
-    async def _rest(self, backoff: Backoff, reason: str) -> None:
+    async def _rest(self, backoff: Backoff, cause: Cause, reason: str) -> None:
         pause = backoff.next_pause()
-        if pause is None:
-            raise _GivenUp(f"It failed {backoff.tries} times in a row. The last time: {reason}")
+        if backoff.failures >= _MOST_IN_A_ROW[cause]:
+            count = f"{self.name} failed {backoff.failures} times in a row."
+            raise MemberFailed(cause, f"{count} The last time: {reason}")
         self.available = False
-        self.context.activity.enter(MemberState.RESTING, f"Trying again in {pause:g} s. {reason}")
+        detail, until = f"Trying again in {pause:g} s. {reason}", self._clock.now() + pause
+        self.context.activity.enter(MemberState.RESTING, detail, cause, until)
         self._on_change()
         await self._clock.sleep(pause)
 
@@ -171,6 +197,9 @@ class Worker:
                 raise Crashed(self._crash)
             if shutdown.state == flows.LEAVING:
                 raise Left
+            if self.wait.current and not self.context.exhausted:
+                await self.wait.sit_out()
+                continue
             await self._yield_to_user()
             if shutdown.state == flows.ASKED and self.context.has_notes:
                 self.context.begin_job(Job(None, NO_MAIL))
@@ -184,6 +213,20 @@ class Worker:
     async def _before_turn(self) -> None:
         await self._yield_to_user()
         await self._workplace.before_turn()
+        if self._crash or not self.agent.running:
+            with self.context.limit.paused():
+                await self._restart()
+
+    async def _restart(self) -> None:
+        await self.agent.stop()
+        self._crash = None
+        try:
+            await self.agent.start()
+        except CannotStart:
+            raise
+        except Crashed as crash:
+            raise _RestartFailed(str(crash)) from crash
+        self.context.activity.enter(MemberState.BUSY)
 
     async def _yield_to_user(self) -> None:
         if self.agent.wanted_by_user:
@@ -198,6 +241,8 @@ class Worker:
         context, task = self.context, job.task
         context.gate.turn_to(task.id if task else None)
         context.activity.enter(MemberState.BUSY)
+        if task:
+            await self._memory.turn_to(task)
         seconds = (task.timeout if task else None) or self.spec.timeout
         try:
             async with context.limit.of(seconds):
@@ -205,7 +250,9 @@ class Worker:
         except TimeoutError:
             # The program must be gone before its task is offered again.
             await self.agent.stop()
-            late = Setback(Outcome.TIMED_OUT, f"It was stopped at its time limit of {seconds:g} s.")
+            late = Setback(
+                Outcome.TIMED_OUT, f"The attempt was stopped at its time limit of {seconds:g} s."
+            )
             await self._failed(job, self._ended_early or late)
         except (ClaimLost, NotFound) as lost:
             if task is None:
@@ -215,17 +262,21 @@ class Worker:
             raise
         except Crashed as crash:
             await self.agent.stop()
-            await self._failed(job, Setback(Outcome.CRASHED, str(crash)))
+            outcome = Outcome.CUT_SHORT if isinstance(crash, _RestartFailed) else Outcome.CRASHED
+            await self._failed(job, Setback(outcome, str(crash)))
             raise
         except Setback as setback:
             await self._failed(job, setback)
-            if task and setback.outcome is Outcome.AGENT_FAILED:
-                await self._rest(self._faults, str(setback))
+            is_agents_fault = setback.outcome is Outcome.AGENT_FAILED
+            if task and is_agents_fault and not isinstance(setback, TaskRefused):
+                await self._rest(self._faults, Cause.FAILED_TURN, str(setback))
         else:
-            self._succeeded(job)
+            self._succeeded()
         finally:
             self._ended_early = None
             context.gate.withdraw_plan()
+            if task:
+                self._memory.end_task()
 
     async def _carry_out(self, job: Job) -> None:
         if job.task:
@@ -238,14 +289,9 @@ class Worker:
         self._ended_early = setback
         self.context.limit.expire()
 
-    def _succeeded(self, job: Job) -> None:
-        for backoff in (self._crashes, self._faults, self._rate_limits, self._mail_failures):
+    def _succeeded(self) -> None:
+        for backoff in (self._crashes, self._faults, self._mail_failures):
             backoff.reset()
-        if job.task is None and not self.conversation.has_idle_turns_left:
-            self._team.history.announce(
-                f"{self.name} took {MOST_IDLE_TURNS} turns on mail while no task moved. "
-                "Its mail is kept until a task starts or you write."
-            )
         self.context.end_job()
         self._on_change()
 
@@ -264,12 +310,9 @@ class Worker:
         self.context.tell_lead(failure=reason)
         self.context.record(MailTurnFailed(reason=reason))
         try:
-            await self._rest(self._mail_failures, reason)
-        except _GivenUp:
-            self.conversation.ignore_mail()
-            self._team.history.announce(
-                f"{self.name} keeps failing on its mail, which stays unread."
-            )
+            await self._rest(self._mail_failures, Cause.FAILED_TURN, reason)
+        except MemberFailed:
+            self.conversation.idle_turns.give_up()
 
     async def _cut_short(self, reason: str) -> None:
         await self._end_attempt(Outcome.CUT_SHORT, reason)
@@ -303,7 +346,7 @@ class Worker:
         if not is_new or context.shutdown.state != flows.ASKED:
             return
         can_answer = self.agent.backend.is_model and self.agent.running and not context.exhausted
-        if can_answer and not self.rate_limited:
+        if can_answer and not self.wait.current:
             context.note(prompts.shutdown_asked(str(request.fields.get("reason") or "")))
         else:
             context.shutdown.answer(approve=True)
@@ -311,10 +354,18 @@ class Worker:
         if can_answer or not self.job:
             self.interrupt()
 
-    def _stop_at_cap(self) -> None:
-        self.agent.backend.stop_at_cap()
-
-    def _note_crash(self, reason: str) -> None:
-        self._crash = reason
+    def _stir(self) -> None:
         self.available = False
         self._stirred.set()
+
+    # What the backend reports
+
+    def crashed(self, reason: str) -> None:
+        self._crash = reason
+        self._stir()
+
+    def model_answered(self) -> None:
+        self._turns.model_answered()
+
+    def reached_cap(self) -> None:
+        self.agent.backend.stop_at_cap()

@@ -4,7 +4,7 @@ import os
 from contextlib import AbstractContextManager
 
 from crewpost.errors import NotAllowed
-from crewpost.model import names
+from crewpost.model import names, stamps
 from crewpost.model.events.members import MemberStateChanged
 from crewpost.model.records import Activity, MemberState, SessionRecord
 from crewpost.model.roster import OUR_PANE, Roster
@@ -49,7 +49,13 @@ class Presence:
         with self._store.ledger.transaction(durable=False):
             self._records.put(activity, name)
             if announce:
-                event = MemberStateChanged(actor=name, state=activity.state, detail=activity.detail)
+                event = MemberStateChanged(
+                    actor=name,
+                    state=activity.state,
+                    detail=activity.detail,
+                    cause=activity.cause,
+                    until=stamps.iso(activity.until) if activity.until else None,
+                )
                 self._store.ledger.record(event)
 
     def take_terminal(self, name: str) -> AbstractContextManager[object] | None:
