@@ -4,7 +4,7 @@
 
 Each side is installed in its own environment under `.tools/`. The sides take turns, each in a new,
 empty home. With words, only the rows that hold one of them are run; the later tables are
-`counts`, `scale` and `doors`.
+`counts`, `scale`, `doors` and `review`.
 """
 
 import argparse
@@ -166,6 +166,13 @@ def report_doors():
         print(f"| {name} | " + " | ".join(f"{column[name]:.1f}" for column in columns) + " |")
 
 
+def report_review():
+    figures = measure("crewpost", Row("", "review.commands 10000", "", None, "process"))
+    print("\n| 10,000 tasks | ms | MB printed |\n|---|---|---|")
+    for words, (timing, size) in figures.items():
+        print(f"| `{words}` | {timing:,.0f} | {size:.2f} |")
+
+
 def report_counts():
     turns = measure("crewpost", Row("", "money.idle_turns 10 40", "", None))
     size = measure("crewpost", Row("", "tools.list_bytes", "", None))
@@ -193,6 +200,7 @@ def main():
         "counts": report_counts,
         "scale": report_scale,
         "doors": report_doors,
+        "review": report_review,
     }.items():
         if any(word in name for word in words):
             table()

@@ -31,6 +31,7 @@ def test_the_teams_branch_is_proposed_once_and_then_updated(
     assert ("Wrote A." in pull["body"], "failed: `Do b`" in pull["body"]) == (True, True)
     assert (branches(hosted), pushed()) == (["crewpost/crew", "main"], {"a": "done"})
     assert "no new commits" in crewpost("pr").stdout
+    assert url in crewpost("report").stdout
 
     hosted.call("PATCH", "/pulls/1", title="Mine", body=f"Above.\n{pull['body']}\nBelow.")
     crewpost("tasks", "reject", "a", "--reason", "Again.")

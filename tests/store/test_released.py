@@ -37,6 +37,7 @@ def assert_whole(release):
     assert holds(list(Team.open("crew").history.events())[: len(log)], log)
     for command, value in expected.items():
         assert holds(crewpost_json(*command.split()), value), command
+    assert len(crewpost_json("report")["tasks"]) == len(expected["tasks list"])
     assert crewpost_json("send", "bo", "Again.", "--as", "ada", "--key", "k")["duplicate"]
     assert crewpost_json("tasks", "done", 3, "--as", "ada", "--fence", 1)["status"] == "completed"
     crewpost("approve", expected["requests"][0]["id"])

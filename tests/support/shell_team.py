@@ -1,5 +1,7 @@
 """A team in worktrees whose members are shell scripts, for tests of what is done with its work."""
 
+import sys
+
 from support.project import member_text, tasks_text
 
 # The script finds the task's fields in variables such as $key, $attempt and $description.
@@ -13,7 +15,7 @@ DO_AS_DESCRIBED = 'eval "$description"'
 
 
 def shell_member(name, script=DO_AS_DESCRIBED, **keys):
-    return member_text(name, "command", command=["python", "-Sc", _PROGRAM, script], **keys)
+    return member_text(name, "command", command=[sys.executable, "-Sc", _PROGRAM, script], **keys)
 
 
 def write_team(project, repository, tasks, members=None, top=""):

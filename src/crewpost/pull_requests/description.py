@@ -80,6 +80,7 @@ def report_of(
         counts=dict(Counter(task.standing for task in tasks)),
         usage=usage.as_json(usage.total(used.get(task.id) for task in tasks)),
         branch=branch,
+        pull_requests=[],
         queue=QueueReport(waiting=[], paused=None),
         tasks=tasks,
         members=[],

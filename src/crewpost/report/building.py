@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from crewpost.model import stamps, usage
+from crewpost.model.records import PullRequestRecord
 from crewpost.model.task import Task
 from crewpost.report import commits
 from crewpost.report.attention import Advisor
@@ -26,6 +27,7 @@ def build(team: Team, changes: Changes | None) -> Report:
     queue = team.merge_queue.status(board)
     waiting = [entry["id"] for entry in queue["entries"]]
     pause = queue["paused"] if is_running else logged.pause
+    pull_requests = team.store.ledger.records.all(PullRequestRecord).values()
     report = Report(
         team=team.name,
         time=stamps.iso(team.now()),
@@ -34,6 +36,7 @@ def build(team: Team, changes: Changes | None) -> Report:
         counts=dict(Counter(task.standing for task in tasks)),
         usage=usage.as_json(team.spending.total()),
         branch=_branch(changes) if changes else None,
+        pull_requests=[each.url for each in pull_requests],
         queue=QueueReport(
             waiting=waiting, paused=reporter.text(pause) if waiting and pause else None
         ),

@@ -184,6 +184,8 @@ class Report(Struct, kw_only=True):
     """The number of tasks of each standing."""
     usage: Record | None
     branch: BranchReport | None
+    pull_requests: list[str] = []
+    """The URLs of those that `crewpost pr` has opened. They may have been closed since."""
     queue: QueueReport
     tasks: list[TaskReport]
     members: list[MemberReport]

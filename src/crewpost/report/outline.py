@@ -67,6 +67,8 @@ def overview(report: Report) -> Iterator[Fact]:
         into = Quoted(branch.into or "HEAD")
         size = f": {counted(branch.commits, 'commit')}, {size_of(branch.files)}"
         yield Fact("Branch", [Quoted(branch.name), " over ", into, size])
+    for url in report.pull_requests:
+        yield Fact("Pull request", [Quoted(url)])
     if report.queue.waiting:
         yield Fact("Merge queue", [_tasks_named(report.queue.waiting)])
     if report.usage:

@@ -13,15 +13,22 @@ from crewpost.workspace.secrets import Secrets
 _MARK = "[secret]"
 _LONGEST_SECRET = 8_192
 # The run that an agent's words come from may have had variables that this command lacks.
-_WELL_KNOWN = re.compile(
-    r"""
-    \bgh[pousr]_[A-Za-z0-9]{30,} | \bgithub_pat_\w{30,} | \bglpat-[\w-]{20,}
-    | \bsk-[\w-]{30,} | \bAIza[\w-]{35} | \bA[KS]IA[A-Z0-9]{16}\b | \bxox[abps]-[\w-]{20,}
-    | \bnpm_[A-Za-z0-9]{36} | \bpypi-[\w-]{50,}
-    | -----BEGIN[A-Z\ ]{1,20}PRIVATE\ KEY-----.*?(?:-----END[A-Z\ ]{1,40}-----|\Z)
-    """,
-    re.VERBOSE | re.DOTALL,
-)
+# Each pattern begins with fixed letters, which are found much faster than a choice of patterns.
+_WELL_KNOWN = [
+    re.compile(pattern, re.DOTALL)
+    for pattern in (
+        r"gh[pousr]_[A-Za-z0-9]{30,}",
+        r"github_pat_\w{30,}",
+        r"glpat-[\w-]{20,}",
+        r"sk-(?<!\wsk-)[\w-]{30,}",
+        r"AIza[\w-]{35}",
+        r"A[KS]IA[A-Z0-9]{16}\b",
+        r"xox[abps]-[\w-]{20,}",
+        r"npm_[A-Za-z0-9]{36}",
+        r"pypi-AgE[\w-]{50,}",
+        r"-----BEGIN[A-Z ]{1,20}PRIVATE KEY-----.*?(?:-----END[A-Z ]{1,40}-----|\Z)",
+    )
+]
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,200}:)[^\s@/]{1,500}@")
 
 
@@ -41,7 +48,9 @@ class Redactor:
         """The text without the known secrets, and without what has the form of a common one."""
         for value in self._values:
             text = text.replace(value, _MARK)
-        return _URL_PASSWORD.sub(rf"\1{_MARK}@", _WELL_KNOWN.sub(_MARK, text))
+        for pattern in _WELL_KNOWN:
+            text = pattern.sub(_MARK, text)
+        return _URL_PASSWORD.sub(rf"\1{_MARK}@", text)
 
     def end_of(self, output: str, length: int) -> str:
         """The last whole lines of a long output, or the end of its last line."""
