@@ -41,17 +41,19 @@ def sends(side, clients):
 
 def _pgbench(server, team, clients, alike):
     """Transactions a second: of one insert, or of the very statements that a send makes."""
-    url, link = os.environ["CREWPOST_STORE"], team.store._backend.link
-    link.send("CREATE SCHEMA bench; CREATE TABLE bench.mail (id BIGSERIAL PRIMARY KEY, text TEXT)")
+    url, connection = os.environ["CREWPOST_STORE"], team.store.ledger.database._connection
+    connection.send(
+        "CREATE SCHEMA bench; CREATE TABLE bench.mail (id BIGSERIAL PRIMARY KEY, text TEXT)"
+    )
     script = f"INSERT INTO bench.mail (text) VALUES ('{'x' * 200}');"
     if alike:
-        sent, send = [], link.send
+        sent, send = [], connection.send
         team.member("m0").send("reader", "Warm.")
-        link.send = lambda sql: sent.append(sql) or send(sql)
+        connection.send = lambda *statements: sent.append(";".join(statements)) or send(*statements)
         message = team.member("m0").send("reader", "x" * 200).id
         script = "\\set id random(1, 1000000000000000)\n"
         script += "".join(sql.replace(";", "\\;") + ";\n" for sql in sent)
-        script = script.replace(message, ":id").replace(link.writer, ":client_id")
+        script = script.replace(message, ":id").replace(connection.writer_id, ":client_id")
     Path("script").write_text(script)
     words = ["-n", "-f", "script", "-c", str(clients), "-j", "2", "-T", str(_SECONDS), url]
     printed = subprocess.check_output([server.programs / "pgbench", *words], text=True)

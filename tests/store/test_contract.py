@@ -10,8 +10,8 @@ from crewpost.model import envelope
 from crewpost.model.events.teams import Notice
 from crewpost.model.roster import Roster
 from crewpost.model.task import State, Task
-from crewpost.store import backend_from_environment
 from crewpost.store.contract import Change
+from crewpost.store.selection import backend_from_environment
 from support import faults
 from support.project import until
 
@@ -36,7 +36,7 @@ def store(backend):
 
 def post(store, *texts, place=True):
     letters = [envelope.compose("ada", "bo", text, timestamp="now") for text in texts]
-    store.ledger.post(letters)
+    store.ledger.mail.post(letters)
     if place:
         store.inboxes.deliver("bo")
 
@@ -62,7 +62,7 @@ def test_a_reused_name_inherits_nothing_and_the_old_history_stays(backend, store
     post(store, "never read")
     add_task(store)
     store.delete()
-    assert "never read" in [e.data.get("text") for e in backend.past_ledger("crew").events()]
+    assert "never read" in [e.data.get("text") for e in backend.past_ledger("crew").events.after()]
     again = create(backend)
     assert (again.inboxes.peek("bo"), again.tasks.all()) == ([], {})
     with pytest.raises(NotFound):
@@ -103,7 +103,7 @@ def test_a_watcher_hears_which_inbox_changed(store):
 
 
 def test_a_transaction_that_fails_leaves_nothing(store):
-    before = store.ledger.last_seq()
+    before = store.ledger.events.last_seq()
 
     def half_done():
         with store.ledger.transaction():
@@ -112,7 +112,7 @@ def test_a_transaction_that_fails_leaves_nothing(store):
 
     with pytest.raises(KeyError):
         half_done()
-    assert (store.ledger.last_seq(), store.inboxes.peek("bo")) == (before, [])
+    assert (store.ledger.events.last_seq(), store.inboxes.peek("bo")) == (before, [])
 
 
 def test_a_change_that_raises_changes_nothing(store):
@@ -127,7 +127,7 @@ def test_a_task_change_commits_its_events_and_mail_with_it(store):
     added = add_task(store)
     store.tasks.update(added.id, lambda t: Change(t.replace(result="42"), [EVENT], [letter]))
     assert store.tasks.get(added.id).result == "42"
-    assert [event.type for event in store.ledger.events()][-2:] == ["notice", "message"]
+    assert [event.type for event in store.ledger.events.after()][-2:] == ["notice", "message"]
     assert texts(store.inboxes.peek("bo")) == ["yours"]
 
 

@@ -143,7 +143,7 @@ def test_p7_an_answer_stopped_at_any_step_leaves_one_ending_and_one_answer(fault
     monkeypatch.setattr("crewpost.system.processes.lineage", list)
 
     def approve(team):
-        team.requests.approve(team.store.ledger.open_requests()[0].id)
+        team.requests.approve(team.store.ledger.requests.open()[0].id)
 
     for team, ending in sweep(
         lambda t: t.requests.submit_plan("bo", "Plan.", None), approve, fault

@@ -16,9 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crewpost import BadInput, Conflict, StoreError, Team
-from crewpost.store import disk, locks
+from crewpost.store import locks
 from crewpost.store.contract import Change
-from crewpost.store.files import entries
+from crewpost.store.files import entries, json_files
 from support import faults, native
 
 
@@ -159,8 +159,8 @@ def test_an_old_file_that_is_emptied_as_we_read_it_is_read_again(tmp_path, monke
     with monkeypatch.context() as patch:
         patch.setattr(time, "time_ns", lambda: hence)
         patch.setattr(os, "read", lambda *_: reads.pop(0))
-        snapshot = disk.load(str(path), list)
-    assert snapshot.value == [1]
+        file = json_files.load(str(path), list)
+    assert file.value == [1]
 
 
 @pytest.mark.parametrize("left", [b"", b"{"])
@@ -251,7 +251,7 @@ def test_a_stale_lock_is_broken_and_another_tools_lock_file_is_no_obstacle(team,
 
 
 def test_p2_a_send_that_cannot_get_the_lock_fails_and_is_never_delivered(ada, bo, monkeypatch):
-    monkeypatch.setattr(locks, "_NATIVE_PATIENCE", 0.05)
+    monkeypatch.setattr(locks, "_NATIVE_TIMEOUT", 0.05)
     with native.locked(native.inbox("bo")), pytest.raises(StoreError, match="did not reach bo"):
         ada.send("bo", "refused")
     ada.send("bo", "accepted")

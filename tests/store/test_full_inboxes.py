@@ -58,7 +58,7 @@ def test_old_reports_move_to_the_history_and_other_mail_stays(team, ada):
     assert "crewpost read team-lead --all" in unread[1].text
     assert reported(unread) == list(range(reported(unread)[0], 100))
     assert sorted(reported(read(team, everything=True))) == list(range(100))
-    assert team.store.ledger.backlog() == {}
+    assert team.store.ledger.mail.queue_lengths() == {}
 
 
 def test_a_wedged_inbox_takes_mail_again_at_the_next_delivery(team, ada, monkeypatch):

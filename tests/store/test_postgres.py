@@ -11,6 +11,7 @@ import pytest
 
 from crewpost import Team
 from crewpost.model.events.base import LogEntry
+from crewpost.store.sql.query import Read
 from support import faults
 from support.postgres import PASSWORD, Relay
 from support.project import crewpost, crewpost_json, processes_under, until
@@ -106,7 +107,7 @@ def test_a_reader_of_the_log_skips_no_event_of_concurrent_writers(team):
                 own.history.last_seq()  # the row has its number, and commits later
                 time.sleep(0.001 * (step % 3))
 
-    schema = f"crewpost_{team.store.team_id}"
+    schema = team.store.ledger.database.schema
     with psycopg.connect(os.environ["CREWPOST_STORE"], autocommit=True) as connection:
         connection.execute(
             f"CREATE FUNCTION {schema}.dawdle() RETURNS trigger LANGUAGE plpgsql AS"
@@ -130,9 +131,8 @@ def test_the_servers_own_defaults_undo_no_promise(shared_server):
     with team.member().receive():
         time.sleep(0.5)
         assert "Another reader" in crewpost("read", status=1).stderr
-    assert team.store.ledger._db.execute("SELECT current_setting('synchronous_commit')") == [
-        ("on",)
-    ]
+    setting = Read("SELECT current_setting('synchronous_commit')")
+    assert team.store.ledger.database.fetch(setting) == [("on",)]
 
 
 def test_a_forked_child_does_not_keep_its_dead_parents_seat(team, home):

@@ -74,7 +74,9 @@ def test_nothing_is_synced_unless_that_is_asked_for(ada, bo, home, monkeypatch):
 
 @pytest.mark.parametrize("filler", [b"", b"\0"], ids=["cut short", "zeroed"])
 def test_p1_an_inbox_torn_at_any_byte_loses_no_mail(team, ada, bo, filler, monkeypatch):
-    monkeypatch.setattr("crewpost.store.disk._TORN_PAUSES", ())  # no writer is at work
+    monkeypatch.setattr(
+        "crewpost.store.files.json_files._PAUSES_FOR_A_WRITER", ()
+    )  # no writer is at work
     for text in ("One.", "Two."):
         ada.send("bo", text)
     whole = native.inbox("bo").read_bytes()

@@ -50,15 +50,15 @@ def test_p3_p4_the_read_command_beside_busy_senders_keeps_the_promises(each_stor
 
 def at_statement(monkeypatch, team, number, act):
     """Calls `act` before the ledger's query of that number. Returns whether it has been called."""
-    database, counter, acted = team.store.ledger._db, itertools.count(), []
-    execute = database.execute
+    database, counter, acted = team.store.ledger.database, itertools.count(), []
+    fetch = database.fetch
 
-    def interrupted(sql, parameters=()):
-        if sql.startswith("SELECT") and next(counter) == number:
+    def interrupted(query, **parameters):
+        if next(counter) == number:
             acted.append(act())
-        return execute(sql, parameters)
+        return fetch(query, **parameters)
 
-    monkeypatch.setattr(database, "execute", interrupted)
+    monkeypatch.setattr(database, "fetch", interrupted)
     return lambda: bool(acted)
 
 

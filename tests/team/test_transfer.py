@@ -34,7 +34,7 @@ def test_a_damaged_backup_is_refused(backup):
         ([head | {"roster": {}}, first, *rest], "has no roster"),
         ([head | {"version": "1"}, first, *rest], "a field is missing or of the wrong type"),
         ([head, [*first[:-1], "{oops"], *rest], "it is not valid JSON"),
-        ([head, [first[0], "one", *first[2:]], *rest], "its seq is of the wrong type"),
+        ([head, [first[0], "one", *first[2:]], *rest], "its seq is not a number"),
         ([head, first[:3], *rest], "no table 'events' with 2 columns"),
         ([head, first, *rest, head, first, *rest], "more follows the end"),
         ([head, *rest], f"nor the end of {len(rest) - 1} rows"),

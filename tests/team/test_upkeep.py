@@ -171,7 +171,7 @@ def test_a_write_outwaits_a_brief_holder_and_fails_cleanly_for_a_lasting_one(ada
     os.mkdir(lock)
     threading.Timer(0.3, os.rmdir, [lock]).start()
     ada.send("bo", "Second.")
-    monkeypatch.setattr(locks, "_NATIVE_PATIENCE", 0.1)
+    monkeypatch.setattr(locks, "_NATIVE_TIMEOUT", 0.1)
     before = native.files()
     with native.locked(native.inbox("bo")), pytest.raises(StoreError, match="has held the lock"):
         ada.send("bo", "Third.")

@@ -15,8 +15,8 @@ from crewpost.hooks import quick, vendors
 from crewpost.hooks.binding import Binding
 from crewpost.model import envelope, jsontext
 from crewpost.model.envelope import Message
-from crewpost.store import backend_from_environment
 from crewpost.store.locks import FileLocks
+from crewpost.store.selection import backend_from_environment
 from crewpost.system.processes import Seen
 
 # Claude Code replaces a hook's text of over 10,000 characters with a preview.

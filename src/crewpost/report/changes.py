@@ -113,7 +113,7 @@ class Changes:
             return self._task_diff(found, change, binary)
         if found.completed:
             return Diff(None, notes=(f"Task {found.id} committed no change.",))
-        entries = self._team.store.ledger.events_about(found.id)
+        entries = self._team.store.ledger.events.about(found.id)
         rejections = [event for entry in entries if (event := entry.read(TaskRejected))]
         if rejections and rejections[-1].commit:
             diff = self._task_diff(found, commits.made_by(rejections[-1].commit), binary)

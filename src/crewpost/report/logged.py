@@ -34,7 +34,7 @@ class Logged:
         self._denials: list[Denial] = []
         self._refusals: list[Denial] = []
         self._requests: dict[str | None, str] = {}
-        for entry in ledger.events_of_types([kind.type_name() for kind in _KINDS]):
+        for entry in ledger.events.of_types([kind.type_name() for kind in _KINDS]):
             self._read(entry)
 
     def denials(self) -> list[Denial]:

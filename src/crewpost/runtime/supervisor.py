@@ -79,7 +79,7 @@ class Supervisor:
         return await self._conclude()
 
     async def _supervise(self) -> None:
-        self._run.directory.outlast_outages(lambda: not self._stop_reason, self._after_outage)
+        self._run.directory.wait_out_outages(lambda: not self._stop_reason, self._after_outage)
         self._team.hosts.beat()
         chores = [self._group.create_task(chore) for chore in (self._beat(), self._watch())]
         await self._pool.start()

@@ -1,158 +1,144 @@
-"""Claude Code's lock folders, and the kernel locks on which our own writers queue first."""
+"""Locks on local files: the kernel's, and the lock folders that Claude Code uses."""
 
-import itertools
 import os
 import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from types import TracebackType
 
 from crewpost.errors import StoreError
 from crewpost.system import posix
 
 STALE_SECONDS = 10.0
-"""Claude Code breaks a lock that is this old."""
+"""Claude Code breaks a lock folder that is this old."""
 
-_NATIVE_PATIENCE = 15.0
-_GUARD_PATIENCE = 45.0
-# `is_taken` holds a seat for an instant, which must not turn its rightful taker away.
-_SEAT_PATIENCE = 0.05
+_NATIVE_TIMEOUT = 15.0
+_WRITER_TIMEOUT = 45.0
+# `is_taken` holds a named lock for an instant, which must not turn away a process that wants it.
+_NAMED_TIMEOUT = 0.05
 
-# No one else makes a lock folder that cannot be entered, so this marks ours atomically.
+# No other program makes a lock folder that cannot be entered, so this mode marks a folder as ours.
 _OUR_MODE = 0o600
-# Making and removing a folder is half the cost of a send, so a busy process moves a spare one in
-# and out. Below this many locks, that would not repay the import that it needs.
-_FEW_LOCKS = 20
-_locks_taken = itertools.count()
 _HOLDING = b"holding "
 
 
-class Guard:
-    """A kernel lock on a file of ours. The file carries a note from each holder to the next.
+class WriterLock:
+    """The kernel lock on which crewpost's own writers of one file queue.
 
-    Within it, an OSError becomes a StoreError.
+    The lock's file carries a hint from each writer to the next. Inside the lock's block, an OSError
+    becomes a StoreError.
     """
 
     def __init__(self, path: str) -> None:
         self._path = path
         self._descriptor = -1
-        self.note = b""
+        self.hint = b""
 
-    def __enter__(self) -> "Guard":
+    def __enter__(self) -> "WriterLock":
         try:
             self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
-            if not _keep_trying(lambda: posix.try_lock(self._descriptor), _GUARD_PATIENCE):
+            if not _keep_trying(lambda: posix.try_lock(self._descriptor), _WRITER_TIMEOUT):
                 raise StoreError(
-                    f"Another crewpost process has held {self._path} for {_GUARD_PATIENCE:.0f} s.",
-                    "It may be paused: resume or end it, then try again.",
+                    f"Another crewpost process has held {self._path} for {_WRITER_TIMEOUT:.0f} s.",
+                    "That process may be paused. Resume or end it, then try again.",
                 )
-            self.note = os.read(self._descriptor, 8192).partition(b"\0")[0]
-            if self.note.startswith(_HOLDING):
-                self._break_abandoned(self.note.removeprefix(_HOLDING))
+            self.hint = os.read(self._descriptor, 8192).partition(b"\0")[0]
+            if self.hint.startswith(_HOLDING):
+                self._remove_abandoned(self.hint.removeprefix(_HOLDING))
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
         return self
 
-    def __exit__(self, _kind: object, error: BaseException | None, _: TracebackType | None) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if self._descriptor >= 0:
             posix.unlock(self._descriptor)
             os.close(self._descriptor)
         if isinstance(error, OSError):
             raise explain(error) from error
 
-    def leave_note(self, note: bytes) -> None:
-        os.pwrite(self._descriptor, note + b"\0", 0)
-        self.note = note
+    def leave_hint(self, hint: bytes) -> None:
+        os.pwrite(self._descriptor, hint + b"\0", 0)
+        self.hint = hint
 
-    def native(self, path: str) -> "NativeLock":
-        """Claude Code's lock on a file. Taking it erases the note."""
-        self.leave_note(_HOLDING + os.fsencode(f"{path}.lock"))
-        busy = next(_locks_taken) >= _FEW_LOCKS
-        return NativeLock(f"{path}.lock", f"{self._path}.spare" if busy else None)
+    def native_lock(self, path: str) -> "NativeLock":
+        """Claude Code's lock on a file. Asking for it erases the hint."""
+        self.leave_hint(_HOLDING + os.fsencode(f"{path}.lock"))
+        return NativeLock(f"{path}.lock")
 
-    def _break_abandoned(self, lock: bytes) -> None:
-        # We hold the guard, so whoever left this lock is dead and need not be waited out.
+    def _remove_abandoned(self, lock_folder: bytes) -> None:
+        # This process has the kernel lock, so the writer that left the folder is dead, and nobody
+        # need wait for the folder to go stale.
         with suppress(FileNotFoundError):
-            if stat.S_IMODE(os.lstat(lock).st_mode) & 0o777 == _OUR_MODE:
-                os.rmdir(lock)
-        self.note = b""
+            if stat.S_IMODE(os.lstat(lock_folder).st_mode) & 0o777 == _OUR_MODE:
+                os.rmdir(lock_folder)
+        self.hint = b""
 
 
 class NativeLock:
-    """A folder made beside the file, as Claude Code's lock library does it."""
+    """Claude Code's lock on a file, which is a folder beside that file."""
 
-    def __init__(self, path: str, spare: str | None = None) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
-        self._spare = spare
-        self._made: tuple[int, int] | None = None
-        self._flocked = -1
+        self._our_folder: tuple[int, int] | None = None
+        """The inode and modification time of the folder that this object made."""
+        self._locked_file: int | None = None
 
     def __enter__(self) -> "NativeLock":
-        if not _keep_trying(self._try, _NATIVE_PATIENCE):
+        if not _keep_trying(self._try, _NATIVE_TIMEOUT):
             raise StoreError(
-                f"Another program has held the lock {self._path} for {_NATIVE_PATIENCE:.0f} s.",
-                "Try again. If no program is writing there, remove it.",
+                f"Another program has held the lock {self._path} for {_NATIVE_TIMEOUT:.0f} s.",
+                "Try again. If no program is writing there, remove the lock.",
             )
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):  # what was written stands, and a lock that is left goes stale
-            if self._flocked >= 0:
-                os.close(self._flocked)
-            elif self._identity() == self._made and not (
-                self._spare and posix.move_to_free_name(self._path, self._spare)
-            ):
+        # A failure here must not undo what was written, and a lock that is left behind goes stale.
+        with suppress(OSError):
+            if self._locked_file is not None:
+                os.close(self._locked_file)
+            elif self._present_folder() == self._our_folder:
                 os.rmdir(self._path)
 
     def confirm(self) -> None:
-        """Call before each write: a holder that was paused may have had its lock broken."""
-        if self._made is None:
+        """Call this before each write, because a process that was paused may have lost its lock."""
+        if self._our_folder is None:
             return
-        if self._identity() != self._made:
+        if self._present_folder() != self._our_folder:
             raise StoreError(
                 f"The lock {self._path} was broken while this process was paused.", "Try again."
             )
-        if time.time() - self._made[1] / 1e9 > STALE_SECONDS / 5:
+        _, modified = self._our_folder
+        if time.time() - modified / 1e9 > STALE_SECONDS / 5:
             os.utime(self._path)
-            self._made = self._identity()
+            self._our_folder = self._present_folder()
 
     def _try(self) -> bool:
         try:
-            if not self._move_spare_in():
-                os.mkdir(self._path, _OUR_MODE)
+            os.mkdir(self._path, _OUR_MODE)
         except FileExistsError:
             with suppress(FileNotFoundError):
-                return self._contend()
+                return self._try_existing()
             return False
-        self._made = self._identity()
+        self._our_folder = self._present_folder()
         return True
 
-    def _move_spare_in(self) -> bool:
-        if self._spare is None:
-            return False
-        try:
-            os.utime(self._spare)  # or it would be stale as it arrives
-        except FileNotFoundError:
-            return False
-        return posix.move_to_free_name(self._spare, self._path)
-
-    def _contend(self) -> bool:
+    def _try_existing(self) -> bool:
         status = os.lstat(self._path)
         if stat.S_ISDIR(status.st_mode):
             if abs(time.time() - status.st_mtime) > STALE_SECONDS:
                 os.rmdir(self._path)
             return False
-        # A plain file is another tool's flock. It shuts Claude Code out, so that lock is enough.
+        # Some tools lock a plain file of this name. That file shuts Claude Code out, so the
+        # kernel's lock on the file is enough.
         descriptor = os.open(self._path, os.O_RDONLY)
         if posix.try_lock(descriptor):
-            self._flocked = descriptor
+            self._locked_file = descriptor
             return True
         os.close(descriptor)
         return False
 
-    def _identity(self) -> tuple[int, int] | None:
+    def _present_folder(self) -> tuple[int, int] | None:
         try:
             status = os.lstat(self._path)
         except FileNotFoundError:
@@ -161,22 +147,28 @@ class NativeLock:
 
 
 class FileLocks:
+    """Named locks, each of which is a kernel lock on a file in one folder."""
+
     def __init__(self, folder: str) -> None:
         self._folder = folder
 
-    def take(self, seat: str, *, vital: bool = True) -> AbstractContextManager[object] | None:
-        descriptor = os.open(f"{self._folder}/{seat}.seat", os.O_RDWR | os.O_CREAT, 0o600)
-        if _keep_trying(lambda: posix.try_lock(descriptor), _SEAT_PATIENCE):
-            return _holding(descriptor)
+    def path_of(self, name: str) -> str:
+        # The suffix is that of 0.1.0, so that a run of that version is seen to be running.
+        return f"{self._folder}/{name}.seat"
+
+    def take(self, name: str) -> AbstractContextManager[object] | None:
+        descriptor = os.open(self.path_of(name), os.O_RDWR | os.O_CREAT, 0o600)
+        if _keep_trying(lambda: posix.try_lock(descriptor), _NAMED_TIMEOUT):
+            return _released_afterwards(descriptor)
         os.close(descriptor)
         return None
 
-    def is_taken(self, seat: str) -> bool:
+    def is_taken(self, name: str) -> bool:
         try:
-            descriptor = os.open(f"{self._folder}/{seat}.seat", os.O_RDONLY)
+            descriptor = os.open(self.path_of(name), os.O_RDONLY)
         except FileNotFoundError:
             return False
-        with _holding(descriptor):
+        with _released_afterwards(descriptor):
             return not posix.try_lock(descriptor, shared=True)
 
 
@@ -188,7 +180,7 @@ def explain(error: OSError) -> StoreError:
 
 
 @contextmanager
-def _holding(descriptor: int) -> Iterator[None]:
+def _released_afterwards(descriptor: int) -> Iterator[None]:
     try:
         yield
     finally:
@@ -196,11 +188,11 @@ def _holding(descriptor: int) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _keep_trying(attempt: Callable[[], bool], patience: float) -> bool:
+def _keep_trying(attempt: Callable[[], bool], timeout: float) -> bool:
+    # This sums its pauses and reads no clock, so that a machine's sleep does not count.
     waited, pause = 0.0, 0.0001
-    # Counts its own pauses, not the clock, so a machine that slept does not give up on waking.
     while not attempt():
-        if waited > patience:
+        if waited > timeout:
             return False
         time.sleep(pause)
         waited += pause

@@ -3,9 +3,7 @@
 import fcntl
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 
 SIGKILL = 9
 
@@ -22,23 +20,6 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
 def unlock(descriptor: int) -> None:
     # Closing is not enough: a child forked meanwhile holds a copy of the descriptor.
     fcntl.flock(descriptor, fcntl.LOCK_UN)
-
-
-def move_to_free_name(source: str, target: str) -> bool:
-    """False if it was not moved: the name is taken, or this system or disk cannot do it."""
-    rename, here, no_replace = _renameat2(), -100, 1
-    return bool(
-        rename and not rename(here, os.fsencode(source), here, os.fsencode(target), no_replace)
-    )
-
-
-@cache
-def _renameat2() -> Callable[[int, bytes, int, bytes, int], int] | None:
-    try:
-        import ctypes
-    except ImportError:  # a Python that was built without libffi
-        return None
-    return getattr(ctypes.CDLL(None), "renameat2", None)
 
 
 def sync(descriptor: int) -> None:

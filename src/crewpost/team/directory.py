@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from crewpost.errors import Conflict
-from crewpost.store import backend_from_environment
+from crewpost.store.selection import backend_from_environment
 from crewpost.team.liveness.hosts import run_lock
 from crewpost.team.team import Team
 
@@ -49,8 +49,8 @@ class Directory:
         """The local folders in which teams are kept."""
         return self._backend.folders()
 
-    def outlast_outages(
+    def wait_out_outages(
         self, patience: Callable[[], bool], on_return: Callable[[float], None]
     ) -> None:
         """From now on, a call waits for an absent server for as long as `patience` holds."""
-        self._backend.outlast_outages(patience, on_return)
+        self._backend.wait_out_outages(patience, on_return)

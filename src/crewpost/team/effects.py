@@ -72,7 +72,7 @@ class PayloadEffects:
         task = self._board.get(task_id)
         if task.owner == recipient:
             return None
-        is_touched = not all(e.is_a(TaskAdded) for e in self._store.ledger.events_about(task.id))
+        is_touched = not all(e.is_a(TaskAdded) for e in self._store.ledger.events.about(task.id))
         if task.state is not State.PENDING or task.owner or is_touched or not self._leads(sender):
             return "the board says otherwise"
         self._board.assign(task, recipient, by=sender, notify=False)

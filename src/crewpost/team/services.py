@@ -9,8 +9,8 @@ from crewpost.errors import BadInput, StoreError
 from crewpost.model import envelope, names
 from crewpost.model.envelope import Message
 from crewpost.model.roster import Roster
-from crewpost.store import backend_from_environment
 from crewpost.store.contract import Store
+from crewpost.store.selection import backend_from_environment
 from crewpost.team import choosing
 from crewpost.team.history.log import History
 from crewpost.team.liveness.presence import Presence
@@ -143,7 +143,7 @@ class TeamServices:
 
     def has_mailbox(self, name: str) -> bool:
         """Someone who has left, or never joined, may still have mail."""
-        return name in self.store.inboxes.names() or self.store.ledger.has_had_mail(name)
+        return name in self.store.inboxes.names() or self.store.ledger.mail.has_had_mail(name)
 
     def back_up(self, *, handled_too: bool = False) -> None:
         """Copy the roster, tasks and unread mail to the ledger, from which they can be restored."""
@@ -151,7 +151,7 @@ class TeamServices:
         self.store.tasks.back_up()
         for name in self.store.inboxes.names():
             with suppress(StoreError, BadInput):
-                self.store.inboxes.remember(name)
+                self.store.inboxes.back_up_unread(name)
                 if handled_too:
                     self.store.inboxes.archive(name)
 

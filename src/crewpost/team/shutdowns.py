@@ -164,7 +164,7 @@ class Shutdowns:
         """Free a departed member's tasks and its name. Its mail is kept."""
         for task in contest.all_parts(self._board.all()):
             if task.state is State.UNREADABLE:
-                task = self._ledger.recall_task(task.id) or task
+                task = self._ledger.tasks.get(task.id) or task
             if task.claimant == name or (task.state is State.PENDING and task.owner == name):
                 with suppress(Conflict, NotFound):
                     self._claims.release(
@@ -181,7 +181,7 @@ class Shutdowns:
         """For an answer that came as mail alone. Returns why it has no effect, if it has none."""
         if self.recorded(answer.request_id):
             return None
-        asked = (e.read(ShutdownRequested) for e in self._ledger.events_about(answer.request_id))
+        asked = (e.read(ShutdownRequested) for e in self._ledger.events.about(answer.request_id))
         if not any(request and request.member == sender for request in asked):
             return f"{sender} was sent no such request"
         ended = _from_payload(sender, answer)
@@ -191,7 +191,7 @@ class Shutdowns:
         return None
 
     def recorded(self, request_id: str) -> ShutdownEnded | None:
-        answers = (entry.read(ShutdownEnded) for entry in self._ledger.events_about(request_id))
+        answers = (entry.read(ShutdownEnded) for entry in self._ledger.events.about(request_id))
         return next(filter(None, answers), None)
 
 

@@ -9,8 +9,8 @@ from crewpost.model import names
 from crewpost.model.events.teams import TeamCreated, TeamDeleted
 from crewpost.model.jsontext import Record
 from crewpost.model.roster import OUR_PANE, Roster
-from crewpost.store import backend_from_environment
 from crewpost.store.contract import StoreBackend
+from crewpost.store.selection import backend_from_environment
 from crewpost.team import choosing, settings
 from crewpost.team import membership as rosters
 from crewpost.team.history.log import History

@@ -24,7 +24,7 @@ def send(context: WorkerContext, job: Job, mail: TakenMail, text: str) -> None:
         recipients &= {names.HUMAN, overseer} if needs_relay else {names.HUMAN}
     for recipient in sorted(recipients):
         # The key makes a repeat harmless, should the run die before the mail is marked as handled.
-        _send_one(context, Draft(recipient, text, f"reply:{mail.rows[-1]}", automatic=True), text)
+        _send_one(context, Draft(recipient, text, f"reply:{mail.seqs[-1]}", automatic=True), text)
 
     is_unheard = bool(text.strip()) and not recipients and not job.sent_to_lead
     if overseer not in recipients and (is_unheard or (is_model and not is_overseer_native)):

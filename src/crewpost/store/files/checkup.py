@@ -1,113 +1,147 @@
-"""Damage and leftovers in a Claude folder."""
+"""Finds damage and leftovers among a team's files."""
 
-import glob
 import os
 import stat
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from crewpost.errors import CrewpostError
 from crewpost.model import names, task
 from crewpost.model.finding import Finding
-from crewpost.store import disk
-from crewpost.store.contract import Change
+from crewpost.store.contract import Change, RosterStore
+from crewpost.store.files import json_files
 from crewpost.store.files import roster as roster_file
+from crewpost.store.files.inboxes import FileInboxes
+from crewpost.store.files.json_files import JsonFile
+from crewpost.store.files.tasks import FileTasks
+from crewpost.store.files.team_files import TeamFiles
 from crewpost.store.locks import STALE_SECONDS, NativeLock
 
-if TYPE_CHECKING:
-    from crewpost.store.files.backend import FileBackend
-    from crewpost.store.files.store import FileStore
 
+class Checkup:
+    """Looks at one team's files. Nothing changes until a finding's `fix` is called."""
 
-def of_team(backend: "FileBackend", store: "FileStore") -> Iterator[Finding]:
-    folders = store.team_folder, store.inbox_folder, store.task_folder
-    for folder in folders:
-        for name in sorted(disk.list_folder(folder)):
-            if finding := _lock(f"{folder}/{name}"):
-                yield finding
-    if finding := store.missing_roster():
-        yield finding
-    yield from _torn(store)
-    yield from _split(backend, store)
+    def __init__(
+        self, files: TeamFiles, roster: RosterStore, inboxes: FileInboxes, tasks: FileTasks
+    ) -> None:
+        self._files = files
+        self._roster = roster
+        self._inboxes = inboxes
+        self._tasks = tasks
 
+    def of_team(self) -> Iterator[Finding]:
+        for folder in (self._files.team_folder, self._files.inbox_folder, self._files.task_folder):
+            for name in sorted(json_files.list_folder(folder)):
+                yield from _stale_lock(f"{folder}/{name}")
+        if finding := self.missing_config():
+            yield finding
+        yield from self._invalid_files()
+        yield from self._other_spellings()
 
-def of_site(backend: "FileBackend") -> Iterator[Finding]:
-    """Deleted teams whose work or mail is left."""
-    teams = {names.fold_team(name) for name in backend.names()}
-    for name in sorted(disk.list_folder(f"{backend.claude}/tasks")):
-        if names.fold_team(name) not in teams and (store := backend.open_task_list(name)):
-            unfinished = [t for t in store.tasks.all().values() if not t.completed]
-            restorable = store.ledger.records.roster()
-            store.close()
-            if count := sum(not each.hidden for each in unfinished):
-                look = f"`crewpost tasks list --team {name}`"
-                remedy = f"Run `crewpost teams resume {name}`." if restorable else f"See {look}."
-                text = f"The task list {name} has {count} open, and no team."
-                yield Finding("orphan_tasks", text, remedy, problem=False)
+    def of_task_list(self) -> Iterator[Finding]:
+        """For tasks whose team is gone, or which never had a team."""
+        name = self._files.name
+        open_tasks = [t for t in self._tasks.all().values() if not (t.completed or t.hidden)]
+        if not open_tasks:
+            return
+        if self._files.ledger.records.roster():
+            remedy = f"Run `crewpost teams resume {name}`."
+        else:
+            remedy = f"See `crewpost tasks list --team {name}`."
+        text = f"The task list {name} has no team, and {len(open_tasks)} of its tasks are open."
+        yield Finding("orphan_tasks", text, remedy, problem=False)
 
+    def damaged_files(self) -> list[str]:
+        config = roster_file.load(self._files.config_file)
+        damaged = [self._files.config_file] if config and config.is_damaged else []
+        return damaged + self._inboxes.damaged_files()
 
-def _lock(path: str) -> Finding | None:
-    # The task folder's own `.lock` is the thing that is locked, not a lock.
-    if not path.endswith((".json.lock", ".lock.lock")):
+    def missing_config(self) -> Finding | None:
+        files, name = self._files, self._files.name
+        if os.path.exists(files.config_file):
+            return None
+        if files.layout.past_roster(name):
+            text = f"{files.config_file} was removed, so the team's members are not known."
+            return Finding("orphan_team", text, f"`crewpost teams resume {name}` restores it.")
+        if json_files.list_folder(files.inbox_folder):
+            text = f"{files.team_folder} has inboxes but no config, so it is not a live team."
+            remedy = (
+                f"Read its mail with `crewpost read NAME --team {name}`, "
+                f"then run `crewpost teams delete {name}`."
+            )
+            return Finding("orphan_team", text, remedy)
+        # These files are a task list that never had a team.
         return None
+
+    def _invalid_files(self) -> Iterator[Finding]:
+        # Any write to a file repairs it, so each fix is a write that changes nothing.
+        files = self._files
+        fix: Callable[[], object] = partial(self._roster.update, lambda roster: (roster, []))
+        yield from _invalid_file(files.config_file, roster_file.load, fix)
+        for name in self._inboxes.names():
+            fix = partial(self._inboxes.prune, name, ())
+            load = partial(json_files.load, shape=list)
+            yield from _invalid_file(files.inbox_file(name), load, fix)
+        for task_id in filter(task.is_id, json_files.stems_in(files.task_folder)):
+            fix = partial(self._tasks.update, task_id, Change)
+            load = partial(json_files.load, shape=dict)
+            yield from _invalid_file(files.task_file(task_id), load, fix)
+
+    def _other_spellings(self) -> Iterator[Finding]:
+        files, layout = self._files, self._files.layout
+        for name in layout.team_folders():
+            folder = f"{layout.teams}/{name}"
+            inboxes = f"{folder}/inboxes"
+            if (
+                names.fold_team(name) != names.fold_team(files.name)
+                or inboxes == files.inbox_folder
+            ):
+                continue
+            if name != files.name and layout.has_config(name):
+                text = f"The team has a second roster under another spelling, in {folder}."
+                yield Finding("split_team", text, "Delete the folder that is not in use.")
+            elif json_files.list_folder(inboxes):
+                text = f"Nobody reads the inboxes in {inboxes}, under another spelling of the team."
+                fix = partial(self._inboxes.take_over_folder, inboxes)
+                yield Finding("split_team", text, "--fix delivers their mail.", fix=fix)
+
+
+def _invalid_file(
+    path: str, load: Callable[[str], JsonFile | None], fix: Callable[[], object]
+) -> Iterator[Finding]:
+    try:
+        file = load(path)
+    except CrewpostError as error:
+        yield Finding("unreadable_file", error.cause, error.remedy)
+        return
+    if file and file.is_damaged:
+        remedy = "--fix keeps what is whole, and sets the damaged bytes aside."
+        yield Finding("torn_file", f"{path} is not valid.", remedy, fix=fix)
+    elif file and not file.is_plain_utf8:
+        text = f"{path} has a byte-order mark or is not UTF-8, so Claude Code may discard it."
+        yield Finding("torn_file", text, "--fix saves the file as plain UTF-8.", fix=fix)
+
+
+def _stale_lock(path: str) -> Iterator[Finding]:
+    # The file `.lock` in a task folder is not a lock. It is what `.lock.lock` locks.
+    if not path.endswith((".json.lock", ".lock.lock")):
+        return
     try:
         status = os.lstat(path)
     except FileNotFoundError:
-        return None
+        return
     if time.time() - status.st_mtime < STALE_SECONDS:
-        return None
+        return
     if stat.S_ISDIR(status.st_mode):
         text = f"The lock {path} is stale."
     else:
-        text = f"{path} is a file, which shuts Claude Code out for good."
-    return Finding("stale_lock", text, "Remove it.", fix=partial(_unlock, path))
+        text = f"The lock {path} is a file, which shuts Claude Code out for good."
+    yield Finding("stale_lock", text, "--fix removes the lock.", fix=partial(_remove_lock, path))
 
 
-def _unlock(path: str) -> None:
-    # Taking it breaks it only if it is stale still, and waits for a program that holds the file.
+def _remove_lock(path: str) -> None:
+    # Taking the lock breaks it only if it is still stale, and waits for a program that is using it.
     with NativeLock(path):
         if os.path.isfile(path):
             os.unlink(path)
-
-
-def _torn(store: "FileStore") -> Iterator[Finding]:
-    salvage = "--fix keeps what is whole, and sets the damaged bytes aside."
-    config = f"{store.team_folder}/{roster_file.FILE}"
-    files: list[tuple[str, type, Callable[[], object]]] = []
-    files.append((config, dict, partial(store.roster.update, lambda roster: (roster, []))))
-    for name in store.inboxes.names():
-        path = f"{store.inbox_folder}/{names.file_stem(name)}.json"
-        files.append((path, list, partial(store.inboxes.prune, name, set())))
-    for path in glob.glob(f"{glob.escape(store.task_folder)}/[0-9]*.json"):
-        task_id = os.path.basename(path).removesuffix(".json")
-        if task.is_id(task_id):
-            files.append((path, dict, partial(store.tasks.update, task_id, Change)))
-    for path, shape, fix in files:
-        try:
-            snapshot = roster_file.load(path) if path == config else disk.load(path, shape)
-        except CrewpostError as error:
-            yield Finding("unreadable_file", error.cause, error.remedy)
-            continue
-        if snapshot and snapshot.value is None:
-            yield Finding("torn_file", f"{path} is not valid.", salvage, fix=fix)
-        elif snapshot and not disk.is_plain_utf8(snapshot.data):
-            text = f"{path} has a byte-order mark or is not UTF-8, so Claude Code may discard it."
-            yield Finding("torn_file", text, "--fix saves it as plain UTF-8.", fix=fix)
-
-
-def _split(backend: "FileBackend", store: "FileStore") -> Iterator[Finding]:
-    own = names.fold_team(os.path.basename(store.team_folder))
-    for name in backend.team_folders():
-        folder = f"{backend.claude}/teams/{name}"
-        inboxes = f"{folder}/inboxes"
-        if names.fold_team(name) != own or inboxes == store.inbox_folder:
-            continue
-        if folder != store.team_folder and os.path.exists(f"{folder}/{roster_file.FILE}"):
-            text = f"The team has a second roster under another spelling, in {folder}."
-            yield Finding("split_team", text, "Delete the one that is not in use.")
-        elif disk.list_folder(inboxes):
-            text = f"Nobody reads the inboxes in {inboxes}, under another spelling of the team."
-            fix = partial(store.absorb, inboxes)
-            yield Finding("split_team", text, "--fix delivers their mail.", fix=fix)

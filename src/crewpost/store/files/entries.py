@@ -1,4 +1,4 @@
-"""Matching an inbox's entries with the ledger's rows. Nothing here does I/O."""
+"""Matches the entries of an inbox file with the ledger's queue. Nothing here does I/O."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -6,115 +6,127 @@ from collections.abc import Callable, Iterable, Sequence
 from crewpost.model import envelope, jsontext
 from crewpost.model.envelope import Message
 from crewpost.model.jsontext import Record
-from crewpost.store.ledger import TAKEN, Queue
+from crewpost.store.ledger.mail import EncodedMessage, Queue
 
-# What stays in the file of handled mail, for whoever looks at it with `cat`.
 KEPT_ENTRIES = 10
+"""So many handled messages stay in the file, for whoever looks at it with `cat`."""
 _KEPT_CHARACTERS = 16 * 1024
 
 
-def ledger_ids(unread: list[Record], queue: Queue, known: Callable[[str], bool]) -> list[str]:
-    """Each entry's id in the ledger. Equal entries are numbered: `ID`, `ID~2`."""
-    # A backlog is mostly our own, whose ids need no check.
-    ids = [
-        key
-        if type(key := entry.get("msg_id")) is str and key in queue
-        else envelope.identity(entry)
-        for entry in unread
-    ]
-    if len(distinct := set(ids)) == len(ids) and distinct <= queue.keys():
-        return ids
-    seen: Counter[str] = Counter()
-    for index, identity in enumerate(ids):
+def ledger_ids(unread: list[Record], queue: Queue, is_logged: Callable[[str], bool]) -> list[str]:
+    """Each entry's id in the ledger. Entries with the same identity are numbered: `ID`, `ID~2`."""
+    identities = [envelope.identity(entry) for entry in unread]
+    distinct = set(identities)
+    if len(distinct) == len(identities) and distinct <= queue.keys():
+        return identities
+
+    ids = []
+    uses: Counter[str] = Counter()
+    for identity in identities:
         while True:
-            seen[identity] += 1
-            ids[index] = identity if seen[identity] == 1 else f"{identity}~{seen[identity]}"
-            if ids[index] in queue or not known(ids[index]):
+            uses[identity] += 1
+            candidate = identity if uses[identity] == 1 else f"{identity}~{uses[identity]}"
+            # An id that is logged but not queued belongs to a message that was handled before.
+            if candidate in queue or not is_logged(candidate):
                 break
+        ids.append(candidate)
     return ids
 
 
-def messages(unread: list[Record], ids: list[str], queue: Queue) -> list[Message]:
-    found = []
-    for entry, key in zip(unread, ids, strict=True):
-        row = queue.get(key)
-        repeat = bool(row and row[TAKEN])
-        # An id that its sender chose, seen a second time, is a repeat and not a new message.
-        if "~" in key and (stated := envelope.stated_id(entry)) and stated != key:
-            key, repeat = stated, True
-        found.append(envelope.read(entry, key, repeat))
-    return found
+def as_messages(unread: list[Record], ids: list[str], queue: Queue) -> list[Message]:
+    messages = []
+    for entry, ledger_id in zip(unread, ids, strict=True):
+        stated_id = envelope.stated_id(entry) if "~" in ledger_id else None
+        if stated_id and stated_id != ledger_id:
+            # An id that its sender chose, seen a second time, is a repeat and not a new message.
+            messages.append(envelope.read(entry, stated_id, redelivered=True))
+        else:
+            was_taken = ledger_id in queue and bool(queue[ledger_id].was_taken)
+            messages.append(envelope.read(entry, ledger_id, was_taken))
+    return messages
 
 
 def every_message(entries: Sequence[object]) -> list[Message]:
-    return [envelope.read(e, envelope.identity(e)) for e in entries if isinstance(e, dict)]
+    return [envelope.read(entry, envelope.identity(entry)) for entry in _objects(entries)]
 
 
 def absent(entries: Sequence[object], ids: Iterable[str]) -> set[str]:
-    """The ids that no entry has, read or unread."""
-    present = {envelope.identity(entry) for entry in entries if isinstance(entry, dict)}
-    return {key for key in ids if key not in present and key.rpartition("~")[0] not in present}
+    """The ids that no entry has, whether read or unread."""
+    present = set(map(envelope.identity, _objects(entries)))
+    return {each for each in ids if each not in present and _unnumbered(each) not in present}
 
 
-def lacking(entries: list[object], rows: list[tuple[int, str, str]]) -> list[str]:
-    """The entries of the rows that the inbox does not hold."""
-    if not rows:
+def missing_from(entries: Sequence[object], queued: list[EncodedMessage]) -> list[EncodedMessage]:
+    """Those of the queued messages that the entries do not include."""
+    if not queued:
         return []
-    present = Counter(envelope.identity(entry) for entry in entries if isinstance(entry, dict))
+    present = Counter(map(envelope.identity, _objects(entries)))
     missing = []
-    for _, key, entry in rows:
-        identity = key if key in present else key.rpartition("~")[0]
+    for message in queued:
+        identity = message.id if message.id in present else _unnumbered(message.id)
         present[identity] -= 1
         if present[identity] < 0:
-            missing.append(entry)
+            missing.append(message)
     return missing
 
 
 def after_handling(
-    entries: list[object], handled: list[Message], prune: bool
+    entries: list[object], handled: list[Message], *, prune: bool
 ) -> tuple[list[object], list[Record]]:
-    """The inbox with these messages marked read, and the older entries that pruning drops."""
-    fresh = _match([message.entry for message in handled], envelope.unread(entries))
-    older = [entry for entry in entries if type(entry) is dict and entry.get("read") is True]
-    history = older + fresh
-    cut = len(history) - _short_tail(history) if prune else 0
-    dropped = set(map(id, history[:cut]))
-    marked = {id(entry): entry | {"read": True} for entry in history[max(cut, len(older)) :]}
+    """The inbox with these messages marked as read, and the older entries that pruning drops."""
+    newly_read = _same_entries([message.entry for message in handled], envelope.unread(entries))
+    read_before = [entry for entry in _objects(entries) if entry.get("read") is True]
+    history = read_before + newly_read
+    dropped_count = len(history) - _count_to_keep(history) if prune else 0
+
+    # Two entries may be equal, so they are told apart by the identity of the objects.
+    dropped = set(map(id, history[:dropped_count]))
+    to_mark = history[max(dropped_count, len(read_before)) :]
+    marked = {id(entry): entry | {"read": True} for entry in to_mark}
     kept = [marked.get(id(entry), entry) for entry in entries if id(entry) not in dropped]
-    return kept, older[:cut]
+    return kept, read_before[:dropped_count]
 
 
-def without_old_notices(entries: list[object], most: int) -> tuple[list[object], list[object]]:
-    """The entries that stay, and the idle notices that go if all of them exceed `most` bytes.
+def without_old_notices(entries: list[object], limit: int) -> tuple[list[object], list[object]]:
+    """The entries that stay, and the idle notices that go if all notices exceed `limit` bytes.
 
-    The newest notices stay, up to half of `most`, so that the file is seldom rewritten for this.
+    The newest notices stay, up to half of the limit, so that the file is seldom rewritten for this.
     """
     size, old = 0, set()
     for index, entry in reversed(list(enumerate(entries))):
         if isinstance(entry, dict) and envelope.read(entry, "").kind == envelope.IDLE_NOTICE:
             size += len(jsontext.encode(entry))
-            if size > most // 2:
+            if size > limit // 2:
                 old.add(index)
-    if size <= most:
+    if size <= limit:
         return entries, []
     kept = [entry for index, entry in enumerate(entries) if index not in old]
     return kept, [entries[index] for index in sorted(old)]
 
 
-def _match(taken: list[Record], unread: list[Record]) -> list[Record]:
+def _objects(entries: Sequence[object]) -> list[Record]:
+    return [entry for entry in entries if isinstance(entry, dict)]
+
+
+def _unnumbered(ledger_id: str) -> str:
+    return ledger_id.rpartition("~")[0]
+
+
+def _same_entries(taken: list[Record], unread: list[Record]) -> list[Record]:
     """The unread entries that are the taken ones, though another writer may have rewritten them."""
     if unread[: len(taken)] == taken:
         return unread[: len(taken)]
-    left = Counter(map(envelope.identity, taken))
+    unmatched = Counter(map(envelope.identity, taken))
     matched = []
     for entry in unread:
-        if left[identity := envelope.identity(entry)] > 0:
-            left[identity] -= 1
+        identity = envelope.identity(entry)
+        if unmatched[identity] > 0:
+            unmatched[identity] -= 1
             matched.append(entry)
     return matched
 
 
-def _short_tail(history: list[Record]) -> int:
+def _count_to_keep(history: list[Record]) -> int:
     size = 0
     for count, entry in enumerate(reversed(history[-KEPT_ENTRIES:])):
         size += len(str(entry.get("text") or entry.get("content")))

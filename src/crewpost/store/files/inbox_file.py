@@ -1,4 +1,8 @@
-"""One inbox as bytes: a JSON array that grows in place and is valid after every write."""
+"""One inbox as bytes: a JSON array that grows in place, and that is valid after every write.
+
+A write within one page of the file is atomic. So the array is padded with blanks before its closing
+bracket, and a new entry is written over those blanks. If it does not fit, the file is replaced.
+"""
 
 import os
 from collections.abc import Iterable
@@ -8,73 +12,95 @@ from typing import NamedTuple
 
 from crewpost.errors import StoreError
 from crewpost.model import envelope, jsontext, limits
-from crewpost.store import disk
-from crewpost.store.disk import PAGE, Disk, FileContent, Signature
+from crewpost.store.disk import PAGE, Disk
+from crewpost.store.files import json_files
+from crewpost.store.files.json_files import JsonFile, Signature
 from crewpost.store.locks import NativeLock
 
 _CLOSE = b"\n]"
 _UNREAD = b'"read":false'
 _READ = b'"read":true '
-_ROOMY_FROM = 16 * PAGE
-_LEAN_ENTRIES = 40
-_ROOM = 3 * PAGE
-"""Blanks for the entries to come, in an inbox that has shown itself to be busy."""
+_SMALL_BYTES = 16 * PAGE
+_SMALL_ENTRIES = 40
+_PADDING_BYTES = 3 * PAGE
+_NO_FILE: Signature = 0, 0, 0
 
 
 class Tail(NamedTuple):
-    """Where an inbox that is known to be valid ends. It holds while the file is unchanged."""
+    """Where a valid inbox ends. This holds for as long as the file keeps its signature."""
 
-    inode: int
-    size: int
-    changed: int
+    signature: Signature
     end: int
     """The offset after the last entry, or after `[`."""
     bracket: int
-    """The offset of `]`. Between the two there is only white space."""
-    empty: int
+    """The offset of `]`. There are only blanks between `end` and here."""
+    is_empty: bool
+
+    @property
+    def size(self) -> int:
+        return self.signature[1]
 
     def encode(self) -> bytes:
-        return b"%d %d %d %d %d %d" % self
+        return b"%d %d %d %d %d %d" % (*self.signature, self.end, self.bracket, self.is_empty)
 
     @classmethod
-    def decode(cls, note: bytes) -> "Tail | None":
-        fields = note.split()
-        whole = len(fields) == len(cls._fields) and b"".join(fields).isdigit()
-        return cls(*map(int, fields)) if whole else None
+    def decode(cls, hint: bytes) -> "Tail | None":
+        try:
+            inode, size, changed_at, end, bracket, is_empty = map(int, hint.split())
+        except ValueError:
+            return None
+        return cls((inode, size, changed_at), end, bracket, bool(is_empty))
 
 
 class Contents(NamedTuple):
+    """What an inbox held at one moment. Of a damaged file, it has the entries that are whole."""
+
     entries: list[object]
-    snapshot: FileContent | None
+    file: JsonFile | None
 
     @property
-    def intact(self) -> bool:
-        return self.snapshot is not None and self.snapshot.value is not None
+    def is_intact(self) -> bool:
+        return self.file is not None and not self.file.is_damaged
+
+    @property
+    def is_damaged(self) -> bool:
+        return self.file is not None and self.file.is_damaged
+
+    @property
+    def tail(self) -> Tail | None:
+        """None if the file must be rewritten before it can grow."""
+        if self.file is None or self.file.is_damaged or not self.file.is_plain_utf8:
+            return None
+        bracket = self.file.data.rindex(b"]")
+        end = len(self.file.data[:bracket].rstrip())
+        return Tail(self.file.signature, end, bracket, is_empty=not self.entries)
 
 
 class InboxFile:
-    def __init__(self, path: str, writer: Disk) -> None:
+    """Reads and writes the file of one inbox. Each write needs Claude Code's lock on the file."""
+
+    def __init__(self, path: str, disk: Disk) -> None:
         self.path = path
-        self._disk = writer
-        self._last: FileContent | None = None
-        self._renamed = False
+        self._disk = disk
+        self._last_read: JsonFile | None = None
+        self._was_replaced = False
 
     def read(self) -> Contents:
-        """Of a damaged file, the entries that are whole."""
-        self._last = snapshot = disk.load(self.path, list, self._last)
-        if snapshot is None:
+        """The file is parsed only if its bytes differ from those of the last read."""
+        file = self._last_read = json_files.load(self.path, list, self._last_read)
+        if file is None:
             return Contents([], None)
-        if snapshot.value is None:
-            return Contents(list(jsontext.salvage(snapshot.data, envelope.is_entry)), snapshot)
-        return Contents(snapshot.value, snapshot)
+        if file.is_damaged:
+            return Contents(list(jsontext.salvage(file.data, envelope.is_entry)), file)
+        return Contents(file.value, file)
 
     @property
-    def is_lean(self) -> bool:
-        """As last read. Pruning rewrites the file, so it waits until there is much to prune."""
-        last = self._last
-        return bool(
-            last and len(last.data) < _ROOMY_FROM and len(last.value or ()) <= _LEAN_ENTRIES
-        )
+    def was_small(self) -> bool:
+        """Whether the last read found too little in the file to be worth pruning."""
+        file = self._last_read
+        if file is None:
+            return False
+        return len(file.data) < _SMALL_BYTES and len(file.value or ()) <= _SMALL_ENTRIES
 
     def size(self) -> int:
         try:
@@ -82,121 +108,112 @@ class InboxFile:
         except FileNotFoundError:
             return 0
 
-    def unchanged_since(self, tail: Tail) -> bool:
+    def is_unchanged_since(self, tail: Tail) -> bool:
         try:
-            return disk.signature(os.stat(self.path)) == tail[:3]
+            return json_files.signature(os.stat(self.path)) == tail.signature
         except FileNotFoundError:
             return False
 
-    def tail_of(self, contents: Contents) -> Tail | None:
-        """None if the file must be rewritten before it can grow."""
-        if not contents.intact or contents.snapshot is None:
-            return None
-        data = contents.snapshot.data
-        if not disk.is_plain_utf8(data):
-            return None
-        bracket = data.rindex(b"]")
-        end = len(data[:bracket].rstrip())
-        return Tail(*contents.snapshot.signature, end, bracket, not contents.entries)
-
     def rewrite(self, entries: Iterable[bytes], lock: NativeLock) -> Tail:
-        busy = self._last and len(self._last.data) > PAGE
-        return self._replace(b"[" + _joined(entries, first=True), lock, room=_ROOM if busy else 0)
+        is_busy = self._last_read is not None and len(self._last_read.data) > PAGE
+        body = b"[" + _joined(entries, is_first=True)
+        return self._replace(body, _PADDING_BYTES if is_busy else 0, lock)
 
     def append(self, tail: Tail, entries: list[bytes], lock: NativeLock) -> Tail:
-        addition = _joined(entries, first=bool(tail.empty))
+        addition = _joined(entries, is_first=tail.is_empty)
         descriptor = self._open(tail)
         try:
-            if spot := _spot_for(len(addition), tail):
-                offset, closing = spot
-                end = offset + len(addition)
-                if closing:
-                    # Blanks cover what is left of the old ending.
-                    addition = (addition + _CLOSE).ljust(tail.bracket + 1 - offset)
-                self._disk.patch(descriptor, offset, addition, lock)
-                bracket = end + 1 if closing else tail.bracket
-                size = max(tail.size, offset + len(addition))
-                return Tail(*_as_written(descriptor, size, lock), end, bracket, False)
+            new_tail = self._append_in_place(descriptor, tail, addition, lock)
+            if new_tail:
+                return new_tail
             body = os.pread(descriptor, tail.end, 0) + addition
         finally:
             os.close(descriptor)
-        room = min(max(len(body) // 8, _ROOM), limits.MIB)
-        return self._replace(body, lock, room)
+        padding = min(max(len(body) // 8, _PADDING_BYTES), limits.MIB)
+        return self._replace(body, padding, lock)
 
     def mark_read(self, contents: Contents, ids: list[str], lock: NativeLock) -> Tail | None:
-        """Flip our own entries in place. None, and nothing written, unless that works for all.
+        """Marks entries that crewpost wrote as read, in place.
 
-        Needs no sync: mail that a power cut makes unread again is known as a repeat by its id.
+        Unless that works for all of them, nothing is written and None is returned. No sync is
+        needed, because a message that a power cut makes unread again is known as a repeat.
         """
-        tail = self.tail_of(contents)
-        if tail is None or contents.snapshot is None:
+        tail = contents.tail
+        if tail is None or contents.file is None:
             return None
-        marks = (b'%s,"msgV":1,"msg_id":%s' % (_UNREAD, jsontext.encode(key)) for key in ids)
-        data = contents.snapshot.data
-        offsets = sorted(data.rfind(mark, 0, tail.end) for mark in marks)
-        if len(set(offsets)) < len(ids) or any(
-            offset < 0 or offset % PAGE + len(_READ) > PAGE for offset in offsets
-        ):
+        data = bytearray(contents.file.data)
+        flags = [b'%s,"msgV":1,"msg_id":%s' % (_UNREAD, jsontext.encode(each)) for each in ids]
+        offsets = sorted({data.rfind(flag, 0, tail.end) for flag in flags})
+        crosses_a_page = any(offset % PAGE + len(_READ) > PAGE for offset in offsets)
+        if len(offsets) < len(ids) or -1 in offsets or crosses_a_page:
             return None
+
+        for offset in offsets:
+            data[offset : offset + len(_READ)] = _READ
         descriptor = self._open(tail)
         try:
-            flipped = bytearray(data)
-            for _, in_page in groupby(offsets, lambda offset: offset // PAGE):
-                for offset in (spots := list(in_page)):
-                    flipped[offset : offset + len(_READ)] = _READ
-                span = bytes(flipped[spots[0] : spots[-1] + len(_READ)])
-                self._disk.patch(descriptor, spots[0], span, lock)
-            return Tail(*_as_written(descriptor, tail.size, lock), *tail[3:])
+            for _, group in groupby(offsets, key=lambda offset: offset // PAGE):
+                in_page = list(group)
+                start, stop = in_page[0], in_page[-1] + len(_READ)
+                self._disk.patch(descriptor, start, bytes(data[start:stop]), lock)
+            return tail._replace(signature=_signature_after_write(descriptor, tail.size, lock))
         finally:
             os.close(descriptor)
 
     def sync(self) -> None:
-        """Call after `append` or `rewrite`, once the lock is released."""
-        if self._renamed:
+        """Call this after `append` or `rewrite`, once the lock is released."""
+        if self._was_replaced:
             self._disk.sync_folder(os.path.dirname(self.path))
-            self._renamed = False
+            self._was_replaced = False
         elif self._disk.sync:
             with open(self.path, "rb", buffering=0) as file:
                 self._disk.sync_file(file.fileno())
 
+    def _append_in_place(
+        self, descriptor: int, tail: Tail, addition: bytes, lock: NativeLock
+    ) -> Tail | None:
+        """Returns None, having written nothing, if no write within one page will do."""
+        next_page = (tail.end // PAGE + 1) * PAGE
+        offset, data, bracket = tail.end, addition, tail.bracket
+        fits_into_this_page = tail.end + len(addition) <= min(next_page, tail.bracket)
+        if not fits_into_this_page:
+            if len(addition) <= PAGE and next_page + len(addition) <= tail.bracket:
+                offset = next_page
+            elif tail.end + len(addition) + len(_CLOSE) <= next_page and tail.bracket < next_page:
+                # The bracket moves, and blanks cover whatever is left of the old end of the array.
+                data = (addition + _CLOSE).ljust(tail.bracket + 1 - offset)
+                bracket = offset + len(addition) + len(_CLOSE) - 1
+            else:
+                return None
+        self._disk.patch(descriptor, offset, data, lock)
+        signature = _signature_after_write(descriptor, max(tail.size, offset + len(data)), lock)
+        return Tail(signature, offset + len(addition), bracket, is_empty=False)
+
     def _open(self, tail: Tail) -> int:
         descriptor = os.open(self.path, os.O_RDWR)
-        if disk.signature(os.fstat(descriptor)) != tail[:3]:
+        if json_files.signature(os.fstat(descriptor)) != tail.signature:
             os.close(descriptor)
             raise StoreError(f"Another program wrote {self.path} without its lock.", "Try again.")
         return descriptor
 
-    def _replace(self, body: bytes, lock: NativeLock, room: int) -> Tail:
-        data = b"".join((body, b" " * room, _CLOSE))
+    def _replace(self, body: bytes, padding: int, lock: NativeLock) -> Tail:
+        data = b"".join((body, b" " * padding, _CLOSE))
         self._disk.stage(self.path, data, lock)
-        self._renamed = True
-        return Tail(
-            *_as_written(self.path, len(data), lock), len(body), len(data) - 1, body == b"["
-        )
+        self._was_replaced = True
+        signature = _signature_after_write(self.path, len(data), lock)
+        return Tail(signature, len(body), len(data) - 1, is_empty=body == b"[")
 
 
-def _as_written(file: int | str, size: int, lock: NativeLock) -> Signature:
-    """One that fits no file, if another may have written since. The write itself has not failed."""
+def _signature_after_write(file: int | str, size: int, lock: NativeLock) -> Signature:
+    """The write has succeeded. If another may have followed it, the result matches no file."""
     with suppress(OSError, StoreError):
         status = os.stat(file)
         lock.confirm()
         if status.st_size == size:
-            return disk.signature(status)
-    return 0, 0, 0
+            return json_files.signature(status)
+    return _NO_FILE
 
 
-def _joined(entries: Iterable[bytes], *, first: bool) -> bytes:
+def _joined(entries: Iterable[bytes], *, is_first: bool) -> bytes:
     joined = b"".join(b",\n  " + entry for entry in entries)
-    return joined[1:] if first else joined
-
-
-def _spot_for(size: int, tail: Tail) -> tuple[int, bool] | None:
-    """Where `size` bytes go in a write of one page, and whether that write closes the array."""
-    page_end = (tail.end // PAGE + 1) * PAGE
-    if tail.end + size <= min(page_end, tail.bracket):
-        return tail.end, False
-    if size <= PAGE and page_end + size <= tail.bracket:
-        return page_end, False
-    if tail.end + size + len(_CLOSE) <= page_end and tail.bracket < page_end:
-        return tail.end, True
-    return None
+    return joined.removeprefix(b",") if is_first else joined

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class FolderWatch:
+    """Tells its subscribers of each write in one folder. It starts with the first subscriber."""
+
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._mutex = threading.Lock()
@@ -23,7 +25,7 @@ class FolderWatch:
             if not (self._watcher and self._watcher.is_alive()):
                 from crewpost.system import notifications
 
-                # Without notifications (no folder yet, or none left) the waiter's slow poll serves.
+                # If the folder is missing, or no watch is left, the waiter's slow poll stands in.
                 with suppress(OSError):
                     self._watcher = notifications.watch(self._folder, self._written)
             self._listeners.append(notify)
@@ -34,7 +36,8 @@ class FolderWatch:
                 self._listeners.remove(notify)
 
     def close(self) -> None:
-        if self._watcher and self._watcher.is_alive():  # not in a child that was forked since
+        # In a child that was forked since, the watcher's thread is not alive.
+        if self._watcher and self._watcher.is_alive():
             self._watcher.stop()
         self._watcher = None
 

@@ -1,185 +1,209 @@
-"""The ledger's PostgreSQL driver. Each team has a schema, and a lock.
+"""The ledger's PostgreSQL driver. Each team has a schema and a lock.
 
-A transaction holds that lock alone, unless it only adds events and mail: those share it, and so
-share their syncs. Writes wait here until a read or the commit needs them, so most transactions are
-one round trip. After a dropped connection a transaction is played again, and goes on if every read
-gives what it gave before.
+A transaction has the team's lock to itself, unless all its queries are of the kind `Append`. Such
+transactions share the lock, and so share their syncs. Writes wait here until a read or the commit
+needs them, which makes most transactions one round trip. After a lost connection a transaction is
+replayed, and goes on if every read gives what it gave before.
 """
 
 import itertools
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar
 
 from crewpost.errors import StoreError
-from crewpost.store.postgres.connection import Dropped, Link, Unreachable
-from crewpost.store.postgres.listener import CHANNEL
+from crewpost.store.postgres import queries
+from crewpost.store.postgres.connection import Connection, ConnectionLost, Unreachable
+from crewpost.store.sql.database import Parameters
+from crewpost.store.sql.query import Append, Query, Read
 
 T = TypeVar("T")
 
-_TABLE = re.compile(
-    r"\b(FROM|INTO|UPDATE|TABLE|ON) (events|queue|tasks|requests|facts|attempts|checks)\b"
-)
-_ONLY_ADDS = re.compile(r"INSERT INTO \w+\.(events|queue) ")
-_TEAM_LOCKS = 0x63726577
-_numbers = itertools.count(1)
+_commit_numbers = itertools.count(1)
 
 
-class Disturbed(StoreError):
-    """The connection dropped within a transaction, and what it had read has changed since."""
+class ReplayFailed(StoreError):
+    """The connection was lost in a transaction, and what the transaction read has changed since."""
 
 
-@lru_cache(1_000)
-def translate(sql: str, schema: str) -> str:
-    qualified = _TABLE.sub(rf"\1 {schema}.\2", sql)
-    # Patterns are ASCII, and folding the rest would take most of a search's time.
-    folding = qualified.replace(" LIKE ", ' COLLATE "C" ILIKE ')
-    return folding.replace("%", "%%").replace("?", "%s")
+class _Transaction:
+    """What an open transaction has done so far."""
+
+    def __init__(self) -> None:
+        self.unsent: list[str] = []
+        self.only_appends = True
+        self.sent: list[tuple[list[str], list[Any]]] = []
+        """Each batch of statements with the rows that it gave."""
+        self.session = 0
+        """The number of the session to which those batches were sent."""
+        self.changed_inboxes: set[str] = set()
 
 
 class PostgresDatabase:
-    def __init__(self, link: Link, team_id: int, *, sync: bool) -> None:
-        self._link = link
-        self._team_id = team_id
+    """The tables of one team, on a connection that other teams share."""
+
+    def __init__(self, connection: Connection, team_id: int, *, sync: bool) -> None:
+        self._connection = connection
         self._sync = sync
+        self._open: _Transaction | None = None
+        self.team_id = team_id
         self.schema = f"crewpost_{team_id}"
-        self.now = link.now
-        self.reachable_since = link.reachable_since
-        self._depth = 0
-        self._unsent: list[str] = []
-        self._played: list[tuple[str, list[Any]]] = []
-        self._announced: set[str] = set()
-        self._generation = 0
-        """Of the connection on which the transaction is open."""
 
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        with self._link.mutex:
-            reads = sql.startswith("SELECT")
-            if reads and not self._depth:
-                return self._link.ask(translate(sql, self.schema), parameters)
-            with self.transaction():
-                self._unsent.append(self._link.bind(translate(sql, self.schema), parameters))
-                return self._flush() if reads or "RETURNING" in sql else []
+    @property
+    def mutex(self) -> AbstractContextManager[object]:
+        """Keeps this process's other threads off the connection."""
+        return self._connection.mutex
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        with self.transaction():
-            self._unsent += [self._link.bind(translate(sql, self.schema), row) for row in rows]
+    @property
+    def is_in_transaction(self) -> bool:
+        """Only a thread that has the mutex can rely on this."""
+        return self._open is not None
 
-    @contextmanager
-    def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        with self._link.mutex:
-            self._depth += 1
-            try:
-                yield
-                if self._depth == 1 and (self._unsent or self._played):
-                    # What was decided on a read, such as a claim, must survive a failover.
-                    self._commit(wait=self._sync and (durable or bool(self._played)))
-            except BaseException:
-                if self._depth == 1:
-                    self._link.abort()
-                raise
-            finally:
-                self._depth -= 1
-                if not self._depth:
-                    self._unsent, self._played, self._generation = [], [], 0
-                    self._announced.clear()
+    def fetch(self, query: Query, /, **parameters: object) -> list[Any]:
+        with self._connection.mutex:
+            if isinstance(query, Read) and self._open is None:
+                statement = self._connection.bind(query, **parameters)
+                return self._connection.send_until_answered(self._use_schema(), statement)
+            with self._transaction(durable=True) as transaction:
+                self.execute(query, **parameters)
+                return self._flush(transaction)
 
-    def announce(self, names: Iterable[str]) -> None:
-        self._announced.update(names)
+    def fetch_committed(self, query: Read) -> list[Any]:
+        with self._connection.mutex:
+            if self._open:
+                return self.fetch(query)
+            statements = self._lock(), self._use_schema(), self._connection.bind(query)
+            return self._connection.send_until_answered(*statements)
 
-    def settled(self, sql: str) -> list[Any]:
-        with self._link.mutex:
-            if self._depth:
-                return self.execute(sql)
-            return self._link.ask(self._lock() + translate(sql, self.schema))
+    def execute(self, query: Query, /, **parameters: object) -> None:
+        self.execute_many(query, [parameters])
 
-    @contextmanager
-    def reading(self) -> Iterator[bool]:
-        """Keeps this process's other threads out. Yields whether a transaction is open."""
-        with self._link.mutex:
-            yield bool(self._depth)
+    def execute_many(self, query: Query, rows: Iterable[Parameters]) -> None:
+        with self._transaction(durable=True) as transaction:
+            transaction.unsent += [self._connection.bind(query, **row) for row in rows]
+            if not isinstance(query, Append):
+                transaction.only_appends = False
 
-    def reclaim(self) -> None:
-        """The server's own vacuum does."""
-
-    def resume_numbering(self) -> None:
-        numbers = f"pg_get_serial_sequence('{self.schema}.events', 'seq')"
-        self.execute(f"SELECT setval({numbers}, coalesce(max(seq), 1)) FROM events")
+    def transaction(self, *, durable: bool = True) -> AbstractContextManager[object]:
+        return self._transaction(durable=durable)
 
     def retrying(self, steps: Callable[[], T]) -> T:
-        with self._link.mutex:
+        with self._connection.mutex:
             while True:
                 try:
                     with self.transaction():
                         return steps()
-                except Disturbed:
-                    if self._depth:
+                except ReplayFailed:
+                    # Only the outermost transaction can begin again.
+                    if self._open:
                         raise
 
-    def close(self) -> None:
-        """The connection is the process's, not this team's."""
+    def notify_watchers(self, inboxes: Iterable[str]) -> None:
+        with self._transaction(durable=False) as transaction:
+            transaction.changed_inboxes.update(inboxes)
 
-    def _flush(self) -> list[Any]:
-        batch, self._unsent = ";".join(self._unsent), []
+    def now(self) -> float:
+        return self._connection.now()
+
+    def reachable_since(self) -> float:
+        return self._connection.reachable_since()
+
+    def vacuum(self) -> None:
+        """There is nothing to do, because the server vacuums by itself."""
+
+    def resume_event_numbers(self) -> None:
+        self.execute(queries.RESUME_EVENT_NUMBERS)
+
+    def close(self) -> None:
+        """There is nothing to do, because the connection belongs to the whole process."""
+
+    @contextmanager
+    def _transaction(self, *, durable: bool) -> Iterator[_Transaction]:
+        with self._connection.mutex:
+            if self._open:
+                yield self._open
+                return
+            transaction = self._open = _Transaction()
+            try:
+                yield transaction
+                if transaction.unsent or transaction.sent:
+                    # What was decided on a read, such as a claim, must survive a failover.
+                    has_read = bool(transaction.sent)
+                    self._commit(transaction, sync=self._sync and (durable or has_read))
+            except BaseException:
+                self._connection.roll_back()
+                raise
+            finally:
+                self._open = None
+
+    def _flush(self, transaction: _Transaction) -> list[Any]:
+        batch, transaction.unsent = [self._use_schema(), *transaction.unsent], []
         while True:
-            with suppress(Dropped):
-                rows = self._link.send(self._opening() + batch)
-                self._generation = self._link.generation
-                self._played.append((batch, rows))
+            with suppress(ConnectionLost):
+                rows = self._connection.send(*self._begin_or_replay(transaction), *batch)
+                transaction.session = self._connection.session_count
+                transaction.sent.append((batch, rows))
                 return rows
 
-    def _commit(self, *, wait: bool) -> None:
-        number, writer = next(_numbers), self._link.writer
+    def _commit(self, transaction: _Transaction, *, sync: bool) -> None:
+        bind, number = self._connection.bind, next(_commit_numbers)
         # The mark commits with the work, so it tells whether an unanswered commit took place.
-        mark = (
-            f"INSERT INTO crewpost.writers VALUES ('{writer}', {number}, now()) ON CONFLICT (id)"
-            " DO UPDATE SET number = excluded.number, at = excluded.at"
-        )
-        haste = [] if wait else ["SET LOCAL synchronous_commit = off"]
-        # Within a transaction, NOTIFY would make every commit on the server wait for its sync.
-        notices = (
-            self._link.bind(f"NOTIFY {CHANNEL}, %s", [f"{self.schema} {name}"])
-            for name in self._announced
-        )
-        batch, in_doubt = ";".join([*self._unsent, mark, *haste, "COMMIT", *notices]), False
-        shared = all(map(_ONLY_ADDS.match, self._unsent))
+        mark = bind(queries.MARK_COMMIT, writer=self._connection.writer_id, number=number)
+        batch = [self._use_schema(), *transaction.unsent, mark]
+        if not sync:
+            batch.append(bind(queries.SKIP_SYNC))
+        batch.append("COMMIT")
+        # Inside the transaction, NOTIFY would make every commit on the server wait for this sync.
+        for inbox in transaction.changed_inboxes:
+            batch.append(bind(queries.NOTIFY, payload=f"{self.schema} {inbox}"))
+
+        is_in_doubt = False
         while True:
             try:
-                if in_doubt and self._has_committed(number):
+                if is_in_doubt and self._has_committed(number):
                     return
-                opening, in_doubt = self._opening(shared=shared), True
-                self._link.send(opening + batch)
+                beginning = self._begin_or_replay(transaction, shared=transaction.only_appends)
+                is_in_doubt = True
+                self._connection.send(*beginning, *batch)
                 return
-            except Dropped:
+            except ConnectionLost:
                 continue
             except Unreachable as error:
-                doubt = "Whether the change was stored is not known. Look before you repeat it."
-                raise StoreError(error.cause, doubt if in_doubt else error.remedy) from None
+                doubt = "Whether the change was stored is not known. Check before you repeat it."
+                raise StoreError(error.cause, doubt if is_in_doubt else error.remedy) from None
             except StoreError as error:
-                if "NOTIFY" not in error.cause:  # a full queue of notices, after the commit
-                    raise
-                return
+                # A full queue of notifications fails only after the commit has succeeded.
+                if "NOTIFY" in error.cause:
+                    return
+                raise
 
     def _has_committed(self, number: int) -> bool:
-        # Under the team's lock, so that the old commit is over. This one waits for the standby too.
-        mine = f"UPDATE crewpost.writers SET at = now() WHERE id = '{self._link.writer}'"
-        rows = self._link.send(f"BEGIN;{self._lock()}{mine} RETURNING number")
-        self._link.send("COMMIT")
-        return bool(rows == [(number,)])
+        # The team's lock makes this wait until the unanswered commit is over.
+        last_commit = self._connection.bind(queries.LAST_COMMIT, writer=self._connection.writer_id)
+        rows = self._connection.send("BEGIN", self._lock(), last_commit)
+        self._connection.send("COMMIT")
+        return rows == [(number,)]
 
-    def _opening(self, *, shared: bool = False) -> str:
-        """What must be sent before the next batch. Plays the transaction again if it was lost."""
-        self._link.bind("", ())  # connects
-        if not self._played:
-            return f"BEGIN;{self._lock(shared=shared)}"
-        if self._generation != self._link.generation:
-            self._link.send(f"BEGIN;{self._lock()}")
-            if any(self._link.send(batch) != rows for batch, rows in self._played):
-                raise Disturbed("The connection dropped, and nothing was changed.", "Try again.")
-            self._generation = self._link.generation
-        return ""
+    def _begin_or_replay(self, transaction: _Transaction, *, shared: bool = False) -> list[str]:
+        """Replays a transaction that was lost. Returns what must be sent before its next batch."""
+        self._connection.connect()
+        if not transaction.sent:
+            return ["BEGIN", self._lock(shared=shared)]
+        if transaction.session != self._connection.session_count:
+            self._connection.send("BEGIN", self._lock())
+            for batch, rows in transaction.sent:
+                if self._connection.send(*batch) != rows:
+                    raise ReplayFailed(
+                        f"The connection to {self._connection.address} was lost during a change.",
+                        "Nothing was changed, so try again.",
+                    )
+            transaction.session = self._connection.session_count
+        return []
 
     def _lock(self, *, shared: bool = False) -> str:
-        return f"SELECT pg_advisory_xact_lock{'_shared' * shared}({_TEAM_LOCKS}, {self._team_id});"
+        query = queries.SHARE_TEAM_LOCK if shared else queries.LOCK_TEAM
+        return self._connection.bind(query, team=self.team_id)
+
+    def _use_schema(self) -> str:
+        """Each batch begins with this, since another team's read may have come before it."""
+        return self._connection.bind(queries.USE_SCHEMA, schema=self.schema)

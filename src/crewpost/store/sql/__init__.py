@@ -1,1 +1,1 @@
-"""The ledger's tables and queries, and the SQLite driver."""
+"""The ledger's schema and queries, which all databases share, and the SQLite driver."""

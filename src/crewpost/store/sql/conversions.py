@@ -1,12 +1,28 @@
-"""Rewrites the rows that an earlier format stored. Each works on plain JSON, and never changes."""
+"""Rewrites the rows that an earlier format stored.
+
+A conversion works on plain JSON and has queries of its own, so that later changes cannot alter it.
+"""
 
 import json
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from crewpost.model.jsontext import Record, encode_text
+from crewpost.store.sql.database import Database
+from crewpost.store.sql.query import Read, Write
 
-Execute = Callable[[str, Sequence[object]], list[Any]]
+_TASKS = Read("SELECT id, record, fields FROM tasks")
+_SET_TASK_FIELDS = Write("UPDATE tasks SET fields = {fields} WHERE id = {id}")
+_EVENTS_OF_ATTEMPTS = Read(
+    "SELECT type, actor, ref, at, data FROM events WHERE type IN ('task_claimed', 'usage',"
+    " 'task_completed', 'task_failed', 'task_attempt_failed', 'task_released', 'task_deleted',"
+    " 'task_passed') ORDER BY seq"
+)
+_ADD_ATTEMPT = Write(
+    "INSERT INTO attempts (task, number, data) VALUES ({task}, {number}, {data})"
+    " ON CONFLICT DO NOTHING"
+)
+_SPENDING = Read("SELECT data FROM facts WHERE kind = 'spent'")
+_SET_SPENDING = Write("UPDATE facts SET data = {data} WHERE kind = 'spent'")
 
 _OUTCOME_OF_EVENT = {
     "task_completed": "done",
@@ -18,21 +34,18 @@ _OUTCOME_OF_EVENT = {
 }
 
 
-def to_lifecycle(execute: Execute) -> None:
+def to_lifecycle(database: Database) -> None:
     """Gives each task a state, and makes records of the attempts that only the log knew."""
-    for task_id, record, fields in execute("SELECT id, record, fields FROM tasks", ()):
+    for task_id, record, fields in database.fetch(_TASKS):
         converted = _task_fields(json.loads(record), json.loads(fields))
-        execute("UPDATE tasks SET fields = ? WHERE id = ?", (encode_text(converted), task_id))
+        database.execute(_SET_TASK_FIELDS, id=task_id, fields=encode_text(converted))
 
-    kinds = ", ".join(f"'{kind}'" for kind in ("task_claimed", "usage", *_OUTCOME_OF_EVENT))
-    sql = f"SELECT type, actor, ref, at, data FROM events WHERE type IN ({kinds}) ORDER BY seq"
-    for attempt in _attempts(execute(sql, ())):
-        row = int(attempt["task"]), attempt["number"], encode_text(attempt)
-        execute("INSERT INTO attempts VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
+    for attempt in _attempts(database.fetch(_EVENTS_OF_ATTEMPTS)):
+        task_id, number = int(attempt["task"]), attempt["number"]
+        database.execute(_ADD_ATTEMPT, task=task_id, number=number, data=encode_text(attempt))
 
-    for (data,) in execute("SELECT data FROM facts WHERE kind = 'spent'", ()):
-        spent = encode_text({"usage": json.loads(data)})
-        execute("UPDATE facts SET data = ? WHERE kind = 'spent'", (spent,))
+    for (data,) in database.fetch(_SPENDING):
+        database.execute(_SET_SPENDING, data=encode_text({"usage": json.loads(data)}))
 
 
 def _task_fields(record: Record, old: Record) -> Record:

@@ -1,187 +1,183 @@
-"""The ledger's SQLite driver: one connection, safe across threads and forks."""
+"""The ledger's SQLite driver."""
 
 import os
 import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from types import TracebackType
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from crewpost.errors import BadInput, CrewpostError, StoreError
-from crewpost.store.locks import Guard
+from crewpost.store.locks import WriterLock
 from crewpost.store.sql import schema
+from crewpost.store.sql.database import Parameters
+from crewpost.store.sql.query import Dialect, Query, Read
 
 T = TypeVar("T")
 
 _BUSY_SECONDS = 30
-_OLDEST = (3, 35)  # for RETURNING
-_DIALECT = {"serial": "INTEGER PRIMARY KEY", "clustered": "WITHOUT ROWID"}
+_OLDEST_VERSION = (3, 35)
+"""The first version that has RETURNING."""
+_DIALECT = Dialect(
+    ":{}", SERIAL_KEY="INTEGER PRIMARY KEY", CLUSTERED="WITHOUT ROWID", LIKE_ANY_CASE="LIKE"
+)
 
 
 class SqliteDatabase:
-    now = staticmethod(time.time)
+    """A ledger's file, with one connection that is safe across threads and forks."""
 
     def __init__(self, path: str, *, sync: bool) -> None:
         self._path = path
         self._sync = sync
         self._mutex = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._syncing: bool | None = None
-        self._depth = 0
+        self._is_syncing_commits: bool | None = None
+        self._is_in_transaction = False
         _databases.add(self)
 
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+    def fetch(self, query: Query, /, **parameters: object) -> list[Any]:
+        return self._run(query.sql(_DIALECT), parameters)
+
+    def fetch_committed(self, query: Read) -> list[Any]:
+        # SQLite has one writer at a time, so no commit can overtake an earlier write.
+        return self.fetch(query)
+
+    def execute(self, query: Query, /, **parameters: object) -> None:
+        self._run(query.sql(_DIALECT), parameters)
+
+    def execute_many(self, query: Query, rows: Iterable[Parameters]) -> None:
         with self._mutex:
             try:
-                return (self._connection or self._connect()).execute(sql, parameters).fetchall()
+                self._connected().executemany(query.sql(_DIALECT), rows)
             except (sqlite3.Error, UnicodeEncodeError) as error:
                 raise self._explain(error) from error
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
         with self._mutex:
+            if self._is_in_transaction:
+                yield
+                return
+            self._sync_commits(durable and self._sync)
+            self._run("BEGIN IMMEDIATE")
+            self._is_in_transaction = True
             try:
-                (self._connection or self._connect()).executemany(sql, rows)
-            except (sqlite3.Error, UnicodeEncodeError) as error:
-                raise self._explain(error) from error
-
-    def transaction(self, *, durable: bool = True) -> "_Transaction":
-        return _Transaction(self, durable and self._sync)
+                yield
+                self._run("COMMIT")
+            finally:
+                self._is_in_transaction = False
+                if self._connection and self._connection.in_transaction:
+                    self._run("ROLLBACK")
 
     def retrying(self, steps: Callable[[], T]) -> T:
         with self.transaction(durable=False):
             return steps()
 
-    settled = execute  # there is one writer at a time
+    def notify_watchers(self, inboxes: Iterable[str]) -> None:
+        """There is nothing to do, because watchers see the inbox files change."""
 
-    def announce(self, names: Iterable[str]) -> None:
-        """Watchers see the files change."""
+    def now(self) -> float:
+        return time.time()
 
     def reachable_since(self) -> float:
         return 0
 
-    def reclaim(self) -> None:
-        self.execute("VACUUM")
-        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    def vacuum(self) -> None:
+        self._run("VACUUM")
+        self._run("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def resume_numbering(self) -> None:
-        pass
+    def resume_event_numbers(self) -> None:
+        """There is nothing to do, because SQLite always goes on from the highest number."""
 
     def close(self) -> None:
         with self._mutex:
             if self._connection:
                 self._connection.close()
-            self._connection = self._syncing = None
+            self._connection = None
+            self._is_syncing_commits = None
 
-    def _begin(self, sync: bool) -> None:
-        self._mutex.acquire()
-        try:
-            if not self._depth:
-                if sync != self._syncing:
-                    self.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-                    self._syncing = sync
-                self.execute("BEGIN IMMEDIATE")
-        except BaseException:
-            self._mutex.release()
-            raise
-        self._depth += 1
-
-    def _end(self, commit: bool) -> None:
-        self._depth -= 1
-        try:
-            if commit and not self._depth:
-                self.execute("COMMIT")
-        finally:
+    def _run(self, sql: str, parameters: Parameters | tuple[()] = ()) -> list[Any]:
+        with self._mutex:
             try:
-                if not self._depth and self._connection and self._connection.in_transaction:
-                    self.execute("ROLLBACK")
-            finally:
-                self._mutex.release()
+                return self._connected().execute(sql, parameters).fetchall()
+            except (sqlite3.Error, UnicodeEncodeError) as error:
+                raise self._explain(error) from error
 
-    def _connect(self) -> sqlite3.Connection:
-        if sqlite3.sqlite_version_info < _OLDEST:
+    def _sync_commits(self, wanted: bool) -> None:
+        if wanted != self._is_syncing_commits:
+            self._run("PRAGMA synchronous = FULL" if wanted else "PRAGMA synchronous = NORMAL")
+            self._is_syncing_commits = wanted
+
+    def _connected(self) -> sqlite3.Connection:
+        if self._connection:
+            return self._connection
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
             raise StoreError(
                 f"This Python has SQLite {sqlite3.sqlite_version}, which is too old.",
-                "Use one with 3.35 or later, such as `uv python install` gives.",
+                "Use a Python with SQLite 3.35 or later, such as `uv python install` gives.",
             )
-        connection = sqlite3.connect(
+        self._connection = sqlite3.connect(
             self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
-            connection.execute("PRAGMA fullfsync = ON")
-            if _version(connection) != schema.VERSION:
-                # SQLite does not wait for a rival while it switches to WAL, so queue here.
-                with Guard(f"{self._path}.guard"):
-                    self._migrate(connection)
+            self._run("PRAGMA fullfsync = ON")
+            if self._stored_version() != schema.VERSION:
+                self._migrate()
         except BaseException:
-            connection.close()
+            self.close()
             raise
-        self._connection = connection
-        return connection
+        return self._connection
 
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        if _version(connection) > schema.VERSION:
-            raise StoreError(f"A newer crewpost wrote {self._path}.", "Upgrade crewpost.")
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("BEGIN IMMEDIATE")
-        version = _version(connection)
-        for migration in schema.MIGRATIONS[version:]:
-            for statement in migration.statements:
-                connection.execute(statement.format_map(_DIALECT))
-        schema.convert_rows(version, lambda sql, values: connection.execute(sql, values).fetchall())
-        connection.execute(f"PRAGMA user_version = {schema.VERSION}")
-        connection.execute("COMMIT")
+    def _migrate(self) -> None:
+        # SQLite does not wait for another process while it switches to WAL, so they queue here.
+        with WriterLock(f"{self._path}.guard"):
+            version = self._stored_version()
+            if version > schema.VERSION:
+                raise StoreError(
+                    f"A newer crewpost wrote the ledger {self._path}.", "Upgrade crewpost."
+                )
+            self._run("PRAGMA journal_mode = WAL")
+            with self.transaction():
+                schema.upgrade_tables(self, version)
+                schema.convert_rows(self, version)
+                self._run(f"PRAGMA user_version = {schema.VERSION}")
+
+    def _stored_version(self) -> int:
+        [(version,)] = self._run("PRAGMA user_version")
+        return int(version)
 
     def _explain(self, error: Exception) -> CrewpostError:
         if isinstance(error, UnicodeEncodeError):
-            return BadInput(f"{error.object[:80]!r} is not valid Unicode.", "Convert it to UTF-8.")
+            text = error.object[:80]
+            return BadInput(f"{text!r} is not valid Unicode.", "Convert the text to UTF-8.")
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith("SQLITE_BUSY"):
-            remedy = "Another crewpost process holds it and may be paused: resume or end that one."
+            remedy = "Another crewpost process has locked the ledger. Resume or end that process."
         elif name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            remedy = "Restore it, or move it aside: the team's roster, mail and tasks remain."
+            remedy = "Restore the file, or move it aside. The roster, mail and tasks will remain."
         else:
             remedy = "Check the disk's free space and the folder's permissions, then try again."
         return StoreError(f"The ledger {self._path} cannot be used: {error}.", remedy)
 
 
-class _Transaction:
-    __slots__ = ("_database", "_sync")
-
-    def __init__(self, database: SqliteDatabase, sync: bool) -> None:
-        self._database = database
-        self._sync = sync
-
-    def __enter__(self) -> None:
-        self._database._begin(self._sync)
-
-    def __exit__(
-        self, kind: type[BaseException] | None, _error: object, _trace: TracebackType | None
-    ) -> None:
-        self._database._end(commit=kind is None)
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
-
-
-# A child that inherits a connection believes it holds locks that only its parent has, and can
-# lose commits. So every connection is closed before a fork, and opens again on next use.
+# A child that inherits a connection believes that it holds its parent's locks, and can lose
+# commits. So every connection is closed before a fork, and opens again when it is next used.
 _databases: "weakref.WeakSet[SqliteDatabase]" = weakref.WeakSet()
-_forking: list[SqliteDatabase] = []
+_closed_for_fork: list[SqliteDatabase] = []
 
 
 def _before_fork() -> None:
     for database in list(_databases):
         database._mutex.acquire()
-        _forking.append(database)
+        _closed_for_fork.append(database)
         database.close()
 
 
 def _after_fork() -> None:
-    while _forking:
-        _forking.pop()._mutex.release()
+    while _closed_for_fork:
+        _closed_for_fork.pop()._mutex.release()
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

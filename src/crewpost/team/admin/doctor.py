@@ -7,7 +7,7 @@ from crewpost.errors import CrewpostError, choices
 from crewpost.model import envelope, names
 from crewpost.model.finding import Finding
 from crewpost.model.task import State
-from crewpost.store import backend_from_environment
+from crewpost.store.selection import backend_from_environment
 from crewpost.team import settings
 from crewpost.team.admin import hook_settings
 from crewpost.team.team import Team
@@ -62,7 +62,7 @@ def _of_team(team: Team) -> Iterator[Finding]:
         text = f"{request.asker} waits for an answer to {request.id}."
         yield Finding("unanswered_request", text, "See `crewpost requests`.")
     ledger = team.store.ledger
-    if owed := ledger.outbox_recipients():
+    if owed := ledger.mail.outbox_recipients():
         text = f"Mail for {', '.join(owed)} is in the ledger but not yet in the inbox."
         yield Finding("unplaced_mail", text, "--fix delivers it.", fix=team.mail.flush_outbox)
     if team.escalation.deadlines() and not team.escalation.has_keeper:
@@ -84,7 +84,7 @@ def _inboxes(team: Team) -> Iterator[Finding]:
     members = {*roster.members, names.HUMAN}
     inboxes = team.mail.unread()
     stems = set(map(names.file_stem, (*inboxes, *members)))
-    for name, count in team.store.ledger.backlog().items():
+    for name, count in team.store.ledger.mail.queue_lengths().items():
         if names.file_stem(name) not in stems:
             text = f"{count} unread for {name}, who has left, are kept in the ledger."
             remedy = f"Read them with `crewpost read {name} --team {team.name}`."

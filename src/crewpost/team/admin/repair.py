@@ -9,7 +9,7 @@ from crewpost.model import names
 from crewpost.model.events.base import Event
 from crewpost.model.events.teams import TeamResumed
 from crewpost.model.roster import Roster
-from crewpost.store import backend_from_environment
+from crewpost.store.selection import backend_from_environment
 from crewpost.team import choosing
 from crewpost.team import membership as rosters
 from crewpost.team.liveness import sessions

@@ -15,8 +15,8 @@ from crewpost.model.events.members import ShutdownEnded, ShutdownRequested
 from crewpost.model.events.tasks import TaskChecked
 from crewpost.model.events.teams import HistoryTrimmed
 from crewpost.model.records import Deadline
-from crewpost.store import backend_from_environment
 from crewpost.store.ledger import Ledger
+from crewpost.store.selection import backend_from_environment
 from crewpost.team import settings
 from crewpost.team.permissions.answers import FORMS
 from crewpost.team.team import Team
@@ -52,7 +52,7 @@ def forget(only: Team | None, age: float, *, dry_run: bool = False) -> Forgotten
             team.close()
     for ledger, log_folder in backend.every_ledger(only.name if only else None):
         with closing(ledger):
-            tasks = ledger.recall_tasks().values()
+            tasks = ledger.tasks.all()
             unfinished = {task.id for task in tasks if graph.is_unfinished(task)}
             events += _forget_events(ledger, ledger.now() - age, in_files | unfinished, dry_run)
         log_bytes += _forget_logs(Path(log_folder), time.time() - age, dry_run)
@@ -103,27 +103,27 @@ def _forget_events(ledger: Ledger, before: float, kept: set[str], dry_run: bool)
             # First, so that the highest number stays in use and is never given out again.
             ledger.record(HistoryTrimmed(actor=names.HUMAN, to=stamps.iso(before)))
         if not dry_run:
-            ledger.forget_events(batch)
+            ledger.events.delete(batch)
         count += len(batch)
     if count and not dry_run:
-        ledger.forget_ended_requests(FORMS, before)
+        ledger.requests.erase_payloads(FORMS, before)
         # The output of a check goes with the last event that tells of that check.
-        told = ledger.events(0, [TaskChecked.type_name()])
-        ledger.attempts.forget_checks(
+        told = ledger.events.after(0, [TaskChecked.type_name()])
+        ledger.attempts.delete_checks(
             before, {e.data["check"] for e in told if e.is_a(TaskChecked)}
         )
-        ledger.reclaim()
+        ledger.database.vacuum()
     return count
 
 
 def _spent_events(ledger: Ledger, before: float, kept: set[str]) -> Iterator[int]:
     needed = {
         *kept,
-        *(key for name in ledger.backlog() for key in ledger.queued(name)),
+        *(key for name in ledger.mail.queue_lengths() for key in ledger.mail.queue_of(name)),
         *ledger.records.all(Deadline),
-        *(request.id for request in ledger.open_requests()),
+        *(request.id for request in ledger.requests.open()),
     }
-    for event in takewhile(lambda event: event.at < before, ledger.events()):
+    for event in takewhile(lambda event: event.at < before, ledger.events.after()):
         batch = event.data["ids"] if event.is_a(MailTaken, MailHandled) else ()
         if not event.is_a(*_NEVER_FORGOTTEN) and needed.isdisjoint([event.ref, *batch]):
             yield event.seq

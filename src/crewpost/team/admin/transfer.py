@@ -1,87 +1,94 @@
-"""A whole team as JSON lines: its backup, and its way to another store."""
+"""A whole team as JSON lines, which is its backup and its way to another store.
+
+The first line has the format and the roster, each further line is a row of the ledger, and the last
+line counts those rows.
+"""
 
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from typing import BinaryIO
 
-from crewpost.errors import BadInput, StoreError
-from crewpost.model import jsontext, names, task_file
+from crewpost.errors import BadInput
+from crewpost.model import jsontext, names
 from crewpost.model.events.teams import TeamImported
 from crewpost.model.jsontext import Record
-from crewpost.model.records import MemberState
 from crewpost.model.roster import Roster
-from crewpost.store import backend_from_environment
 from crewpost.store.contract import name_taken
-from crewpost.store.ledger import TABLES, Ledger
-from crewpost.store.sql import schema
+from crewpost.store.ledger import Ledger, rows
+from crewpost.store.selection import backend_from_environment
 from crewpost.team.team import Team
 
 _FORMAT = "crewpost-team"
-# These speak of live processes, or of the files that the team is leaving.
-_LEFT_BEHIND = ("heartbeat", "order", "answer", "session", "roster", "deleted", "reader", "queue")
 _REMEDY = "Give a whole file that `crewpost teams export` wrote."
-_NUMBERS = ("seq", "at", "placed", "taken", "opened", "deadline", "task", "number")
-_OBJECTS = ("data", "record", "fields", "payload", "ending")
-_OPTIONAL = ("ref", "target", "deadline", "ending")
 
 
 def export(team: Team, file: BinaryIO) -> int:
-    """The team's writers wait until it is done. Returns the number of rows."""
+    """Returns the number of rows. The team's writers wait until the export is done."""
     team.back_up(handled_too=True)
     ledger, count = team.store.ledger, 0
     with ledger.transaction():
-        head = {"format": _FORMAT, "version": schema.VERSION, "roster": team.roster.record}
+        head = {"format": _FORMAT, "version": rows.VERSION, "roster": team.roster.record}
         file.write(jsontext.encode(head) + b"\n")
-        for table in TABLES:
-            for row in ledger.rows(table):
-                file.write(jsontext.encode([table, *row]) + b"\n")
-                count += 1
+        for row in rows.read_all(ledger):
+            file.write(jsontext.encode(row) + b"\n")
+            count += 1
     file.write(jsontext.encode({"rows": count}) + b"\n")
     return count
 
 
 def load(file: BinaryIO, name: str | None = None) -> Team:
-    """All of it, or nothing. A team of that name must not exist."""
+    """Imports the whole team, or nothing. A team of that name must not exist."""
     roster, version = _check(file)
     backend = backend_from_environment()
     name = names.check(name or roster.team, "team")
     if backend.open(name):
         raise name_taken(name)
-    if name != roster.team:
-        members = [row | {"agentId": f"{member}@{name}"} for member, row in roster.members.items()]
-        renamed = {"name": name, "leadAgentId": f"{roster.lead}@{name}", "members": members}
-        roster = Roster(roster.record | renamed, name)
 
-    def fill(ledger: Ledger, roster: Roster) -> None:
-        file.seek(0)
-        rows = (row for row in map(json.loads, filter(bytes.strip, file)) if isinstance(row, list))
-        ledger.replace_rows(_moved(rows, backend.host, roster), version)
+    def fill(ledger: Ledger, stored_roster: Roster) -> None:
+        rows.load(ledger, _rows_in(file), version=version, host=backend.host)
+        ledger.records.put_roster(stored_roster.record)
         ledger.record(TeamImported(actor=names.HUMAN, team=name))
 
-    backend.adopt(roster, fill)
+    backend.import_ledger(_renamed(roster, name), fill)
     backend.restore(name)
     return Team.open(name, backend=backend)
 
 
+def _lines_of(file: BinaryIO) -> Iterator[bytes]:
+    """An editor may have added blank lines."""
+    return (line for line in file if line.strip())
+
+
+def _rows_in(file: BinaryIO) -> Iterator[rows.Row]:
+    file.seek(0)
+    values = map(json.loads, _lines_of(file))
+    return (value for value in values if isinstance(value, list))
+
+
+def _renamed(roster: Roster, name: str) -> Roster:
+    if name == roster.team:
+        return roster
+    members = [row | {"agentId": f"{member}@{name}"} for member, row in roster.members.items()]
+    fields = {"name": name, "leadAgentId": f"{roster.lead}@{name}", "members": members}
+    return Roster(roster.record | fields, name)
+
+
 def _check(file: BinaryIO) -> tuple[Roster, int]:
-    """Returns the team's roster, and the version of the format that the file has."""
-    lines, number = enumerate(filter(bytes.strip, file), 1), 1
+    """Returns the team's roster, and the version of the file's format."""
+    lines = _lines_of(file)
+    number = 1
     try:
-        head = jsontext.decode(next(lines, (1, b"{}"))[1])
-        roster = Roster(dict(head["roster"]), "") if "roster" in head else None
-        if not (roster and roster.members) or head["format"] != _FORMAT:
-            raise ValueError("it is empty, has another format, or has no roster")
-        if head["version"] > schema.VERSION:
-            raise BadInput("A newer crewpost wrote this file.", "Upgrade crewpost.")
-        for number, line in lines:
-            if isinstance(row := jsontext.decode(line), list):
-                _check_row(*row)
-            elif row != {"rows": number - 2}:
-                raise ValueError(f"it is neither a row nor the end of {number - 2} rows")
+        roster, version = _read_head(jsontext.decode(next(lines, b"{}")))
+        for number, line in enumerate(lines, 2):
+            value, row_count = jsontext.decode(line), number - 2
+            if isinstance(value, list):
+                rows.check(value)
+            elif value != {"rows": row_count}:
+                raise ValueError(f"it is neither a row nor the end of {row_count} rows")
             elif next(lines, None):
                 raise ValueError("more follows the end of the team")
             else:
-                return roster, head["version"]
+                return roster, version
     except json.JSONDecodeError:
         fault = "it is not valid JSON"
     except ValueError as error:
@@ -89,45 +96,14 @@ def _check(file: BinaryIO) -> tuple[Roster, int]:
     except (LookupError, TypeError):
         fault = "a field is missing or of the wrong type"
     else:
-        raise BadInput("The file is cut short.", _REMEDY)
+        raise BadInput(f"The file is cut short after line {number}.", _REMEDY)
     raise BadInput(f"Line {number} is not part of a team: {fault}.", _REMEDY)
 
 
-def _check_row(table: str, *values: Any) -> None:
-    if table not in TABLES or len(values) != len(TABLES[table]):
-        raise ValueError(f"there is no table {table!r} with {len(values)} columns")
-    row = dict(zip(TABLES[table], values, strict=True))
-    for column, value in row.items():
-        is_number = column in _NUMBERS or (table, column) == ("tasks", "id")
-        if value is None and column in _OPTIONAL:
-            continue
-        if not isinstance(value, (int | float) if is_number else str) or (
-            column in _OBJECTS and not isinstance(json.loads(str(value)), dict)
-        ):
-            raise ValueError(f"its {column} is of the wrong type")
-    if table == "tasks":
-        try:
-            task_file.read(str(row["id"]), json.loads(row["record"]), json.loads(row["fields"]))
-        except StoreError as error:
-            raise ValueError(error.cause.removesuffix(".")) from None
-
-
-def _moved(rows: Iterable[list[object]], host: str, roster: Roster) -> Iterator[list[object]]:
-    for row in rows:
-        if row[0] == "queue":
-            row[1 + TABLES["queue"].index("placed")] = 0
-        elif row[0] == "facts" and row[1] in _LEFT_BEHIND:
-            continue
-        elif row[0] == "facts":
-            row[3] = jsontext.encode_text(_at_rest(str(row[1]), json.loads(str(row[3])), host))
-        yield row
-    yield ["facts", "roster", "", jsontext.encode_text(roster.record)]
-
-
-def _at_rest(kind: str, fact: Record, host: str) -> Record:
-    changes: dict[str, Record] = {
-        "member": {"state": MemberState.STOPPED, "process": None, "host": host},
-        "run": {"ended": True},
-        "spawned": {"host": host},
-    }
-    return fact | changes.get(kind, {})
+def _read_head(head: Record) -> tuple[Roster, int]:
+    roster = Roster(dict(head["roster"]), "") if "roster" in head else None
+    if roster is None or not roster.members or head["format"] != _FORMAT:
+        raise ValueError("it is empty, has another format, or has no roster")
+    if head["version"] > rows.VERSION:
+        raise BadInput("A newer crewpost wrote this file.", "Upgrade crewpost.")
+    return roster, head["version"]

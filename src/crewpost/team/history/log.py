@@ -19,15 +19,15 @@ _LOOK_SECONDS = 0.1
 class History:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self.last_seq = ledger.last_seq
-        self.after = ledger.events
+        self.last_seq = ledger.events.last_seq
+        self.after = ledger.events.after
 
     def record(self, event: Event) -> None:
         self._ledger.record(event)
 
     def record_entry(self, entry: LogEntry) -> None:
         """For an event of a type that a plug-in has made up."""
-        self._ledger.append([entry])
+        self._ledger.events.append([entry])
 
     def announce(self, text: str) -> None:
         """Tell whoever is watching the run."""
@@ -35,14 +35,14 @@ class History:
 
     def events(self, *, search: str = "", after: int = 0) -> Iterator[Record]:
         """Oldest first. With `search`, those that hold all its words, in any case."""
-        for event in self._ledger.events(after, search.split()[:_MOST_PREFILTERS]):
+        for event in self._ledger.events.after(after, search.split()[:_MOST_PREFILTERS]):
             if holds(shown := event.to_json(), search):
                 yield shown
 
     def batches(self, after: int = 0, *, follow: bool = False) -> Iterator[list[LogEntry]]:
         """The events after that one. It ends with an empty batch, or with `follow` at deletion."""
         while True:
-            yield (batch := list(islice(self._ledger.events(after), _BATCH)))
+            yield (batch := list(islice(self._ledger.events.after(after), _BATCH)))
             if batch:
                 follow = follow and not batch[-1].is_a(TeamDeleted)
                 after = batch[-1].seq
@@ -53,7 +53,7 @@ class History:
 
     def latest_mail(self, search: str, most: int) -> list[LogEntry]:
         """Newest first."""
-        mail = self._ledger.mail_backwards(search.split()[:_MOST_PREFILTERS])
+        mail = self._ledger.events.latest_messages(search.split()[:_MOST_PREFILTERS])
         return list(islice((event for event in mail if holds(event.to_json(), search)), most))
 
     def last_roster(self) -> Record:
@@ -61,18 +61,18 @@ class History:
 
     def about(self, ref: str) -> list[Record]:
         """What became of a message, request or task."""
-        events = self._ledger.events_about(ref := ref.removeprefix("#"))
+        events = self._ledger.events.about(ref := ref.removeprefix("#"))
         if not events and len(ref) >= 7:
-            merges = (e for e in self._ledger.events(0, [ref]) if e.is_a(TaskMerged))
+            merges = (e for e in self._ledger.events.after(0, [ref]) if e.is_a(TaskMerged))
             if merge := next((e for e in merges if e.data["commit"].startswith(ref)), None):
-                events = self._ledger.events_about(str(merge.ref))
+                events = self._ledger.events.about(str(merge.ref))
         if not events:
             raise NotFound(
                 f"The log has no message, request, task or commit {ref[:80]!r}.",
                 "See `crewpost log`.",
             )
         for message in [event for event in events if event.target]:
-            batches = self._ledger.receipts_of(message)
+            batches = self._ledger.events.receipts_of(message)
             events += [event._replace(data={"ids": [ref]}) for event in batches]
         return [event.to_json() for event in sorted(events, key=lambda event: event.seq)]
 

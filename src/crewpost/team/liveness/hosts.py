@@ -82,5 +82,5 @@ class Hosts:
             return supervisor.alive
         heartbeat = self.heartbeat(host)
         # Nobody can renew a lease while the server is away, so that time does not count.
-        renewed = max(heartbeat.at, self._ledger.reachable_since())
+        renewed = max(heartbeat.at, self._ledger.database.reachable_since())
         return heartbeat.pid == supervisor.pid and self._ledger.now() - renewed <= heartbeat.lease

@@ -13,7 +13,7 @@ from crewpost.model import envelope, names, stamps
 from crewpost.model.events.mail import MailEscalated
 from crewpost.model.plaintext import excerpt
 from crewpost.model.records import Deadline
-from crewpost.store import backend_from_environment
+from crewpost.store.selection import backend_from_environment
 from crewpost.team import settings
 from crewpost.team.mail import reading, receipts
 from crewpost.team.mail.mailbox import Draft, Mail
@@ -58,7 +58,7 @@ class Escalation:
                 # Claude Code deletes an answer as soon as it has read it.
                 with suppress(CrewpostError):
                     home, asker = self._receipts.home_of(deadline.sender)
-                    home.store.inboxes.remember(asker)
+                    home.store.inboxes.back_up_unread(asker)
                 continue
             progress = self._receipts.of(message_id)
             if self._was_acted_on(progress) or not self._escalate(progress, deadline):

@@ -83,11 +83,13 @@ class Mail:
         with ledger.transaction():
             for draft, letter in zip(wanted, letters, strict=True):
                 to = letter.recipient
-                used = draft.key is not None and (letter.id in new or ledger.knows(to, letter.id))
+                used = draft.key is not None and (
+                    letter.id in new or ledger.mail.has_message(to, letter.id)
+                )
                 if not used:
                     new[letter.id] = letter
                 receipts.append(Receipt(letter.id, to, offline[to], used))
-            ledger.post(list(new.values()))
+            ledger.mail.post(list(new.values()))
         # After a failure the caller will send again. Only a key makes that harmless.
         unkeyed = [m.id for d, m in zip(wanted, letters, strict=True) if d.key is None]
         self._place(list(offline), withdraw=unkeyed)
@@ -138,11 +140,11 @@ class Mail:
 
     def post(self, letter: OutgoingMessage) -> None:
         """Commit a letter. Call `flush_outbox` afterwards."""
-        self.store.ledger.post([letter])
+        self.store.ledger.mail.post([letter])
 
     def flush_outbox(self) -> None:
         """Place all mail that is committed and not yet in its inbox."""
-        self._place(self.store.ledger.outbox_recipients())
+        self._place(self.store.ledger.mail.outbox_recipients())
 
     def peek(self, name: str, timeout: float = 0, wanted: Wanted = None) -> list[Message]:
         def look() -> TakenMail:

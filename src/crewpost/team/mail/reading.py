@@ -76,7 +76,8 @@ def counts(mail: Mail, name: str, unread: list[Message], viewer: str | None) -> 
 def everything(mail: Mail, name: str, query: Query) -> list[Message]:
     """The mail that a member has had, from the ledger and its inbox: the latest `limit` or more."""
     events = takewhile(
-        lambda event: event.at >= (query.since or 0), mail.store.ledger.mail_backwards(to=name)
+        lambda event: event.at >= (query.since or 0),
+        mail.store.ledger.events.latest_messages(recipient=name),
     )
     logged, counted = [], 0
     for message in filter(query.fits, (envelope.read(e.data, e.ref or "") for e in events)):
@@ -139,5 +140,5 @@ def _missed(mail: Mail, name: str, viewer: str, kept: Iterable[Message]) -> list
 
 def _receipt_types(mail: Mail, name: str, message: Message) -> set[str]:
     ledger = mail.store.ledger
-    sent = [event for event in ledger.events_about(message.id) if event.target == name]
-    return {receipt.type for event in sent for receipt in ledger.receipts_of(event)}
+    sent = [event for event in ledger.events.about(message.id) if event.target == name]
+    return {receipt.type for event in sent for receipt in ledger.events.receipts_of(event)}

@@ -54,7 +54,7 @@ class Receipts:
 
     def of(self, message_id: str) -> Progress:
         """Its `stage`, and its `story` in plain words."""
-        sent = next((e for e in self._mail.store.ledger.events_about(message_id) if e.target), None)
+        sent = next((e for e in self._mail.store.ledger.events.about(message_id) if e.target), None)
         if not (sent and sent.target and sent.type == MESSAGE):
             raise NotFound(f"No message {message_id[:80]!r} was sent.", "See `crewpost log`.")
         to = sent.target
@@ -79,7 +79,7 @@ class Receipts:
 
     def acknowledge(self, name: str, message_id: str, reply: str | None = None) -> Progress:
         """The recipient says that it has acted on the message."""
-        self._mail.store.inboxes.remember(name)
+        self._mail.store.inboxes.back_up_unread(name)
         progress = self.of(message_id)
         if progress.to != name:
             raise NotAllowed(f"That message is for {progress.to}.", "Only it can acknowledge it.")

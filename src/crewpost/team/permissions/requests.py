@@ -14,7 +14,7 @@ from crewpost.model.payloads import Payload
 from crewpost.model.records import Grants
 from crewpost.model.roster import Roster
 from crewpost.store.contract import Store
-from crewpost.store.ledger import RequestRow
+from crewpost.store.ledger.requests import RequestRow
 from crewpost.team.liveness.presence import Presence
 from crewpost.team.mail.mailbox import Mail
 from crewpost.team.permissions.answers import (
@@ -87,7 +87,7 @@ class Requests:
         letter = self._mail.compose(asker, self._store.roster.read().lead, payload)
         with ledger.transaction():
             self._adopt(request)
-            ledger.post([letter])
+            ledger.mail.post([letter])
         self._mail.flush_outbox()
         return request
 
@@ -99,7 +99,7 @@ class Requests:
     def open(self) -> list[Request]:
         """Those that can still be answered, oldest first. Claude Code's own are included."""
         roster, now = self._store.roster.read(), self._store.ledger.now()
-        known = map(_request, self._store.ledger.open_requests())
+        known = map(_request, self._store.ledger.requests.open())
         found = {request.id: request for request in (*known, *self._unrecorded(roster))}
         answered = {
             name: self._answers_to(name, roster) for name in {r.asker for r in found.values()}
@@ -111,7 +111,7 @@ class Requests:
         ]
 
     def get(self, request_id: str) -> Request | None:
-        row = self._store.ledger.request(request_id)
+        row = self._store.ledger.requests.get(request_id)
         return _request(row) if row else None
 
     def approve(
@@ -162,7 +162,7 @@ class Requests:
     def end_lapsed(self) -> None:
         """Deny what is overdue, and withdraw what the dead have asked."""
         roster, now = self._store.roster.read(), self._store.ledger.now()
-        for request in map(_request, self._store.ledger.open_requests()):
+        for request in map(_request, self._store.ledger.requests.open()):
             if decision := self._lapse(request, roster, now):
                 self._end(request, decision, mail=decision.outcome == TIMED_OUT)
 
@@ -220,7 +220,7 @@ class Requests:
         ledger, form = self._store.ledger, FORMS[request.kind]
         with ledger.transaction():
             self._adopt(request)
-            if not ledger.end_request(request.id, stored.dump(decision)):
+            if not ledger.requests.decide(request.id, stored.dump(decision)):
                 return False
             ledger.record(
                 RequestEnded(
@@ -241,15 +241,15 @@ class Requests:
                 # A run reads the note from the ledger. Claude Code's answers have no room for one.
                 if decision.note and self._presence.is_claude_code(request.asker, roster):
                     text = f"A note with the approval of {request.id}: {decision.note}"
-                    ledger.post([self._mail.compose(decision.by, request.asker, text)])
-                ledger.post([self._mail.compose(sender, request.asker, answer)])
+                    ledger.mail.post([self._mail.compose(decision.by, request.asker, text)])
+                ledger.mail.post([self._mail.compose(sender, request.asker, answer)])
         self._mail.flush_outbox()
         return True
 
     def _adopt(self, request: Request) -> None:
         text = request.payload.encode()
         row = RequestRow(request.id, request.asker, text, request.opened, request.deadline, None)
-        if self._store.ledger.add_request(row):
+        if self._store.ledger.requests.add(row):
             opened = RequestOpened(
                 actor=request.asker, ref=request.id, kind=request.kind, subject=request.subject
             )
@@ -268,7 +268,7 @@ class Requests:
     def _unrecorded(self, roster: Roster) -> Iterator[Request]:
         """Requests that Claude Code's teammates wrote straight to the lead's inbox."""
         for message, payload in self._control(roster.lead, roster):
-            if payload.type in FORMS and not self._store.ledger.request(payload.request_id):
+            if payload.type in FORMS and not self._store.ledger.requests.get(payload.request_id):
                 yield self._from_mail(message, payload)
 
     def _answers_to(self, asker: str, roster: Roster) -> set[str]:
@@ -293,5 +293,5 @@ class Requests:
 def _request(row: RequestRow) -> Request:
     payload = payloads.parse(row.payload)
     assert payload is not None
-    decision = stored.load(Decision, row.ending) if row.ending else None
+    decision = stored.load(Decision, row.decision) if row.decision else None
     return Request(row.id, row.asker, payload, row.opened, row.deadline, decision)

@@ -44,7 +44,7 @@ class Attempts:
     def whole(self, task_id: str) -> list[WholeAttempt]:
         """The task's attempts and reviews, each with its steps and the checks that judged it."""
         attempts = {each.number: WholeAttempt(each, [], []) for each in self.of(task_id)}
-        for entry in self._ledger.events_about(task_id):
+        for entry in self._ledger.events.about(task_id):
             attempt = attempts.get(entry.data.get("attempt") or 0)
             if attempt and entry.is_a(MemberSaid, ToolCalled, ToolReturned):
                 attempt.steps.append(entry)
@@ -66,14 +66,14 @@ class Attempts:
 
     def flaky_checks(self, *, after: int = 0) -> dict[str, str]:
         """For each task, the check that failed and then passed on the same files."""
-        entries = self._ledger.events(after, [TaskChecked.type_name()])
+        entries = self._ledger.events.after(after, [TaskChecked.type_name()])
         checked = (entry.read(TaskChecked) for entry in entries)
         return {str(event.ref): event.command for event in checked if event and event.flaky}
 
     def passed_check(self, task: Task) -> str | None:
         """The check that last judged the work which was handed in, if the work passed it."""
         number = task.work.attempt if task.work else None
-        events = (entry.read(TaskChecked) for entry in self._ledger.events_about(task.id))
+        events = (entry.read(TaskChecked) for entry in self._ledger.events.about(task.id))
         runs = [event for event in events if event and event.attempt == number]
         return runs[-1].command if runs and runs[-1].failure is None else None
 

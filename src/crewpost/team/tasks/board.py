@@ -61,12 +61,12 @@ class Board:
     def wiped(self) -> list[Task]:
         """The tasks that left the board undeleted, as when Claude Code wipes a finished list."""
         present = self.by_id(max_age=1)
-        gone = (task_id for task_id in self._store.ledger.task_ids() if task_id not in present)
+        gone = (task_id for task_id in self._store.ledger.tasks.ids() if task_id not in present)
         return [task for task in map(self._recall, gone) if task and not task.hidden]
 
     def unknown_to_the_ledger(self) -> list[Task]:
         """The tasks of which only Claude Code's files tell, as after the loss of the ledger."""
-        known = set(self._store.ledger.task_ids())
+        known = set(self._store.ledger.tasks.ids())
         return [task for task in self.all() if task.id not in known]
 
     def critical_path(self) -> list[Task]:
@@ -329,7 +329,7 @@ class Board:
         return next((each.id for each in self.all() if each.key == stated), stated)
 
     def _recall(self, task_id: str) -> Task | None:
-        recalled = self._store.ledger.recall_task(task_id) if task_id.isdecimal() else None
+        recalled = self._store.ledger.tasks.get(task_id) if task_id.isdecimal() else None
         return recalled or self._store.tasks.get(task_id)
 
     def _member_or_role(self, name: str | None, may_join_later: bool) -> str | None:

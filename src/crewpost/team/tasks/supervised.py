@@ -109,7 +109,7 @@ class SupervisedTasks:
 
     def recover(self, task: Task) -> None:
         """Ends a claim that a killed run left. An ending that reached only the ledger is kept."""
-        saved = self._ledger.recall_task(task.id)
+        saved = self._ledger.tasks.get(task.id)
         if saved and saved.fence == task.fence and saved.state in _ENDINGS:
             self._board.change(
                 task, lambda current: Transition(saved.replace(record=current.record))
