@@ -4,8 +4,9 @@ import json
 import subprocess
 
 import pytest
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as conventions
 
-from support.model import done, shell, team_tool
+from support.model import Tokens, done, shell, team_tool
 from support.project import PROGRAM, crewpost, member_text, requests, tasks_text, until
 
 
@@ -42,6 +43,42 @@ def test_spans_and_metrics_reach_an_otlp_receiver(receiver):
     assert sum(point.as_int for point in metrics["crewpost.tokens"].sum.data_points) == 4 * 127
     assert sum(point.as_int for point in metrics["crewpost.queue.depth"].gauge.data_points) == 3
     assert "SECRET" not in str(receiver)
+
+
+@pytest.mark.agents
+def test_models_tools_and_usage_have_the_gen_ai_attributes(project, claude, receiver):
+    claude.tokens_of = lambda _: Tokens(input=500, output=20, cached=400)
+    project.write(member_text("ada", "claude", model="claude-sonnet-4-6") + tasks_text({"a": {}}))
+    claude.script("ada", *done("SECRET result"))
+    project.run()
+    crewpost("telemetry", "--otlp")
+    spans = {s.name: s for s in receiver["/v1/traces"][0].resource_spans[0].scope_spans[0].spans}
+    turn, chat = spans["crewpost.turn"], spans["chat claude-sonnet-4-6"]
+    tool = spans["execute_tool mcp__crewpost__finish_task"]
+    assert chat.parent_span_id == tool.parent_span_id == turn.span_id
+    assert chat.trace_id == tool.trace_id == spans["crewpost.task"].trace_id
+    assert attributes_of(chat) == {
+        conventions.GEN_AI_OPERATION_NAME: "chat",
+        conventions.GEN_AI_AGENT_NAME: "ada",
+        conventions.GEN_AI_PROVIDER_NAME: "anthropic",
+        conventions.GEN_AI_REQUEST_MODEL: "claude-sonnet-4-6",
+        conventions.GEN_AI_USAGE_INPUT_TOKENS: 500,
+        conventions.GEN_AI_USAGE_OUTPUT_TOKENS: 20,
+        conventions.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: 400,
+    }
+    assert attributes_of(turn)[conventions.GEN_AI_USAGE_INPUT_TOKENS] == 1_000
+    assert attributes_of(tool)[conventions.GEN_AI_TOOL_NAME] == "mcp__crewpost__finish_task"
+    metrics = receiver["/v1/metrics"][-1].resource_metrics[0].scope_metrics[0].metrics
+    [tokens] = [metric for metric in metrics if metric.name == "gen_ai.client.token.usage"]
+    assert [(point.count, point.sum) for point in tokens.histogram.data_points] == [
+        (2, 1_000),
+        (2, 40),
+    ]
+    assert "SECRET" not in str(receiver)
+
+
+def attributes_of(span):
+    return {each.key: each.value.string_value or each.value.int_value for each in span.attributes}
 
 
 def test_log_follows_with_filters_and_status_watches(team, ada, bo):

@@ -10,11 +10,12 @@ _PLAIN = frozenset(
     | {"owner", "member", "asker", "outcome", "approved", "ok", "attempts", "fence", "mode"}
     | {"input_tokens", "output_tokens", "cost_usd", "commit", "branch", "note", "behavior"}
     | {"attempt", "review", "seconds", "batch", "flaky", "failed"}
+    | {"cached_tokens", "model", "provider", "cause", "until"}
 )
 
 
 def of(event: LogEntry, *, bodies: bool) -> Record:
     shown = event.to_json()
     if not bodies and shown.get("kind", envelope.TEXT) not in (envelope.TEXT, *payloads.SHAPES):
-        shown["kind"] = "other"  # its sender chose it
+        shown["kind"] = "other"  # The message's sender has chosen the kind, so it may be any text.
     return shown if bodies else {name: value for name, value in shown.items() if name in _PLAIN}

@@ -124,6 +124,7 @@ class TurnUsage(Event, frozen=True, kw_only=True, tag="usage"):
     output_tokens: int
     cost_usd: float | None
     cached_tokens: int = 0
+    provider: str | None = None
     model: str | None = None
 
 

@@ -79,6 +79,7 @@ class Meter:
                 output_tokens=used.output_tokens,
                 cost_usd=used.cost_usd,
                 cached_tokens=used.cached_tokens,
+                provider=self._spec.backend.provider,
                 model=self._model,
             )
         )
