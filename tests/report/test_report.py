@@ -165,6 +165,16 @@ def test_a_models_requests_denials_and_cost_are_reported(project, repository, cl
     assert f"${shown['usage']['cost_usd']:.4f}" in crewpost("report").stdout
 
 
+@pytest.mark.agents
+def test_a_run_that_reached_its_cap_is_carried_on_with_a_higher_one(project, repository, claude):
+    write_team(project, repository, {"a": "One.", "b": "Two."}, member_text("ada", "claude"))
+    claude.script("ada", *done("One."), *done("Two."))
+    project.run("--max-turns", "1", status=1)
+    assert (report()["stop_cause"], needs()) == ("cap", [("stopped", None)])
+    follow_advice("stopped", "Carry on, with as much again")
+    assert report()["counts"] == {"merged": 2}
+
+
 def test_a_denial_comes_with_the_command_that_allows_it(project, repository):
     write_team(project, repository, {"a": "true"}, shell_member("worker", DO_AS_DESCRIBED))
     project.run()

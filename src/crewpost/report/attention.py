@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
+from crewpost.model.causes import Cause
 from crewpost.model.figures import counted
 from crewpost.model.plaintext import both_ends
 from crewpost.model.records import MemberState
@@ -14,6 +15,7 @@ from crewpost.report.redaction import Redactor
 from crewpost.report.tasks import TEXT_LENGTH
 from crewpost.team.team import Team
 
+_ONCE_PUT_RIGHT = "Once that is put right, carry on"
 _SETTLED = frozenset({*COMPLETED, State.FAILED, State.CANCELLED, State.UNREADABLE})
 
 
@@ -51,7 +53,7 @@ class Advisor:
         unfinished = [task for task in report.tasks if task.state not in _SETTLED]
         if report.queue.paused:
             waiting = counted(len(report.queue.waiting), "task")
-            carry_on = Suggestion("Once that is put right, carry on", self._run_command())
+            carry_on = Suggestion(_ONCE_PUT_RIGHT, self._run_command())
             watch = Suggestion("Watch the queue", self._command("status"))
             yield Attention(
                 kind=Need.QUEUE_PAUSED,
@@ -64,7 +66,7 @@ class Advisor:
                 kind=Need.STOPPED,
                 summary=f"The run stopped, with {counted(len(unfinished), 'task')} unfinished.",
                 detail=report.stopped,
-                commands=[Suggestion("Carry on", self._run_command())],
+                commands=[self._carry_on()],
             )
         elif self._last_run and not report.running:
             # A task that waits for a failed one is dealt with there.
@@ -86,6 +88,21 @@ class Advisor:
                         Suggestion("See its events", self._command("log", "--member", member.name))
                     ],
                 )
+
+    def _carry_on(self) -> Suggestion:
+        """The same command would stop at once at a cap that has been reached."""
+        cause, used = self._report.stop_cause, self._team.spending.total()
+        if cause is Cause.CAP and used and self._last_run:
+            spent = {"cost": used.cost_usd or 0, "tokens": used.tokens, "turns": used.turns}
+            flags = []
+            for name, amount in spent.items():
+                cap = self._last_run.limits.get(name)
+                if cap and amount >= cap:
+                    flags += [f"--max-{name}", str(round(amount + cap, 4))]
+            if flags:
+                return Suggestion("Carry on, with as much again", self._run_command(*flags))
+        needs_nothing = cause in (Cause.STOPPED, Cause.KILLED)
+        return Suggestion("Carry on" if needs_nothing else _ONCE_PUT_RIGHT, self._run_command())
 
     def _tasks(self) -> Iterator[Attention]:
         for task in self._report.tasks:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from crewpost.model import stamps, usage
+from crewpost.model.causes import Cause
 from crewpost.model.records import PullRequestRecord
 from crewpost.model.task import Task
 from crewpost.report import commits
@@ -13,6 +14,7 @@ from crewpost.report.logged import Logged
 from crewpost.report.model import BranchReport, MemberReport, QueueReport, Report
 from crewpost.report.redaction import Redactor
 from crewpost.report.tasks import TaskReporter
+from crewpost.team import status
 from crewpost.team.team import Team
 
 
@@ -23,16 +25,17 @@ def build(team: Team, changes: Changes | None) -> Report:
     reporter = TaskReporter(team, logged, changes, redactor)
     board = team.tasks.by_id()
     tasks = reporter.report(_shown(team, board.values()), board)
-    is_running = bool(team.hosts.running())
+    ending = status.last_ending(team) or {}
     queue = team.merge_queue.status(board)
     waiting = [entry["id"] for entry in queue["entries"]]
-    pause = queue["paused"] if is_running else logged.pause
+    pause = ending["reason"] if ending.get("cause") is Cause.QUEUE_PAUSED else queue["paused"]
     pull_requests = team.store.ledger.records.all(PullRequestRecord).values()
     report = Report(
         team=team.name,
         time=stamps.iso(team.now()),
-        running=is_running,
-        stopped=None if is_running else reporter.text(_why_stopped(team, logged)) or None,
+        running=bool(team.hosts.running()),
+        stopped=reporter.text(ending.get("reason")) or None,
+        stop_cause=ending.get("cause"),
         counts=dict(Counter(task.standing for task in tasks)),
         usage=usage.as_json(team.spending.total()),
         branch=_branch(changes) if changes else None,
@@ -61,13 +64,6 @@ def _shown(team: Team, on_board: Collection[Task]) -> list[Task]:
     wiped = [task for task in team.tasks.wiped() if task.completed]
     tasks = [task for task in (*wiped, *on_board) if not task.hidden]
     return sorted(tasks, key=lambda task: int(task.id))
-
-
-def _why_stopped(team: Team, logged: Logged) -> str | None:
-    last = team.hosts.latest_run()
-    if last and not last.ended:
-        return "The run was killed, or its machine stopped."
-    return logged.ending.reason if logged.ending else None
 
 
 def _branch(changes: Changes) -> BranchReport | None:

@@ -1,4 +1,4 @@
-"""What only the log tells about a team's work: its checks, rejections, denials and last ending."""
+"""What only the log tells about a team's work: its checks, rejections and denials."""
 
 from collections import defaultdict
 
@@ -10,15 +10,11 @@ from crewpost.model.events.permissions import (
     RequestEnded,
     RequestOpened,
 )
-from crewpost.model.events.tasks import QueuePaused, TaskChecked, TaskMerged, TaskRejected
-from crewpost.model.events.teams import RunEnded, RunStarted
+from crewpost.model.events.tasks import TaskChecked, TaskRejected
 from crewpost.report.model import Denial
 from crewpost.store.ledger import Ledger
 
-_KINDS = (
-    *(TaskChecked, TaskRejected, TaskMerged, QueuePaused, RunStarted, RunEnded),
-    *(PermissionDenied, PolicyRuled, RequestOpened, RequestEnded),
-)
+_KINDS = TaskChecked, TaskRejected, PermissionDenied, PolicyRuled, RequestOpened, RequestEnded
 
 
 class Logged:
@@ -27,10 +23,6 @@ class Logged:
     def __init__(self, ledger: Ledger) -> None:
         self.checks: dict[str, list[TaskChecked]] = defaultdict(list)
         self.rejections: dict[str, list[TaskRejected]] = defaultdict(list)
-        self.ending: RunEnded | None = None
-        """How the last run ended. None if it has not, or was killed."""
-        self.pause: str | None = None
-        """Why the merge queue paused in the last run, if nothing has merged since."""
         self._denials: list[Denial] = []
         self._refusals: list[Denial] = []
         self._requests: dict[str | None, str] = {}
@@ -52,18 +44,10 @@ class Logged:
         return [same[-1] for same in grouped.values()]
 
     def _read(self, entry: LogEntry) -> None:
-        if entry.is_a(TaskMerged):
-            self.pause = None
-        elif checked := entry.read(TaskChecked):
+        if checked := entry.read(TaskChecked):
             self.checks[str(entry.ref)].append(checked)
         elif rejected := entry.read(TaskRejected):
             self.rejections[str(entry.ref)].append(rejected)
-        elif paused := entry.read(QueuePaused):
-            self.pause = paused.reason
-        elif entry.is_a(RunStarted):
-            self.ending = self.pause = None
-        elif ended := entry.read(RunEnded):
-            self.ending = ended
         else:
             self._read_permission(entry)
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from crewpost.model.attempt import Outcome
+from crewpost.model.causes import Cause
 from crewpost.model.jsontext import Record
 from crewpost.model.task import State
 from crewpost.report.commits import CommitRange, FileStat
@@ -179,6 +180,7 @@ class Report(Struct, kw_only=True):
     running: bool
     stopped: str | None
     """Why the last run ended before its board was finished."""
+    stop_cause: Cause | None = None
     needs_you: list[Attention] = []
     counts: dict[str, int]
     """The number of tasks of each standing."""

@@ -56,11 +56,11 @@ def of(team: TeamServices) -> Record:
         "warning": f"{missing_roster.text} {missing_roster.remedy}" if missing_roster else None,
         "requests": [request.to_json() for request in requests],
         "running": bool(team.hosts.running()),
-        "last_run": _last_run(team),
+        "last_run": last_ending(team),
     }
 
 
-def _last_run(team: TeamServices) -> Record | None:
+def last_ending(team: TeamServices) -> Record | None:
     """How the latest run ended. None while a run is going on, or if there has been none."""
     run = team.hosts.latest_run()
     if run is None or team.hosts.running():
