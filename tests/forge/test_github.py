@@ -138,6 +138,14 @@ def test_statuses_and_check_runs_both_count_and_a_log_is_fetched_without_the_tok
     assert forge.log_end(results["jenkins"]) == ""
 
 
+def test_a_token_that_may_not_read_check_runs_reads_the_jobs_of_actions(forge, github):
+    refusal = Answer(403, {"message": "Resource not accessible by personal access token"})
+    github.interfere = answering_first(Answer(200, []), refusal)
+    github.jobs[7] = [{"id": 5, "name": "unit", "status": "completed", "conclusion": "failure"}]
+    assert forge.ci_results(COMMIT) == [CiResult("unit", COMMIT, CiState.FAILED, "", "", job=5)]
+    assert github.requests[2].query["head_sha"] == COMMIT
+
+
 @pytest.mark.parametrize("lost_reply", [HANG_UP, Answer(502), Answer(201, b'{"id": 1, "num')])
 def test_a_retry_after_a_lost_reply_opens_no_second_pull_request(forge, github, lost_reply):
     def lose_the_reply(request, proceed):

@@ -11,6 +11,7 @@ from support.openapi import Operation
 TOKEN = "dummy-github-token"
 _REPOSITORY = "/repos/{owner}/{repo}"
 _PAGE = 3
+_WRAPPED_LISTS = {"check-runs": "check_runs", "runs": "workflow_runs", "jobs": "jobs"}
 _NOT_FOUND = 404, {"message": "Not Found"}
 
 
@@ -31,6 +32,8 @@ class GitHub(LoopbackServer):
             [],
         )
         self.statuses, self.check_runs, self.blockers, self.logs = {}, {}, {}, {}
+        self.jobs = {}
+        """The jobs of each workflow run."""
         self.permissions = {"olga": "admin"}
         self.tip_of = lambda branch: "0" * 40
         self.interfere = lambda request, proceed: proceed()
@@ -49,6 +52,8 @@ class GitHub(LoopbackServer):
             "GET /pulls/{pull_number}/comments": lambda _: (200, self.line_comments),
             "GET /commits/{ref}/statuses": lambda at: (200, self.statuses.get(at["ref"], [])),
             "GET /commits/{ref}/check-runs": lambda at: (200, self.check_runs.get(at["ref"], [])),
+            "GET /actions/runs": lambda _: (200, [{"id": number} for number in self.jobs]),
+            "GET /actions/runs/{run_id}/jobs": lambda at: (200, self.jobs[int(at["run_id"])]),
             "GET /actions/jobs/{job_id}/logs": lambda _: (302, None),
             "GET /collaborators/{username}/permission": self._get_permission,
         }
@@ -101,8 +106,8 @@ class GitHub(LoopbackServer):
             value = value[(page - 1) * _PAGE : page * _PAGE]
             if page * _PAGE < total:
                 headers["Link"] = f'<{self.url}/api/v3/repositories/1?page={page + 1}>; rel="next"'
-            if path.endswith("/check-runs"):
-                value = {"total_count": total, "check_runs": value}
+            if field := _WRAPPED_LISTS.get(path.rpartition("/")[2]):
+                value = {"total_count": total, field: value}
         return Answer(status, operation.reply(status, value), headers)
 
     def _list_issues(self, query):

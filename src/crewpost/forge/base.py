@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar, Self, TypeVar
 from urllib.parse import quote
 
@@ -211,6 +211,16 @@ class Forge(ABC):
             # A log expires, and needs a permission of its own. The failure counts without it.
             return ""
         return end.decode("utf-8-sig", errors="replace")
+
+    def _jobs_on(self, commit: str) -> Iterator[replies.Job]:
+        runs = self._list(
+            "/actions/runs",
+            lambda page: page.read(replies.WorkflowRuns).workflow_runs,
+            {"head_sha": commit},
+        )
+        for run in runs:
+            path = f"/actions/runs/{run.id:d}/jobs"
+            yield from self._list(path, lambda page: page.read(replies.Jobs).jobs)
 
     # Paging
 

@@ -90,17 +90,8 @@ class Gitea(Forge):
         page = _path_of(result.url)
         if "/actions/runs/" not in page:
             return None
-        runs = self._list(
-            "/actions/runs",
-            lambda reply: reply.read(replies.WorkflowRuns).workflow_runs,
-            {"head_sha": result.commit},
-        )
-        for run in runs:
-            path = f"/actions/runs/{run.id:d}/jobs"
-            for job in self._list(path, lambda reply: reply.read(replies.Jobs).jobs):
-                if _path_of(job.html_url) == page:
-                    return job.id
-        return None
+        jobs = self._jobs_on(result.commit)
+        return next((job.id for job in jobs if _path_of(job.html_url or "") == page), None)
 
 
 def _path_of(url: str) -> str:

@@ -6,6 +6,7 @@ from crewpost.forge import replies, tokens
 from crewpost.forge.address import Address
 from crewpost.forge.base import Forge, as_comment, label_query
 from crewpost.forge.connection import Connection, Query, Reply
+from crewpost.forge.errors import ForgeError
 from crewpost.forge.items import CiResult, CiState, Comment
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
@@ -38,12 +39,21 @@ class GitHub(Forge):
     page_size_parameter = "per_page"
 
     def ci_results(self, commit: str) -> list[CiResult]:
-        runs = self._list(
-            f"/commits/{commit}/check-runs",
-            lambda page: page.read(replies.CheckRuns).check_runs,
-            {"filter": "latest"},
-        )
-        return super().ci_results(commit) + [_as_result(run, commit) for run in runs]
+        return super().ci_results(commit) + self._check_runs(commit)
+
+    def _check_runs(self, commit: str) -> list[CiResult]:
+        try:
+            runs = self._list(
+                f"/commits/{commit}/check-runs",
+                lambda page: page.read(replies.CheckRuns).check_runs,
+                {"filter": "latest"},
+            )
+        except ForgeError as error:
+            if error.status != 403:
+                raise
+            # A fine-grained token cannot be given the permission for checks, only that for Actions.
+            return [_job_result(job, commit) for job in self._jobs_on(commit)]
+        return [_check_result(run, commit) for run in runs]
 
     def _is_last_page(self, page: Reply, items_so_far: int) -> bool:
         return not page.has_next_page
@@ -85,19 +95,17 @@ class GitHub(Forge):
         return result.job
 
 
-def _as_result(run: replies.CheckRun, commit: str) -> CiResult:
-    if run.status == "completed":
-        state = _CONCLUSIONS.get(run.conclusion or "", CiState.UNDECIDED)
+def _job_result(job: replies.Job, commit: str) -> CiResult:
+    if job.status == "completed":
+        state = _CONCLUSIONS.get(job.conclusion or "", CiState.UNDECIDED)
     else:
         state = CiState.RUNNING
+    return CiResult(job.name, commit, state, summary="", url=job.html_url or "", job=job.id)
+
+
+def _check_result(run: replies.CheckRun, commit: str) -> CiResult:
     said = run.output.title, run.output.summary, run.output.text
-    # A job of GitHub Actions has the id of its check run.
     is_job = run.app is not None and run.app.slug == "github-actions"
-    return CiResult(
-        name=run.name,
-        commit=commit,
-        state=state,
-        summary="\n\n".join(part for part in said if part),
-        url=run.html_url or "",
-        job=run.id if is_job else None,
+    return _job_result(run, commit)._replace(
+        summary="\n\n".join(part for part in said if part), job=run.id if is_job else None
     )

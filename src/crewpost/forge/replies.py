@@ -149,14 +149,19 @@ class App(Struct):
     slug: str = ""
 
 
-class CheckRun(Item):
-    """One of GitHub's check runs."""
+class Job(Item):
+    """One job of a workflow run in a forge's Actions."""
 
     name: str
     status: str
-    output: CheckOutput
     conclusion: str | None = None
     html_url: str | None = None
+
+
+class CheckRun(Job):
+    """One of GitHub's check runs. For a job of GitHub Actions, it has that job's id."""
+
+    output: CheckOutput = field(default_factory=CheckOutput)
     app: App | None = None
 
 
@@ -167,23 +172,17 @@ class CheckRuns(Struct):
 
 
 class WorkflowRun(Item):
-    """One run of a workflow in Gitea Actions."""
+    """One run of a workflow in a forge's Actions."""
 
 
 class WorkflowRuns(Struct):
-    """A page of Gitea's workflow runs."""
+    """A page of workflow runs."""
 
     workflow_runs: list[WorkflowRun]
 
 
-class Job(Item):
-    """One job of a workflow run in Gitea Actions."""
-
-    html_url: str = ""
-
-
 class Jobs(Struct):
-    """A page of Gitea's jobs."""
+    """A page of jobs."""
 
     jobs: list[Job]
 
