@@ -151,10 +151,12 @@ def test_no_format_shows_a_secret(project, repository, monkeypatch):
         "gave-up": f"({tell}) >&2; exit 1",
         "checked": {"description": "touch a", "check": f"{tell}; false"},
         "wrote": "echo $API_KEY > leak",
+        "reviewed": {"description": "echo $API_KEY", "reviewer": "worker"},
     }
-    write_team(project, repository, tasks, shell_member("worker"))
+    write_team(project, repository, tasks, shell_member("worker", count=2))
     monkeypatch.setenv("API_KEY", "from-a-variable-123")
     project.run(status=1)
+    monkeypatch.delenv("API_KEY")
     for flags in ("--json", "--all", "--format=markdown", "--format=html", "--format=junit"):
         text = crewpost("report", flags).stdout
         assert "[secret]" in text

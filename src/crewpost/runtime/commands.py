@@ -15,6 +15,7 @@ from crewpost.model.attempt import CheckRun
 from crewpost.system import processes, scripts
 from crewpost.system.processes import Process
 from crewpost.system.reaper import Reaper
+from crewpost.workspace.secrets import without_own_secrets
 
 _SHOWN_LENGTH = 6_000
 # No task is likely to create a module of one of these names.
@@ -112,7 +113,7 @@ async def run_check(
         started=now,
         seconds=round(time.monotonic() - began, 3),
         failure=failure,
-        output=output.text(),
+        output=without_own_secrets(output.text()),
     )
 
 

@@ -60,6 +60,11 @@ class Secrets:
                 self.sources.setdefault(value, source)
 
 
+def without_own_secrets(text: str) -> str:
+    """The text without the secrets in this process's variables, which a later reader may lack."""
+    return Secrets(os.environ, (), ()).redact(text)
+
+
 def _values_in(name: str, value: str) -> Iterator[str]:
     yield from _URL_PASSWORD.findall(value)
     if _PRIVATE_KEY.search(value):

@@ -34,6 +34,7 @@ from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.system.reaper import Reaper
 from crewpost.team import shutdowns
 from crewpost.team.permissions.policy import MODES
+from crewpost.workspace.secrets import without_own_secrets
 
 _MOST_IN_A_ROW = {Cause.CRASH: 5, Cause.FAILED_TURN: 3}
 
@@ -322,7 +323,7 @@ class Worker:
         if task := self.context.task:
             work = await self._workplace.put_away(task, is_cut_short=outcome is Outcome.CUT_SHORT)
             with suppress(Conflict, NotFound):
-                self._team.supervised.set_back(task, outcome, reason, work)
+                self._team.supervised.set_back(task, outcome, without_own_secrets(reason), work)
         self.context.end_job()
         self._on_change()
 

@@ -22,6 +22,7 @@ from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.vcs.git import GitFailed
 from crewpost.workspace import package_scripts, saving
 from crewpost.workspace.saving import Assignment, Saved
+from crewpost.workspace.secrets import without_own_secrets
 
 
 class Worktree:
@@ -312,9 +313,11 @@ class Worktree:
             if setback.outcome is not Outcome.GAVE_UP:
                 raise
             await self._discard_review_files(commit)
-            self._team.supervised.send_back(task, str(setback), reviews.choice(job, review, ""))
+            feedback = without_own_secrets(str(setback))
+            self._team.supervised.send_back(task, feedback, reviews.choice(job, review, ""))
         else:
             await self._discard_review_files(commit)
+            remarks = without_own_secrets(remarks)
             self._team.supervised.approve(task, remarks, reviews.choice(job, review, remarks))
 
     async def _discard_review_files(self, reviewed_commit: str) -> None:
