@@ -37,11 +37,14 @@ def test_p14_every_kind_of_change_is_in_the_commit(project, repository, crew):
         git init -q scaffolded; echo x > scaffolded/main.rs
         echo x > 'odd [name] *é'; echo x > ./:colon; echo x > ./-dash
     """
-    crew.write({"a": work})
+    crew.write({"a": {"do": work, "subject": "Café"}})
+    repository.git("config", "i18n.commitEncoding", "ISO-8859-1")
     assert crew.changed_by(project.run()["a"]) == {
         *("same", "gone", "tool", "swap", "swap/inner", "folder", "folder/inner"),
         *("scaffolded/main.rs", "odd [name] *é", ":colon", "-dash"),
     }
+    repository.git("config", "--unset", "i18n.commitEncoding")
+    assert repository.merged() == ["Café"]
 
 
 def test_p14_what_was_copied_set_up_cached_or_ignored_stays_out(project, repository, crew):

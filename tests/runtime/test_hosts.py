@@ -12,6 +12,7 @@ import pytest
 
 from crewpost import Team
 from support import agents, history
+from support.crew import before_git, waiting_for
 from support.model import done, shell
 from support.networks import Networks
 from support.postgres import Relay, Server
@@ -223,6 +224,34 @@ def test_a_host_that_is_cut_off_as_it_checks_loses_the_queue(
     relay.is_down = False
     (home / "go").touch()
     assert [finish(run)["git"]["commits"] for run in runs] == [2, 2]
+
+
+@pytest.mark.usefixtures("postgres")
+def test_p13_a_paused_host_loses_the_queue_and_cannot_move_the_branch(
+    project, repository, start, home
+):
+    check = f"test $CREWPOST_HOST = a || {{ touch ~/taken-over; {waiting_for('go')}; }}"
+    members = programs("touch $CREWPOST_MEMBER", "a", "b")
+    tasks = tasks_text({name: {"for": name, "check": check} for name in "ab"})
+    project.write(f'workspace = "worktree"\nremote = "origin"\n{members}{tasks}')
+    files = clones(repository, home, "ab")
+    repository.folder = home / "origin.git"
+    # The host is paused at the worst moment: after its last look at the ledger, before its push.
+    push = f'{agents.required("git")} "$@"; status=$?; touch ~/pushed; exit $status'
+    pause = f"kill -STOP $PPID; {waiting_for('wake')}; {push}"
+    before_git("*--atomic*", f"if mkdir ~/paused; then {pause}; fi")
+
+    paused = start("a", file=files["a"])
+    until((home / "paused").exists)
+    successor = start("b", file=files["b"])
+    until((home / "taken-over").exists)
+    (home / "wake").touch()
+    paused.send_signal(signal.SIGCONT)
+    until((home / "pushed").exists)
+    assert repository.merged() == []
+    (home / "go").touch()
+    assert [finish(run)["git"]["commits"] for run in (paused, successor)] == [2, 2]
+    assert repository.merged() == ["Do a", "Do b"]
 
 
 def a_graph_of(size):

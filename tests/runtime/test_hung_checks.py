@@ -1,26 +1,12 @@
 """A check that hangs holds no other task up, and a check that is only slow blames nobody."""
 
-import json
-import subprocess
-import sys
-
 from support.crew import outcomes_of
-from support.project import events, outcomes
-
-IMPATIENT = """\
-import sys
-from crewpost.cli import main
-from crewpost.runtime.merge import hangs
-hangs._PATIENCE_SECONDS = 0.7
-sys.exit(main.main(sys.argv[1:]))
-"""
+from support.project import events
 
 
 def run_impatiently(project):
     """A run in which a check seems to hang after less than a second, and not five minutes."""
-    command = [sys.executable, "-c", IMPATIENT, "run", project.file, "--json"]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    return outcomes(json.loads(done.stdout))
+    return project.run_with("crewpost.runtime.merge.hangs", _PATIENCE_SECONDS=0.7)
 
 
 def test_p16_others_merge_before_a_hung_check_gets_its_whole_time_limit_once(project, crew):

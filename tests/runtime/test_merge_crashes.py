@@ -1,8 +1,11 @@
-"""A run stopped at every git call and write on a task's way to the team's branch."""
+"""A run stopped at every git call and write on the way of a batch of two tasks to the branch."""
 
+import importlib
 import itertools
 import os
 import sys
+from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -12,38 +15,82 @@ from support import faults, native
 from support.project import member_text, processes_under, tasks_text, until
 
 STEPS = {"fork_exec", "executemany", "pwrite", "replace"}
-SHARES = 2
+GIT_READS = {"version", "var", "config", "worktree", "status", "symbolic-ref", "for-each-ref"}
+GIT_READS |= {"rev-parse", "rev-list", "ls-files", "ls-tree", "diff-files", "diff-tree", "cat-file"}
+WORK = "echo line >> $(grep -o 'made-[ab]' | head -1)"
+# Neither task's check ends without the other task, so the two always land as one batch.
+TEAM = f"""
+workspace = "worktree"
+check = "test -f made-a -a -f made-b || sleep 60"
+merge.parallel = 2
+{member_text("w", "command", command=["sh", "-c", WORK])}
+{tasks_text({"made-a": {}, "made-b": {}})}
+"""
+BOTH = ["Do made-a", "Do made-b"]
+# Each run is a fork, which would otherwise import these anew.
+MODULES_OF_A_RUN = ("crewpost.cli.run", "crewpost.cli.progress", "crewpost.runtime.supervisor")
+
+
+def leaves_no_trace(frame):
+    """A kill before such a step leaves just what a kill before the next step does."""
+    if "sql" in frame.f_locals:
+        return frame.f_locals["sql"] != "COMMIT"
+    command = frame.f_locals["args"] if frame.f_code.co_name == "_execute_child" else [""]
+    return command[0] == "git" and not GIT_READS.isdisjoint(command)
+
+
+def sweep(fault, first, stride, *marks):
+    return pytest.param(fault, first, stride, marks=marks, id=f"{fault.__name__}-{first}-{stride}")
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("share", range(SHARES))
-@pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk, faults.break_disk])
-def test_the_same_command_then_merges_the_work_exactly_once(
-    project, repository, home, monkeypatch, fault, share
+@pytest.mark.parametrize(
+    ("fault", "first", "stride"),
+    [
+        *(sweep(faults.kill, first, 3) for first in (1, 2, 3)),
+        sweep(faults.fill_disk, 3, 13),
+        sweep(faults.break_disk, 9, 13),
+        sweep(faults.fill_disk, 1, 1, pytest.mark.thorough),
+        sweep(faults.break_disk, 1, 1, pytest.mark.thorough),
+    ],
+)
+def test_p13_the_same_command_then_merges_each_task_exactly_once(
+    project, repository, home, monkeypatch, fault, first, stride
 ):
     monkeypatch.setenv("CREWPOST_DURABILITY", "process")
-    worker = member_text("w", "command", command=["sh", "-c", "echo line >> made"])
-    project.write(f'workspace = "worktree"\n{worker}{tasks_text({"a": {"check": "test -f made"}})}')
+    project.write(TEAM)
     repository.commit()
     before = repository.users_state()
+    for module in MODULES_OF_A_RUN:
+        importlib.import_module(module)
 
     def run(name, step):
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
-        seen = faults.at_step(step, fault, STEPS)
+        if fault is faults.kill:
+            seen = faults.at_step(step, fault, {*STEPS, "execute"}, skip=leaves_no_trace)
+        else:
+            seen = faults.at_step(step, fault, STEPS)
         status = main.main(["run", str(project.file), "--team", name])
         return (faults.SURVIVED if len(seen) >= step else faults.FINISHED) + 10 * status
 
-    for step in itertools.count(1 + share, SHARES):
+    def run_again(name):
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+        return main.main(["run", str(project.file), "--team", name])
+
+    for step in itertools.count(first, stride):
         name = f"step-{step}"
-        ending = faults.in_child(lambda name=name, step=step: run(name, step))()
+        branch = f"crewpost/{name}"
+        ending = faults.in_child(partial(run, name, step))()
         assert ending in (faults.FINISHED, faults.SURVIVED, faults.SURVIVED + 10, faults.KILLED)
         until(lambda: not processes_under(home))
-        assert faults.in_child(lambda name=name: run(name, 10**9))() == faults.FINISHED, name
-        branch = f"crewpost/{name}"
-        assert repository.merged(branch=branch) == ["Do a"]
-        (task,) = Team.open(name).tasks.all()
-        # A check that could not start costs an attempt, and the next builds on the same work.
-        assert 1 <= repository.show("made", branch).count("line") <= task.attempts
+        assert faults.in_child(partial(run_again, name))() == 0, name
+
+        assert sorted(repository.merged(branch=branch)) == BOTH, name
+        with closing(Team.open(name)) as team:
+            for task in team.tasks.all():
+                # A program that could not start costs an attempt, but a kill never does.
+                assert task.attempts == 1 or fault is not faults.kill, name
+                assert repository.show(task.key, branch) == "line", name
         if ending == faults.FINISHED:
             break
     native.assert_valid()

@@ -156,6 +156,12 @@ def test_status_and_why_show_each_entry_and_the_running_check(project, crew, hom
     assert "passed on" in crewpost("why", 1).stdout
 
 
+def test_a_run_does_not_end_while_the_queue_is_taking_up_its_last_entry(project, crew):
+    crew.write({f"t{n}": {"do": "touch $KEY", "after": [f"t{n - 1}"] if n else []} for n in range(3)})
+    # The queue looks by itself all the time, and so sees each entry before the supervisor does.
+    assert project.run_with("crewpost.runtime.merge.queue", _LOOK_SECONDS=0).summary["ok"]
+
+
 def test_p13_a_run_stops_if_merged_work_is_taken_off_the_branch(project, repository, crew, home):
     crew.write({"a": "touch a", "b": {"do": "touch b ~/began; wait_for go", "after": ["a"]}})
     run = project.start()

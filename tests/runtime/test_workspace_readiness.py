@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.crew import outcomes_of, put_on_path
+from support.crew import before_git, outcomes_of, put_on_path
 from support.project import crewpost, processes_under, until
 from support.repository import Repository
 
@@ -103,6 +103,7 @@ def test_submodules_are_there_without_a_set_up_or_their_remote(project, reposito
     repository.commit()
     (home / "library").rename(home / "gone")
     crew.write({"a": "cp library/inner made"}, check="test -s library/inner -a -s made")
+    repository.git("config", "--global", "safe.bareRepository", "explicit")
     assert crew.changed_by(project.run()["a"]) == {"made"}
 
 
@@ -176,14 +177,9 @@ def test_a_check_whose_program_is_missing_stops_the_run_at_no_cost(
     assert (tasks["a"]["attempts"], crew.turns()) == (0, [])
 
 
-def test_a_git_that_is_too_old_is_refused_at_the_start(project, crew, home):
+def test_a_git_that_is_too_old_is_refused_at_the_start(project, crew):
     crew.write({"a": "touch made"})
-    git = home.parent / "bin/git"
-    real = git.resolve()
-    git.unlink()
-    answer = 'case "$*" in *" version") echo "git version 2.37.7"; exit; esac'
-    git.write_text(f'#!/bin/sh\n{answer}\nexec {real} "$@"\n')
-    git.chmod(0o755)
+    before_git('*" version"', 'echo "git version 2.37.7"; exit')
     said = crewpost("run", project.file, status=1).stderr
     assert ("need git 2.38 or later, and this is git version 2.37.7" in said, crew.turns()) == (
         True,

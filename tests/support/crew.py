@@ -30,6 +30,15 @@ def put_on_path(*programs):
         (Path.home().parent / "bin" / program).symlink_to(required(program))
 
 
+def before_git(pattern, commands):
+    """Puts a git on PATH that first runs these commands, if its arguments fit the shell pattern."""
+    git = Path.home().parent / "bin/git"
+    git.unlink()
+    script = f'case "$*" in {pattern}) {commands};; esac\nexec {required("git")} "$@"'
+    git.write_text(f"#!/bin/sh\n{script}\n")
+    git.chmod(0o755)
+
+
 def as_an_ordinary_user():
     """What to put before a command, so that file permissions bind it even if the tests are root."""
     if os.getuid() != 0:
@@ -77,7 +86,9 @@ class Crew:
 
     def changed_by(self, task):
         """The files in the commit of one of a run's tasks."""
-        names = self._repository.git("show", "--format=", "--name-only", "-z", task["commit"])
+        names = self._repository.git(
+            "show", "--format=", "--name-only", "--no-renames", "-z", task["commit"]
+        )
         return set(names.split("\0")) - {""}
 
 

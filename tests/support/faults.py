@@ -31,15 +31,18 @@ def in_child(work):
     return lambda: os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def at_step(number, fault, steps=STEPS):
-    """From now on, count steps, and call `fault` just before this one. Returns the names seen."""
+def at_step(number, fault, steps=STEPS, skip=None):
+    """From now on, count steps, and call `fault` just before this one. Returns the names seen.
+
+    `skip` is given the calling frame, and says whether a step does not count.
+    """
     seen = []
 
-    def profile(_frame, event, function):
+    def profile(frame, event, function):
         if event != "c_call" or function.__name__ not in steps:
             return
         owner = function.__module__ or type(function.__self__).__module__
-        if owner in _OWNERS:
+        if owner in _OWNERS and not (skip and skip(frame)):
             seen.append(function.__name__)
             if len(seen) == number:
                 fault(function.__name__)

@@ -116,6 +116,14 @@ class Project:
     def run(self, *flags, status=0):
         return outcomes(crewpost_json("run", self.file, *flags, status=status))
 
+    def run_with(self, module, **constants):
+        """A run in which constants of one of the product's modules have other values."""
+        code = f"import sys, {module}; vars({module}).update({constants})\n"
+        code += "from crewpost.cli import main; sys.exit(main.main(sys.argv[1:]))"
+        command = [sys.executable, "-c", code, "run", self.file, "--json"]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return outcomes(json.loads(done.stdout))
+
     def start(self, *flags, program=PROGRAM):
         """In the background, with its progress in `self.progress()`."""
         with open(self.folder.parent / "progress.txt", "w") as progress:

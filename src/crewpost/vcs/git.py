@@ -30,6 +30,10 @@ _SETTINGS = (
     "push.followTags=false",
     "push.gpgSign=false",
     "push.recurseSubmodules=no",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
+    # A submodule's git folder is used without its checkout.
+    "safe.bareRepository=all",
 )
 _MACHINE_FAULT = re.compile(
     "No space left|Disk quota|Input/output error|Read-only file system|Cannot allocate"

@@ -106,9 +106,8 @@ class TaskBranches:
     def drop(self, branch: str, *, within: str) -> None:
         """Deletes a branch, unless it holds more than `within` does or the user is on it."""
         ref = f"refs/heads/{branch}"
-        tip = self._repository.tip(branch)
-        if tip and self._holds(within, tip) and not self._repository.checked_out_in(branch):
-            self._git.maybe("update-ref", "-d", ref, tip)
+        if not self._repository.checked_out_in(branch):
+            self._drop_here(branch, within)
         if self._remote:
             # The work is merged, so a branch that stays on the remote does no harm.
             with suppress(GitFailed):
@@ -116,6 +115,15 @@ class TaskBranches:
                 if theirs and self._holds(within, theirs):
                     self._remote.push([RefUpdate(ref, theirs, None)])
                     self._remote.forget(ref)
+
+    def _drop_here(self, branch: str, within: str) -> None:
+        ref = f"refs/heads/{branch}"
+        # The branch is nearly always at that very commit.
+        if self._git.run("update-ref", "-d", ref, within).ok:
+            return
+        tip = self._repository.tip(branch)
+        if tip and self._holds(within, tip):
+            self._git.maybe("update-ref", "-d", ref, tip)
 
     def _holds(self, descendant: str, commit: str) -> bool:
         return descendant == commit or self._repository.contains(descendant, commit)

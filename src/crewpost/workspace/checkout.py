@@ -52,6 +52,7 @@ class Checkout:
         self._folders: list[str] = []
         """The tracked folders. Each comes before those that it holds."""
         self._has_been_closed = False
+        self._layout_of: str | None = None
 
     def switch(self, tree: str) -> None:
         """Makes the tracked files those of the tree. Only files that differ are written."""
@@ -76,7 +77,9 @@ class Checkout:
 
     def read_layout(self, tree: str) -> None:
         """Learns which submodules the tree has, and which folders that look like caches."""
-        self.gitlinks, self._folders = {}, []
+        if tree == self._layout_of:
+            return
+        self.gitlinks, self._folders, self._layout_of = {}, [], None
         tracked_names = set()
         for entry in self._git.fields("ls-tree", "-r", "-d", "-z", tree):
             summary, _, path = entry.partition("\t")
@@ -90,6 +93,7 @@ class Checkout:
         self._cache_options = [
             f"--exclude={name}" for name in caches.NAMES if name not in tracked_names
         ]
+        self._layout_of = tree
 
     def reopen_folders(self) -> list[str]:
         """Gives the tracked folders their permissions back. Returns those below the root."""

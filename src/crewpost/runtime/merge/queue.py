@@ -120,7 +120,7 @@ class MergeQueue:
         is_waiting_for_a_host = False
         try:
             while True:
-                self._seen = self._entries.fingerprint()
+                self._look_at_the_board()
                 if not self._entries.waiting():
                     await self._stand_down()
                     break
@@ -140,6 +140,12 @@ class MergeQueue:
         self._is_at_rest = not (has_more or self._stirred.is_set())
         if self._is_at_rest and not was_at_rest:
             self._on_change()
+
+    def _look_at_the_board(self) -> None:
+        fingerprint = self._entries.fingerprint()
+        if fingerprint != self._seen:
+            # `note_board` will find nothing new, and the run must not end meanwhile.
+            self._seen, self._is_at_rest = fingerprint, False
 
     async def _stand_down(self) -> None:
         await self._drop_suspicions()

@@ -89,9 +89,11 @@ class Stacker:
 
         An entry whose task is `giving_way` is stacked only if no other entry is.
         """
-        self._forget_all_but(entries)
         if self._tip[0] != tip:
-            self._tip = tip, self._repository.tree_of(tip)
+            # The new tip is nearly always a commit that was stacked here.
+            trees = {each.commit: each.tree for each in self._merges.values() if not each.conflicts}
+            self._tip = tip, trees.get(tip) or self._repository.tree_of(tip)
+        self._forget_all_but(entries)
         stack = Stack(tip, self._tip[1], [], [], [], {})
         contested = dict(reserved)
         for task in sorted(entries, key=lambda task: task.id in giving_way):
