@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from support import packages
 from support.crew import outcomes_of, put_on_path
 from support.model import done, shell
 from support.project import member_text, tasks_text
@@ -65,6 +66,19 @@ def test_p13_a_check_finds_nothing_that_an_earlier_check_has_made(project, repos
     repository.commit(**{".gitignore": "built\n", "source": "x"})
     check = "test ! -e source || cp source built; test -e built"
     crew.write({"a": "touch a", "b": {"do": "rm source", "after": ["a"]}}, check=check)
+    assert outcomes_of(project.run(status=1)) == {"a": "completed", "b": "failed"}
+
+
+def test_p13_a_check_lacks_a_package_that_the_task_took_off_the_requirements(
+    project, repository, crew, monkeypatch
+):
+    for name, value in packages.offline_variables().items():
+        monkeypatch.setenv(name, value)
+    repository.commit(**{"requirements.txt": "editables\n"})
+    check = "uv pip install -q --python $(which python) -r requirements.txt\n"
+    check += "python -c 'import editables'"
+    tasks = {"a": "touch a", "b": {"do": "echo flit_core > requirements.txt", "after": ["a"]}}
+    crew.write(tasks, check=check)
     assert outcomes_of(project.run(status=1)) == {"a": "completed", "b": "failed"}
 
 

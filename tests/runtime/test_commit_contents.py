@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from support.crew import put_on_path
 from support.project import crewpost, events
 from support.repository import Repository
 
@@ -67,6 +68,16 @@ def test_p14_what_was_copied_set_up_cached_or_ignored_stays_out(project, reposit
     kept = [Path(event["folder"]) for event in events("ignored_files_kept")]
     assert ((kept[0] / "dist/b").exists(), (kept[1] / "debug.log").exists()) == (True, True)
     assert not (kept[1] / "prepared").exists()
+
+
+def test_p14_files_that_are_too_large_to_keep_or_to_store_are_named(project, repository, crew):
+    put_on_path("truncate")
+    repository.commit(**{".gitignore": "*.log\n"})
+    crew.write({"a": "touch small.log; truncate -s 65M large.log; truncate -s 2G huge"})
+    reason = project.run(status=1)["a"]["reason"]
+    assert Path(re.search(r"huge is over 1 GiB, so it was moved to (\S+)\.", reason)[1]).exists()
+    [kept] = events("ignored_files_kept")
+    assert (kept["files"], kept["dropped"]) == ("small.log", "large.log")
 
 
 def test_p14_a_file_that_only_looks_changed_is_nobodys_work(project, repository, crew):

@@ -7,6 +7,7 @@ import pytest
 from crewpost import Team
 from support.crew import outcomes_of, waiting_for
 from support.project import crewpost, crewpost_json, events, until
+from support.terminal import Terminal
 
 # The first check waits until the test has seen all the tasks into the queue.
 GATED = f"echo t* >> ~/checks; {waiting_for('go')}"
@@ -105,6 +106,16 @@ def test_a_task_that_arrives_during_a_pause_may_end_it(project, repository, crew
     assert repository.merged() == ["Do first", "Do a", "Do fix"]
 
 
+def test_a_paused_queue_tries_its_check_again_by_itself(project, crew):
+    # The outage ends after the four failures that it takes to pause the queue.
+    check = "test ! -e ~/outage || { echo >> ~/failures; test $(wc -l < ~/failures) -gt 4; }"
+    tasks = {"first": "touch first", "a": {"do": "touch ~/outage a", "after": ["first"]}}
+    tasks["busy"] = 'until git -C "$CREWPOST_PROJECT" show crewpost/crew:a; do sleep 0.1; done'
+    crew.write(tasks, check=check, count=2)
+    assert project.run_with("crewpost.runtime.merge.pauses", _RECHECK_SECONDS=0).summary["ok"]
+    assert len(events("queue_paused")) == 1
+
+
 def test_a_check_that_has_never_passed_still_judges_tasks(project, crew, home):
     tasks = {"idle": "true", "wrong": "touch wrong", "fix": "wait_for go; touch fix"}
     crew.write(tasks, check="test -e fix")
@@ -139,7 +150,7 @@ def test_the_fifth_conflict_fails_a_task(project, repository, crew, home):
     assert (len(crew.turns()), task["attempts"], "conflicts with" in task["reason"]) == (5, 0, True)
 
 
-def test_status_and_why_show_each_entry_and_the_running_check(project, crew, home):
+def test_status_why_and_spawn_answer_while_a_check_hangs(project, crew, home):
     check = f"echo Watching for changes; test ! -e t1 || {waiting_for('go')}"
     crew.write(dict.fromkeys(keys(2), "touch $KEY"), check=check, merge={"timeout": 600})
     run = project.start()
@@ -151,13 +162,25 @@ def test_status_and_why_show_each_entry_and_the_running_check(project, crew, hom
         assert "| Watching for changes" in shown
         assert "Place 1: #1 Do t1. It is being checked." in shown
     assert [entry["place"] for entry in crewpost_json("status")["queue"]["entries"]] == [1, 2]
+    crewpost("spawn", "late", "--command", "true")
     (home / "go").touch()
     project.finish(run)
     assert "passed on" in crewpost("why", 1).stdout
 
 
+def test_the_live_display_shows_the_running_check(project, crew, home):
+    crew.write({"a": "touch a"}, check=f"echo Watching for changes; {waiting_for('go')}")
+    with Terminal("crewpost run team.toml", project.folder) as terminal:
+        terminal.wait_for("| Watching for changes")
+        terminal.wait_for("Place 1: #1 Do a. It is being checked.")
+        (home / "go").touch()
+        terminal.wait_for("EXITED-WITH 0")
+
+
 def test_a_run_does_not_end_while_the_queue_is_taking_up_its_last_entry(project, crew):
-    crew.write({f"t{n}": {"do": "touch $KEY", "after": [f"t{n - 1}"] if n else []} for n in range(3)})
+    crew.write(
+        {f"t{n}": {"do": "touch $KEY", "after": [f"t{n - 1}"] if n else []} for n in range(3)}
+    )
     # The queue looks by itself all the time, and so sees each entry before the supervisor does.
     assert project.run_with("crewpost.runtime.merge.queue", _LOOK_SECONDS=0).summary["ok"]
 

@@ -66,6 +66,11 @@ class Workspace:
             # The checkout has undone what the set-up did to tracked files, such as a lock file.
             _copy_files(self.preparation.touched, self.control / "touched", self.root)
 
+    @property
+    def has_python_layer(self) -> bool:
+        """Whether what pip installs here outlasts a reset."""
+        return (self._scratch / "python").is_dir()
+
     def private_git_settings(self) -> dict[str, str]:
         """The variables under which a member's `git config --global` stays in this workspace."""
         return {"GIT_CONFIG_GLOBAL": str(self._global_git_settings)}

@@ -18,7 +18,7 @@ from crewpost.runtime.run import Run
 from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.system.reaper import Reaper
 from crewpost.vcs.git import GitFailed
-from crewpost.workspace.preparation import Preparation
+from crewpost.workspace.preparation import Preparation, is_manifest
 from crewpost.workspace.workspace import Workspace
 
 
@@ -83,6 +83,7 @@ class Checker:
         self._reaper = reaper
         self._all: list[RunWorkspace] = []
         self._idle: list[RunWorkspace] = []
+        self._last_commit: dict[RunWorkspace, str] = {}
         self._always_rewritten: dict[str, set[str]] = {}
         """The tracked files that each check rewrites even on the team's branch itself."""
 
@@ -139,7 +140,10 @@ class Checker:
 
     async def _prepare(self, workspace: RunWorkspace, job: CheckJob, commit: str) -> str | None:
         """Returns why the set-up failed, if it did."""
-        if job.is_second_run:
+        last, self._last_commit[workspace] = self._last_commit.get(workspace), commit
+        # Without a set-up, a check may install for itself what the tree's manifests name.
+        may_have_installed = job.check.setup is None and workspace.workspace.has_python_layer
+        if job.is_second_run or (may_have_installed and await self._manifests_differ(last, commit)):
             await workspace.call(workspace.workspace.forget_setup)
         try:
             await workspace.reset(commit, setup=job.check.setup)
@@ -149,6 +153,10 @@ class Checker:
             return f"The files cannot be checked out. {failure.cause}"
         seconds = max(job.seconds, DEFAULT_TURN_SECONDS)
         return await workspace.set_up(job.check.setup, job.member, seconds)
+
+    async def _manifests_differ(self, last: str | None, commit: str) -> bool:
+        changes = await asyncio.to_thread(self._repository.changes, last or commit, commit)
+        return any(map(is_manifest, changes))
 
     async def _run_check(
         self, workspace: RunWorkspace, job: CheckJob, output: Output
