@@ -33,6 +33,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _QUICK = ("tests/model/", "tests/system/", "tests/team/", "tests/cli/", "tests/observe/")
 _QUICK += ("tests/store/test_contract", "tests/store/test_files", "tests/docs/test_pages")
+_QUICK += ("tests/backlog/test_formats", "tests/backlog/test_importing")
 
 
 def pytest_addoption(parser):

@@ -42,7 +42,9 @@ def test_the_morning_after(lines, project, repository):
 def test_the_board(lines, team, ada):
     team.join("builder")
     team.tasks.add("Design the schema")
+    Path("TODO.md").write_text("- [ ] Add an export\n")
     for words, said in [
+        ("import", "Would add 1 task"),
         ("add", "#2"),
         ("--for builder", "#3"),
         ("list", "Design the schema"),

@@ -89,7 +89,7 @@ def fetch(printed):
 
 
 @pytest.mark.agents
-@shows("docs/standing.md", "--goal")
+@shows("docs/standing.md", "--goal.*--check")
 def test_a_goal_has_its_rules_and_its_check(lines, project, claude):
     test = "import pathlib\ndef test_it(): pathlib.Path('checked').touch()"
     claude.script("team-lead", write(project / "test_it.py", test), shell("pytest -q --co"))

@@ -164,6 +164,15 @@ def earlier_mail(mail: Iterable[Message]) -> str:
     return "\n".join([told, *(_message(each, excerpt(each.text, 2_000)) for each in mail)])
 
 
+def spec_copied(paths: Sequence[str]) -> str:
+    told = (
+        "These documents have been copied into your folder for you to read. The paths start at the "
+        "top of the project. Do not change or commit the copies."
+    )
+    files = _wrap("task-paths", "\n".join(paths))
+    return f"{told}\n{files}"
+
+
 def setup_failed(reason: str) -> str:
     told = "The project's set-up command fails with the work that has been done on this task:"
     return f"{told}\n{_wrap('task-error', reason)}"
@@ -284,6 +293,9 @@ def _choice(task: Task, finalists: Sequence[Finalist]) -> list[str]:
 
 
 def _statement(task: Task) -> str:
+    if task.source and task.source.is_foreign:
+        # The subject is a stranger's words too. The description has them, marked as such.
+        return _wrap("task", task.description, id=task.id)
     return _wrap("task", f"{task.subject}\n\n{task.description}".strip(), id=task.id)
 
 

@@ -17,7 +17,7 @@ from crewpost.errors import CrewpostError
 # Each command's module and summary, by heading.
 COMMANDS = {
     "Run a team": {
-        "run": ("run", "run a team file, or lead a team to a goal"),
+        "run": ("run", "run a backlog or a team file, or lead a team to a goal"),
         "ask": ("ask", "put one question to several agents at once"),
         "lead": ("members", "open your own Claude Code as a team's lead"),
         "status": ("status", "who is doing what, and who waits"),

@@ -8,39 +8,38 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import TextIO
 
-from crewpost.cli import output, summary
-from crewpost.cli.command import FAILED, RULES, Command, Options, argument, seconds, switch
+from crewpost.backlog import importing
+from crewpost.backlog.items import Backlog
+from crewpost.cli import backlog, output, run_team, summary
+from crewpost.cli.command import FAILED, RULES, Command, Options, argument, switch
 from crewpost.cli.progress import Progress
-from crewpost.config import goal, team_file
-from crewpost.errors import BadInput
+from crewpost.cli.run_team import Wanted
+from crewpost.config.team_file import TeamFile
 from crewpost.model import names
-from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import listed
 from crewpost.runtime import detached
 from crewpost.runtime.run import Run
 from crewpost.runtime.startup import open_run
 from crewpost.runtime.summary import Summary
 from crewpost.runtime.supervisor import Supervisor
-from crewpost.team.team import Team
 from crewpost.team.toolbox import Toolbox
 
 _NOT_REPEATED = ("--fresh", "--retry", "--json")
-_CAPS = {
-    "cost": (float, "US dollars"),
-    "tokens": (int, "tokens"),
-    "turns": (int, "model turns"),
-    "time": (seconds, "seconds"),
-    "members": (int, "members at once"),
-}
+_NO_CHECK = (
+    "There is no check, so nothing tests the work before it counts as completed. "
+    "Give one with --check, such as --check 'pytest -q'."
+)
 
 
 def run(options: Options) -> int:
-    file = _describe_team(options).hosting_only(options.only)
+    wanted = run_team.described_by(options)
+    file = wanted.file.hosting_only(options.only)
     file = file._replace(arguments=[word for word in options.words if word not in _NOT_REPEATED])
+    lacks_check = wanted.backlog is not None and file.defaults.check is None
+    if lacks_check and (options.dry_run or options.detach):
+        output.warn(_NO_CHECK)
     if options.dry_run:
-        members, tasks = [m.name for m in file.hosted], [task.key for task in file.tasks]
-        sizes = f"{output.counted(len(members), 'member')} and {output.counted(len(tasks), 'task')}"
-        would = {"team": file.name, "members": members, "tasks": tasks}
-        output.result(options.json, would, f"{file.name} is ready to run, with {sizes}.")
+        _show_dry_run(wanted._replace(file=file), options)
         return 0
     if options.detach:
         arguments = [word for word in options.words if word not in ("--detach", "--json")]
@@ -48,10 +47,16 @@ def run(options: Options) -> int:
         text = f"{file.name} is running. End it with `crewpost stop --team {file.name}`."
         output.result(options.json, {"team": file.name, "pid": pid, "log": log}, text)
         return 0
+
     with open_run(file, fresh=options.fresh, retry=options.retry) as opened:
+        if wanted.backlog:
+            _import(wanted.backlog, opened)
         stream = sys.stderr if options.json else sys.stdout
         outcome = supervise(opened, stream, verbose=options.verbose, stay=options.stay)
-    output.result(options.json, outcome.to_json(), summary.render(outcome))
+    lines = [summary.render(outcome)]
+    if lacks_check and outcome.tasks:
+        lines.append("No check has tested this work, since the run was given no --check.")
+    output.result(options.json, outcome.to_json(), "\n".join(lines))
     return 0 if outcome.ok else FAILED
 
 
@@ -59,27 +64,40 @@ def supervise(opened: Run, stream: TextIO, *, verbose: bool = False, stay: bool 
     return asyncio.run(_supervise(opened, Progress(opened, stream, verbose), stay))
 
 
-def _describe_team(options: Options) -> team_file.TeamFile:
-    caps = {cap: value for cap in _CAPS if (value := getattr(options, f"max_{cap}")) is not None}
-    overrides: Record = {"policy": {"allow": options.allow, "deny": options.deny}, "limits": caps}
-    keys = "workspace", "setup", "check"
-    overrides |= {key: value for key in keys if (value := getattr(options, key))}
-    if options.file is None and options.goal is None:
-        if options.fresh or not (options.stay or options.detach or options.team):
-            options.usage_error("give a team file, or --goal TEXT")
-        team = Team.open(options.team)
-        if not (options.stay or options.detach or team.hosts.spawned()):
-            raise BadInput(f"{team.name} has no spawned members.", "Give its team file.")
-        return detached.hosting(team, overrides)
-    if options.team:
-        overrides["name"] = names.check(options.team, "team")
-    if options.file is None:
-        return goal.team_for(options.goal, options.lead, overrides)
-    if options.goal is not None:
-        overrides["goal"] = options.goal
-    if options.lead:
-        overrides["members"] = {names.LEAD: {"backend": options.lead}}
-    return team_file.load(options.file, overrides, trusted=not options.dry_run)
+def _show_dry_run(wanted: Wanted, options: Options) -> None:
+    file, lines = wanted.file, []
+    members, keys = [member.name for member in file.hosted], [task.key for task in file.tasks]
+    if wanted.backlog:
+        imported = importing.preview(wanted.backlog, wanted.board)
+        for notice in backlog.notices(imported):
+            output.warn(notice)
+        keys = [task.key for task in (*wanted.board, *imported.added)]
+        lines += backlog.graph_of(imported, wanted.board)
+        lines += [backlog.account(wanted.backlog, imported, "Would add"), _lineup_of(file)]
+    sizes = f"{output.counted(len(members), 'member')} and {output.counted(len(keys), 'task')}"
+    lines.append(f"{file.name} is ready to run, with {sizes}.")
+    would = {"team": file.name, "members": members, "tasks": keys}
+    output.result(options.json, would, "\n".join(lines))
+
+
+def _import(source: Backlog, opened: Run) -> None:
+    imported = importing.apply(source, opened.team.tasks, by=names.HUMAN)
+    lines = [*backlog.notices(imported), backlog.account(source, imported, "Added")]
+    lines.append(_lineup_of(opened.file))
+    if opened.file.defaults.check is None:
+        lines.append(_NO_CHECK)
+    for line in lines:
+        opened.team.history.announce(line)
+
+
+def _lineup_of(file: TeamFile) -> str:
+    workers = [member.name for member in file.members if member.role is None]
+    sentences = [f"The tasks go to {listed(workers)}."]
+    if file.reviewer_agent:
+        sentences.append(f"The reviewer is {file.reviewer_agent}.")
+    if file.defaults.check:
+        sentences.append(f"The check is `{file.defaults.check}`.")
+    return " ".join(sentences)
 
 
 async def _supervise(opened: Run, progress: Progress, stay: bool) -> Summary:
@@ -108,17 +126,27 @@ def _serve_tools(
 COMMANDS = {
     "run": Command(
         run,
-        argument("file", metavar="FILE", nargs="?", help="a team file"),
+        argument("file", metavar="FILE", nargs="?", help="a backlog, or a team file"),
         argument("--goal", metavar="TEXT", help="have a model lead a team to this goal"),
-        argument("--lead", metavar="BACKEND", help="default: the first agent CLI installed"),
+        *backlog.OPTIONS,
+        argument(
+            "--agent",
+            action="append",
+            default=[],
+            metavar="AGENT[/MODEL]",
+            help="does the tasks; repeats; default: every agent CLI installed",
+        ),
+        argument("--lead", metavar="AGENT[/MODEL]", help="default: the first of those agents"),
+        argument("--reviewer", metavar="AGENT[/MODEL]", help="approves each task before it merges"),
+        argument("--model", help="for the lead's agent, or the only agent; default: the CLI's own"),
         argument(
             "--workspace",
             choices=["shared", "worktree"],
-            help="default: worktree for a goal in a repository",
+            help="default: worktree for a backlog, and for a goal in a repository",
         ),
         argument("--setup", metavar="COMMAND", help="prepares each worktree"),
         argument("--check", metavar="COMMAND", help="must pass for every task that has no check"),
-        switch("--dry-run", "check the team file, and run nothing that it names"),
+        switch("--dry-run", "check the team file or draw the backlog, and run nothing"),
         argument(
             "--only",
             action="append",
@@ -134,7 +162,7 @@ COMMANDS = {
         *RULES,
         *(
             argument(f"--max-{cap}", type=kind, metavar="N", help=f"at most N {unit}")
-            for cap, (kind, unit) in _CAPS.items()
+            for cap, (kind, unit) in run_team.CAPS.items()
         ),
         example='run team.toml\n  crewpost run --goal "Add CSV export" --allow edit --max-cost 5',
     )

@@ -1,6 +1,6 @@
 """`tasks`."""
 
-from crewpost.cli import output, task_details
+from crewpost.cli import backlog, output, task_details
 from crewpost.cli.command import (
     NOTHING_CAME,
     Command,
@@ -218,6 +218,7 @@ COMMANDS = {
                 summary="add a task",
                 example='tasks add "Write the API" --after 1 --for builder',
             ),
+            "import": backlog.IMPORT,
             "list": Command(
                 list_tasks,
                 switch("--ready", "only what can be claimed"),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from crewpost import backends
 from crewpost.backends.base import Settings
+from crewpost.config import roles
 from crewpost.errors import BadInput
 from crewpost.model.jsontext import Record
 
@@ -37,6 +38,12 @@ class Lineup(NamedTuple):
     lead: AgentChoice
     workers: tuple[AgentChoice, ...]
     reviewer: AgentChoice | None
+
+    def reviewer_tables(self) -> Record:
+        """The reviewer's entry among a team file's members, if there is a reviewer."""
+        if self.reviewer is None:
+            return {}
+        return {roles.REVIEWER: self.reviewer.member_table() | {"role": roles.REVIEWER}}
 
 
 def choose(

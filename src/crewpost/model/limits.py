@@ -11,6 +11,10 @@ NESTING = 100
 MEMBERS = 1_000
 TASKS = 100_000
 CANDIDATES = 10
+BACKLOG_LENGTH = 32_000_000
+"""Characters of a backlog's file."""
+BACKLOG_LINKS = 500_000
+"""Dependencies among all the items of one backlog."""
 NAME_LENGTH = 64
 NOTES = 100
 NOTE_LENGTH = 1_000

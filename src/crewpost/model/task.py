@@ -137,6 +137,29 @@ class Candidate(Stored, frozen=True):
         return self.last_claim.member if is_begun and self.last_claim else None
 
 
+class Source(Stored, frozen=True, kw_only=True):
+    """The backlog item that a task was imported from."""
+
+    backlog: str
+    """The real path of the backlog's file, or the address of a forge's issues."""
+    part: str = ""
+    """Which of the file's lists holds the item."""
+    label: str = ""
+    """The item's id in the backlog."""
+    specs: tuple[str, ...] = ()
+    """The real paths of the documents that the task's member must be able to read."""
+    is_foreign: bool = False
+    """Anyone may have written the item, and not only the user."""
+    is_withdrawn: bool = False
+    """An import has cancelled the task, since its item was no longer open."""
+
+    # A later import recognises the item, and notices changes to it, by these digests.
+    title_digest: str = ""
+    section_digest: str = ""
+    details_digest: str = ""
+    blockers_digest: str = ""
+
+
 class Task(Stored, frozen=True):
     """One piece of work on a team's board."""
 
@@ -165,6 +188,7 @@ class Task(Stored, frozen=True):
     """How many members try the task at once."""
     definition: str | None = None
     """A digest of the task's entry in the team file, by which a change to that entry is noticed."""
+    source: Source | None = None
 
     attempts: int = 0
     """How many attempts have been counted against `max_attempts`."""
@@ -293,6 +317,7 @@ class Task(Stored, frozen=True):
             "result": self.result,
             "error": self.error,
             "paths": list(self.paths),
+            "backlog": self.source.backlog if self.source else None,
             "reviewer": self.reviewer,
             "reviewedBy": work.reviewed_by if work else None,
             "stage": _STAGES.get(self.state, "open") if is_open_work else None,

@@ -144,7 +144,9 @@ def _take_over(run: Run, *, retry: bool) -> None:
     for name in former_members:
         if name not in members:
             team.shutdowns.clear_up(name)
-            team.history.announce(f"{name} is no longer in the team file, and has left the team.")
+            team.history.announce(
+                f"{name} is no longer among the members to run, and has left the team."
+            )
 
     has_had_worktrees = latest is not None and latest.worktrees
     started = RunStarted(team=team.name, file=file.path)

@@ -45,7 +45,9 @@ def of(
     board = team.tasks.by_id()
     goal = goal_task(team, run.file)
     keys = {spec.key for spec in run.file.tasks} | ({goal.key} if goal else set())
-    wiped = [task for task in team.tasks.wiped() if task.key in keys and task.completed]
+    wiped = [
+        task for task in team.tasks.wiped() if task.completed and (task.source or task.key in keys)
+    ]
     shown = sorted((*wiped, *board.values()), key=lambda task: int(task.id))
     tasks = [_describe(run, task, board, stopped) for task in shown if not task.hidden]
 

@@ -6,19 +6,58 @@ from crewpost.config.team_file import GOAL, TeamFile, is_goal_key
 from crewpost.model import names
 from crewpost.model.plaintext import listed
 from crewpost.model.task import State, Task
-from crewpost.team.tasks.new_tasks import NewTask
+from crewpost.team.tasks.new_tasks import NewTask, takes_team_reviewer
 from crewpost.team.team import Team
 
 
 def sync_tasks(team: Team, file: TeamFile) -> None:
+    """Tasks that were imported from a backlog, or added by hand, are left as they are."""
     _recognize_by_words(team, file.tasks)
     existing, wanted = _keyed_tasks(team), file.tasks
     if file.goal:
         goal, *others = wanted
-        key = _goal_key(goal, existing)
-        wanted = [goal._replace(key=key), *others]
-        # The team's other goals are in no file, and stay as they are.
-        existing = {k: task for k, task in existing.items() if k == key or not is_goal_key(k)}
+        goal_key = _goal_key(goal, existing)
+        wanted = [goal._replace(key=goal_key), *others]
+    keys = {spec.key for spec in wanted}
+    dropped = [
+        task for key, task in existing.items() if key not in keys and _is_droppable(task, file)
+    ]
+
+    ids, added_keys = _add_new(team, wanted, existing)
+    changed = [
+        (existing[spec.key], spec)
+        for spec in wanted
+        if spec.key in existing
+        and (spec.definition != existing[spec.key].definition or added_keys & set(spec.after_keys))
+    ]
+    _apply_changes(team, changed, ids)
+    # A team that is described on the command line says nothing about a team file's tasks.
+    if file.path and dropped:
+        for task in dropped:
+            team.tasks.delete(task, by=names.SYSTEM)
+        gone = listed([str(task.key) for task in dropped])
+        team.history.announce(f"Gone from the team file, so deleted: {gone}.")
+    if file.defaults.reviewer:
+        _put_under_review(team, file.defaults.reviewer)
+
+
+def goal_task(team: Team, file: TeamFile) -> Task | None:
+    """The lead's task for this file's goal, among those for the team's earlier goals."""
+    if not file.goal:
+        return None
+    existing = _keyed_tasks(team)
+    return existing.get(_goal_key(file.tasks[0], existing))
+
+
+def _is_droppable(task: Task, file: TeamFile) -> bool:
+    """The team's other goals are in no file, and stay as they are."""
+    return not task.completed and not (file.goal and is_goal_key(task.key))
+
+
+def _add_new(
+    team: Team, wanted: list[NewTask], existing: dict[str, Task]
+) -> tuple[dict[str, str], set[str]]:
+    """Returns the id of every task on the board by its key, and the keys of the added tasks."""
     board = team.tasks.by_id(max_age=60)
     ids = {key: task.id for key, task in existing.items() if task.id in board}
     new = [
@@ -29,37 +68,21 @@ def sync_tasks(team: Team, file: TeamFile) -> None:
         for spec in wanted
         if spec.key not in existing
     ]
-    if new:
-        added = team.tasks.add_many(new, by=names.SYSTEM)
-        ids |= {str(task.key): task.id for task in added}
-        if existing:
-            team.history.announce(
-                f"New in the team file: {listed([str(task.key) for task in added])}."
-            )
-    renewed = {spec.key for spec in new}
-    changed = [
-        (existing[spec.key], spec)
-        for spec in wanted
-        if spec.key in existing
-        and (spec.definition != existing[spec.key].definition or renewed & set(spec.after_keys))
-    ]
-    _apply_changes(team, changed, ids)
-    keys = {spec.key for spec in wanted}
-    dropped = [t for t in existing.values() if t.key not in keys and not t.completed]
-    for task in dropped:
-        team.tasks.delete(task, by=names.SYSTEM)
-    if dropped:
-        team.history.announce(
-            f"Gone from the team file, so deleted: {listed([str(t.key) for t in dropped])}."
-        )
+    if not new:
+        return ids, set()
+    added = {str(task.key): task.id for task in team.tasks.add_many(new, by=names.SYSTEM)}
+    if existing and not all(map(is_goal_key, added)):
+        team.history.announce(f"New in the team file: {listed(list(added))}.")
+    return ids | added, set(added)
 
 
-def goal_task(team: Team, file: TeamFile) -> Task | None:
-    """The lead's task for this file's goal, among those for the team's earlier goals."""
-    if not file.goal:
-        return None
-    existing = _keyed_tasks(team)
-    return existing.get(_goal_key(file.tasks[0], existing))
+def _put_under_review(team: Team, reviewer: str) -> None:
+    """The team's reviewer also gets the tasks that were added before the team had one."""
+    roster = team.roster
+    for task in team.tasks.all():
+        is_open = task.state in (State.PENDING, State.FAILED, State.CANCELLED)
+        if is_open and takes_team_reviewer(task, reviewer, roster):
+            team.tasks.edit(task, reviewer=reviewer, by=names.SYSTEM)
 
 
 def _goal_key(goal: NewTask, existing: dict[str, Task]) -> str:
@@ -103,11 +126,13 @@ def _keyed_tasks(team: Team) -> dict[str, Task]:
     """The team file's tasks by key, with completed ones that Claude Code has since wiped."""
     board = team.tasks.by_id()
     wiped = [task for task in team.tasks.wiped() if task.completed]
-    return {t.key: t for t in (*wiped, *board.values()) if t.key and t.state is not State.DELETED}
+    tasks = [task for task in (*wiped, *board.values()) if task.state is not State.DELETED]
+    return {task.key: task for task in tasks if task.key and task.source is None}
 
 
 def _apply_changes(team: Team, changed: list[tuple[Task, NewTask]], ids: dict[str, str]) -> None:
-    if kept := [str(task.key) for task, _ in changed if task.completed]:
+    kept = [str(task.key) for task, _ in changed if task.completed]
+    if kept:
         team.history.announce(
             f"Changed in the team file but completed, so not run again: {listed(kept)}."
         )

@@ -1,5 +1,6 @@
 """Reads and writes commits in the user's repository, without touching the user's checkout."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -59,7 +60,10 @@ def has_commit(folder: str) -> bool:
 def top_of(folder: str) -> Path:
     """The top of the checkout that holds the folder, or else the folder itself."""
     path = Path(folder)
-    return next((each for each in (path, *path.parents) if (each / ".git").exists()), path)
+    for each in (path, *path.parents):
+        if os.path.isfile(each / ".git") or os.path.isfile(each / ".git/HEAD"):
+            return each
+    return path
 
 
 def parse_changes(fields: Sequence[str]) -> list[FileChange]:

@@ -13,7 +13,14 @@ from crewpost.model.plaintext import listed
 from crewpost.model.stored import Stored
 from crewpost.vcs import trailers
 from crewpost.vcs.git import GitFailed
-from crewpost.workspace import folders, inspection, private_repository, side_work, snapshot
+from crewpost.workspace import (
+    folders,
+    inspection,
+    private_repository,
+    side_work,
+    snapshot,
+    spec_copies,
+)
 from crewpost.workspace.inspection import Findings
 from crewpost.workspace.preparation import Preparation
 from crewpost.workspace.protection import Protection
@@ -40,6 +47,8 @@ class Assignment(Stored, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
+    spec_copies: tuple[str, ...] = ()
+    """The files that were copied in for the member to read, and that are no part of the work."""
     kept_folder: str
     """Where files go that no commit holds."""
 
@@ -61,6 +70,7 @@ def save(workspace: Workspace, assignment: Assignment) -> Saved:
         workspace.checkout.reopen_folders()
     if folders.is_real_folder(workspace.root / ".git"):
         folders.make_accessible(workspace.root / ".git")
+    unmerged = spec_copies.take_out(workspace, assignment.spec_copies, Path(assignment.kept_folder))
     made = workspace.preparation.made if workspace.preparation else {}
     # The user's own files count too, since the member may have renamed its copy of one.
     roots = workspace.root, repository.root
@@ -76,7 +86,7 @@ def save(workspace: Workspace, assignment: Assignment) -> Saved:
     protection = Protection(protected, assignment.checks, repository.prefix, named)
     trespasses = protection.objections(repository, assignment.base, taken.tree, changes)
     objections = list(dict.fromkeys([*found.objections, *taken.objections, *trespasses]))
-    found = found._replace(objections=objections)
+    found = found._replace(objections=objections, remarks=[*found.remarks, *unmerged])
     if patch := _keep_side_work(workspace, assignment):
         found = _with_side_work(found, patch, is_all_the_work=not changes)
 

@@ -20,7 +20,7 @@ from crewpost.runtime.worker.job import Job, Setback
 from crewpost.runtime.worker.starting_point import StartingPoint
 from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.vcs.git import GitFailed
-from crewpost.workspace import package_scripts, saving
+from crewpost.workspace import package_scripts, saving, spec_copies
 from crewpost.workspace.saving import Assignment, Saved
 from crewpost.workspace.secrets import without_own_secrets
 
@@ -152,6 +152,7 @@ class Worktree:
             paths=task.paths,
             protect=self._protected_paths(),
             checks=tuple(check for check in checks if check),
+            spec_copies=await self._copy_spec(task),
             kept_folder=f"{self._team.log_folder}/ignored/task-{task.id}.{task.fence}",
         )
         await self._assign(assignment)
@@ -194,6 +195,15 @@ class Worktree:
         return await self._workspace.set_up(
             self._setup, self._context.name, self._context.spec.timeout
         )
+
+    async def _copy_spec(self, task: Task) -> tuple[str, ...]:
+        if task.source is None:
+            return ()
+        put_in = partial(spec_copies.put_in, self._files, task.source.specs)
+        copies = await self._workspace.call(put_in)
+        if copies:
+            self._context.note(prompts.spec_copied(copies))
+        return copies
 
     async def _assign(self, assignment: Assignment) -> None:
         self._assignment = assignment
@@ -303,6 +313,7 @@ class Worktree:
                 partial(reviews.prepare, self._branch, task)
             )
             setup_failure = await self._check_out(commit, commit)
+            await self._copy_spec(task)
         if setup_failure:
             self._context.note(prompts.setup_failed(setup_failure))
         review = review._replace(passed_check=self._team.attempts.passed_check(task))

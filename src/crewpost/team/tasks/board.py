@@ -135,7 +135,7 @@ class Board:
             check_words(each.subject, each.description)
         roster, run = self._store.roster.read(), self._presence.hosts.latest_run()
         if run and run.reviewer:
-            new = [each.with_reviewer(run.reviewer, roster) for each in new]
+            new = new_tasks.under_team_reviewer(new, run.reviewer, roster)
 
         def build(first: int) -> list[Change]:
             tasks = new_tasks.numbered(new, blockers, first)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from crewpost.errors import BadInput, NotFound
 from crewpost.model import envelope, graph, limits, paths
 from crewpost.model.roster import Roster
-from crewpost.model.task import DEFAULT_ATTEMPTS, DEFAULT_ROUNDS, Task
+from crewpost.model.task import DEFAULT_ATTEMPTS, DEFAULT_ROUNDS, Source, Task
 
 TaskRef = Task | str | int
 
@@ -30,12 +30,7 @@ class NewTask(NamedTuple):
     reviewer: str | None = None
     max_rounds: int = DEFAULT_ROUNDS
     candidates: int = 1
-
-    def with_reviewer(self, reviewer: str, roster: Roster) -> "NewTask":
-        """Under the team's reviewer, unless it has its own, or is for the lead or that reviewer."""
-        if self.reviewer or self.group in (roster.lead, reviewer):
-            return self
-        return self._replace(reviewer=reviewer)
+    source: Source | None = None
 
     def as_task(self, task_id: str) -> Task:
         """The task, without its blockers."""
@@ -58,7 +53,20 @@ class NewTask(NamedTuple):
             reviewer=self.reviewer,
             max_rounds=self.max_rounds,
             candidates=self.candidates,
+            source=self.source,
         )
+
+
+def takes_team_reviewer(task: Task | NewTask, reviewer: str, roster: Roster) -> bool:
+    """A task does not if it has a reviewer of its own, or is for the lead or for that reviewer."""
+    return task.reviewer is None and task.group not in (roster.lead, reviewer)
+
+
+def under_team_reviewer(new: Sequence[NewTask], reviewer: str, roster: Roster) -> list[NewTask]:
+    return [
+        task._replace(reviewer=reviewer) if takes_team_reviewer(task, reviewer, roster) else task
+        for task in new
+    ]
 
 
 def id_of(task: TaskRef) -> str:
