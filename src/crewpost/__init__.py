@@ -2,7 +2,8 @@
 
 __version__ = "0.1.0"
 
-TYPE_CHECKING = False  # not from `typing`: a hook has no time to import that
+# This is not imported from `typing`, because a hook has no time for that import.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from crewpost.api import *  # noqa: F403
 else:

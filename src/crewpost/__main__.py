@@ -9,10 +9,12 @@ def main() -> int:
         from crewpost.hooks import quick
 
         return quick.main(*sys.argv[2:])
-    gc.set_threshold(50_000)  # the usual one spends a tenth of a command's time finding nothing
+    # Importing makes many objects and no garbage. Collecting among them, while they are made and
+    # again at exit, would take a tenth of a command's time.
+    gc.set_threshold(50_000)
     from crewpost.cli import main as commands
 
-    gc.freeze()  # or the collections at exit go through all that was imported, several times
+    gc.freeze()
     return commands.main()
 
 

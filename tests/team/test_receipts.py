@@ -36,7 +36,7 @@ def test_mail_that_claude_code_took_is_delivered_and_no_more(team, ada):
     assert sent["receipt"] == "queued"
     native.inbox("ada").write_text("[]")
     assert team.receipts.wait(sent["id"], "handled", 0.1).stage == "delivered"
-    assert "acted on it is not known" in crewpost("why", sent["id"]).stdout
+    assert "acted on the message is not known" in crewpost("why", sent["id"]).stdout
 
 
 def test_mail_to_a_stopped_member_is_queued_and_tagged_for_claude_code(team, ada):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from crewpost.errors import CrewpostError
 from crewpost.model.roster import Roster
 from crewpost.system import processes
-from crewpost.system.processes import Seen
+from crewpost.system.processes import ProcessInfo
 from crewpost.team import settings
 from crewpost.team.liveness import sessions
 from crewpost.team.liveness.sessions import Session
@@ -17,40 +17,46 @@ _SHELLS = ("sh", "bash", "dash", "zsh", "fish")
 
 
 class Binding(NamedTuple):
+    """An agent session, with the team and the member that it is."""
+
     team: Team
     name: str
     session: Session
 
 
-def agent_process() -> Seen:
+def agent_process() -> ProcessInfo:
     """The CLI that runs this hook."""
     _, *ancestors = processes.lineage()
     return next(a for a in ancestors if os.path.basename(a.arguments[0]) not in _SHELLS)
 
 
-def is_headless(agent: Seen) -> bool:
+def is_headless(agent: ProcessInfo) -> bool:
     return bool({"-p", "--print"} & set(agent.arguments))
 
 
-def find(session_id: str, agent: Seen) -> Binding | None:
+def find(session_id: str, agent: ProcessInfo) -> Binding | None:
     assert agent.process
     session = Session(agent.process, session_id)
-    if named := sessions.named_by(agent.arguments):
-        team = Team.open(named[0])
+    named = sessions.named_by(agent.arguments)
+    if named:
+        team_name, member = named
+        team = Team.open(team_name)
         polls = not (is_headless(agent) or team.hosts.here)
-        return _take(team, named[1], session._replace(polls=polls), agent)
-    # A name that was given to the session counts for more than the team it makes for itself.
-    # Never a name from a settings file, which every session in the folder would take for its own.
-    if stated := settings.from_environment("core.identity"):
+        return _bind(team, member, session._replace(polls=polls), agent)
+    # A name that was given to the session counts for more than the team that it makes for itself.
+    # A settings file's name does not count, since every session in that folder would find it.
+    stated = settings.from_environment("core.identity")
+    if stated:
         with suppress(CrewpostError):
             team = Team.open()
-            if binding := _take(team, team.member(stated.value).name, session, agent):
+            if binding := _bind(team, team.member(stated.value).name, session, agent):
                 return binding
     for name in Team.names():
         with suppress(CrewpostError):
             team = Team.open(name)
-            if _leads(team, roster := team.roster, session):
-                return _take(team, roster.lead, session._replace(polls=roster.lead_polls), agent)
+            roster = team.roster
+            if _leads(team, roster, session):
+                return _bind(team, roster.lead, session._replace(polls=roster.lead_polls), agent)
             team.close()
     return None
 
@@ -62,13 +68,13 @@ def _leads(team: Team, roster: Roster, session: Session) -> bool:
     return roster.lead_session == session.id or bool(lead and lead.process == session.process)
 
 
-def _take(team: Team, name: str, session: Session, agent: Seen) -> Binding | None:
-    """Not if another live process is that member: it may have handed down its environment."""
-    holder = team.presence.sessions.of(name, team.roster)
-    if holder and holder.process == session.process:
+def _bind(team: Team, name: str, session: Session, agent: ProcessInfo) -> Binding | None:
+    """None if another live process is that member, and has only handed down its environment."""
+    current = team.presence.sessions.of(name, team.roster)
+    if current and current.process == session.process:
         # One Codex daemon serves every Codex session, all with the environment of the first.
-        if "app-server" in agent.arguments and holder.id != session.id and not holder.ended:
+        if "app-server" in agent.arguments and current.id != session.id and not current.ended:
             return None
-        return Binding(team, name, session._replace(ours=holder.ours))
-    taken = (holder and holder.alive) or team.presence.is_supervised(name)
-    return None if taken else Binding(team, name, session)
+        return Binding(team, name, session._replace(ours=current.ours))
+    is_taken = (current and current.alive) or team.presence.is_supervised(name)
+    return None if is_taken else Binding(team, name, session)

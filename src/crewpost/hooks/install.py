@@ -17,7 +17,8 @@ _WEEK = 7 * 86_400
 
 def apply(name: str, vendor: Vendor, *, remove: bool = False) -> bool:
     """Returns whether the file changed."""
-    path = os.path.realpath(vendor.file)  # it may be a link into the user's dotfiles
+    # The file may be a link into the user's dotfiles.
+    path = os.path.realpath(vendor.file)
     before = _read(path)
     hooks = {}
     for event, groups in before.get("hooks", {}).items():
@@ -26,7 +27,7 @@ def apply(name: str, vendor: Vendor, *, remove: bool = False) -> bool:
             hooks[event] = kept
     for event in () if remove else vendor.events:
         if not isinstance(hooks.setdefault(event, []), list):
-            raise BadInput(f"{path}: hooks.{event} is not a list.", "Fix it, and try again.")
+            raise BadInput(f"{path}: hooks.{event} is not a list.", "Make it a list, and retry.")
         hooks[event] = [*hooks[event], {"hooks": _hooks(name, vendor, event)}]
     after = before | {"hooks": hooks}
     if not hooks and before.get("hooks") != {}:
@@ -52,7 +53,8 @@ def _hooks(name: str, vendor: Vendor, event: str) -> list[Record]:
 def _without_ours(groups: list[object]) -> list[object]:
     kept = []
     for group in groups:
-        if isinstance(group, dict) and isinstance(hooks := group.get("hooks"), list):
+        if isinstance(group, dict) and isinstance(group.get("hooks"), list):
+            hooks = group["hooks"]
             theirs = [hook for hook in hooks if hook_settings.MARK not in str(hook)]
             if hooks and not theirs:
                 continue
@@ -70,8 +72,11 @@ def _read(path: str) -> Record:
     except ValueError as error:
         raise BadInput(
             f"{path} is not plain JSON ({error}), so it was left as it is.",
-            "Fix it, or take its comments out, and try again.",
+            "Fix the file, or take its comments out, and try again.",
         ) from None
     if not (isinstance(settings, dict) and isinstance(settings.get("hooks", {}), dict)):
-        raise BadInput(f"{path} does not have the form of settings.", "Fix it, and try again.")
+        raise BadInput(
+            f"{path} does not have the form of settings.",
+            "Make the file a JSON object whose `hooks` is an object, and try again.",
+        )
     return settings

@@ -7,11 +7,13 @@ from crewpost.system import folders
 
 
 class Vendor(NamedTuple):
+    """One agent CLI's settings file, and the events on which crewpost has hooks there."""
+
     file: str
     events: tuple[str, ...]
     turn_end: str
     timeout: int
-    """In the vendor's own unit."""
+    """A hook's time limit, in the vendor's own unit."""
     note: str = ""
 
 

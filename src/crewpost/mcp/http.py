@@ -14,7 +14,7 @@ from crewpost.mcp import tools
 from crewpost.model import limits
 from crewpost.team.toolbox import Toolbox
 
-# A message of the largest size, each character of it written as a JSON escape.
+# This holds a message of the largest size, with each character written as a JSON escape.
 _BODY_BYTES = 7 * limits.MESSAGE_BYTES
 
 
@@ -40,7 +40,7 @@ async def serve(
             refused()
             await PlainTextResponse("This token is unknown.", 401)(scope, receive, send)
         elif scope["method"] != "POST":
-            # We push nothing, and an event stream left open would hold up the end of the run.
+            # The server pushes nothing, and an open event stream would hold up the run's end.
             await PlainTextResponse("", 405, {"Allow": "POST"})(scope, receive, send)
         else:
             await application({**scope, "toolbox": toolboxes[token]}, receive, send)
@@ -62,6 +62,8 @@ async def serve(
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that leaves signals such as Ctrl-C to the run."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # Ctrl-C is the run's to handle
+        yield

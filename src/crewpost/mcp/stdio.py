@@ -25,9 +25,16 @@ _ROOM = 9_000
 
 
 class VisitorToolbox(Toolbox):
+    """The team tools, with those by which a client fetches its own mail and tasks."""
+
     TOOLS = (
         *Toolbox.TOOLS,
-        *("read", "claim_task", "finish_task", "ask_lead", "submit_plan", "answer_shutdown"),
+        "read",
+        "claim_task",
+        "finish_task",
+        "ask_lead",
+        "submit_plan",
+        "answer_shutdown",
     )
 
     def __init__(self, member: Member) -> None:
@@ -60,7 +67,10 @@ class VisitorToolbox(Toolbox):
         task, self._task = self._task or self._held(), None
         if task is None:
             raise Conflict("You have no task.", "Call claim_task.")
-        (self._member.complete if outcome == "done" else self._member.fail)(task, reason)
+        if outcome == "done":
+            self._member.complete(task, reason)
+        else:
+            self._member.fail(task, reason)
         return f"Task {task.id} is {outcome}."
 
     def ask_lead(self, question: str) -> str:
@@ -86,8 +96,8 @@ class VisitorToolbox(Toolbox):
             self._shown = None
 
     def postscript(self) -> list[str]:
-        more, self._has_more = self._has_more, False
-        return ["More mail waits. Call read again."] * more
+        has_more, self._has_more = self._has_more, False
+        return ["More mail waits. Call read again."] if has_more else []
 
     def _held(self) -> Task | None:
         tasks = self._team.tasks.all()

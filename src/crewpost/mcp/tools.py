@@ -89,4 +89,6 @@ def _parse(kind: type[Toolbox], name: str, arguments: Record) -> msgspec.Struct:
     try:
         return msgspec.convert(arguments, _arguments(getattr(kind, name)))
     except msgspec.ValidationError as error:
-        raise BadInput(f"{error}.", "Correct the arguments and call again.") from None
+        raise BadInput(
+            f"The arguments of {name} are wrong: {error}.", "Correct the arguments and call again."
+        ) from None

@@ -11,10 +11,10 @@ from crewpost.model.payloads import Payload
 TEXT = "text"
 IDLE_NOTICE = "idle_notification"
 
-# Marks an entry whose text was given a leading backslash so that no reader takes it for control.
+# This marks an entry whose text got a leading backslash, so that no reader takes it for control.
 _ESCAPED = "crewpostEscaped"
 _AUTOMATIC = "crewpostAutomatic"
-# Holds what was put before the text, for a Claude Code that reads the entry as it is.
+# This holds what was put before the text, for a Claude Code that reads the entry as it is.
 _PREFIX = "crewpostPrefix"
 
 PENDING_ACTION = "PENDING ACTION"
@@ -23,6 +23,8 @@ _OUTCOME_FIELDS = ("result", "failure_reason", "completed_task_id")
 
 
 class Message(NamedTuple):
+    """A message as its reader gets it."""
+
     id: str
     sender: str
     text: str
@@ -30,11 +32,11 @@ class Message(NamedTuple):
     kind: str
     """`text`, or the type of the payload that the text holds."""
     redelivered: bool
-    """It was handed out before and not acknowledged, so it may have been acted on."""
+    """The message was handed out before and was not handled, so it may have been acted on."""
     entry: Record
     """The entry as stored, with any fields that other tools added."""
     waited: bool = False
-    """It came while its recipient was not running."""
+    """The message came while its recipient was not running."""
 
     @property
     def payload(self) -> Payload | None:
@@ -42,7 +44,7 @@ class Message(NamedTuple):
 
     @property
     def color(self) -> str | None:
-        """The sender's."""
+        """The sender's colour."""
         return colors.known(self.entry.get("color"))
 
     def to_json(self) -> Record:
@@ -78,7 +80,7 @@ def compose(
     automatic: bool = False,
     tag: str = "",
 ) -> OutgoingMessage:
-    """Letters with the same sender, recipient and key have the same id."""
+    """Messages with the same sender, recipient and key have the same id."""
     text = body if isinstance(body, str) else body.encode()
     check_text(text, "The message")
     if key is None:
@@ -94,7 +96,8 @@ def compose(
         "msg_id": message_id,
         "type": "message",
     }
-    if summary:  # Claude Code deletes an entry whose summary is null
+    # Claude Code deletes an entry whose summary is null.
+    if summary:
         entry["summary"] = check_text(summary, "The summary")
     if color:
         entry["color"] = color
@@ -112,11 +115,12 @@ def check_text(text: str, noun: str) -> str:
         size = len(text.encode())
     except UnicodeEncodeError as error:
         raise BadInput(
-            f"{noun} is not valid Unicode at character {error.start}.", "Convert it to UTF-8."
+            f"{noun} is not valid Unicode at character {error.start}.", "Convert the text to UTF-8."
         ) from None
     if size > limits.MESSAGE_BYTES:
         raise BadInput(
-            f"{noun} is over the limit of 1 MiB.", "Put it in a file and give the file's path."
+            f"{noun} has {size:,} bytes, which is over the limit of 1 MiB.",
+            "Put the text in a file, and give the file's path.",
         )
     return text
 
@@ -127,12 +131,14 @@ def read(entry: Record, message_id: str, redelivered: bool = False) -> Message:
         body = entry.get("content", "") if text is None else text
         text = body if isinstance(body, str) else jsontext.encode_text(body)
     kind = TEXT
-    if waited := _PREFIX in entry:
+    waited = _PREFIX in entry
+    if waited:
         text = text.removeprefix(str(entry[_PREFIX]))
     elif _ESCAPED in entry:
         text = text.removeprefix("\\")
-    elif "{" in text and (payload := payloads.parse(text)):
-        kind = payload.type
+    elif "{" in text:
+        payload = payloads.parse(text)
+        kind = payload.type if payload else TEXT
     sender, timestamp = str(entry.get("from") or "unknown"), str(entry.get("timestamp") or "")
     return Message(message_id, sender, text, timestamp, kind, redelivered, entry, waited)
 
@@ -148,8 +154,9 @@ def is_bare_notice(message: Message) -> bool:
 
 
 def is_worth_a_turn(message: Message) -> bool:
-    """Other mail is news that can wait for the reader's next turn."""
-    if message.kind == IDLE_NOTICE and (notice := message.payload):
+    """Whether the message should wake its reader. Other mail can wait for the next turn."""
+    notice = message.payload if message.kind == IDLE_NOTICE else None
+    if notice:
         # A summary alone tells of mail between two teammates, which asks nothing of the lead.
         completed = notice.fields.get("completed_status") == "resolved"
         return not completed and any(map(notice.fields.get, _OUTCOME_FIELDS))
@@ -157,7 +164,7 @@ def is_worth_a_turn(message: Message) -> bool:
 
 
 def folded(messages: list[Message]) -> list[Message]:
-    """With only the last of each sender's bare idle notices."""
+    """The messages, with only the last of each sender's bare idle notices."""
     bare = [is_bare_notice(message) for message in messages]
     last = {messages[index].sender: index for index, is_bare in enumerate(bare) if is_bare}
     return [m for index, m in enumerate(messages) if not bare[index] or last[m.sender] == index]
@@ -168,7 +175,8 @@ def portion(unread: list[Message], room: int, longest: int = limits.MESSAGE_BYTE
     ids: set[str] = set()
     shown = {message.id for message in folded(unread)}
     for message in unread:
-        room -= (min(len(message.text), longest) + _HEAD_LENGTH) * (message.id in shown)
+        if message.id in shown:
+            room -= min(len(message.text), longest) + _HEAD_LENGTH
         if ids and room < 0:
             break
         ids.add(message.id)

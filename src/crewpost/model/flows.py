@@ -6,14 +6,14 @@ from crewpost.errors import Conflict
 
 Table = Mapping[tuple[str, str], str]
 
-# Tool permission, network approval, and the lead's side of a plan. The ledger makes the one move.
+# A request for a tool, a host or a plan's approval is open until the ledger gives it an outcome.
 OPEN = "open"
 ALLOWED = "allowed"
 DENIED = "denied"
 TIMED_OUT = "timed out"
 WITHDRAWN = "withdrawn"
 
-# The member's side of a plan.
+# These are the member's side of a plan.
 PLANNING = "planning"
 SUBMITTED = "submitted"
 WORKING = "working"
@@ -26,7 +26,7 @@ PLAN: Table = {
     **{(state, "waive"): WORKING for state in (PLANNING, SUBMITTED, WORKING)},
 }
 
-# The member's side of a shutdown.
+# These are the member's side of a shutdown.
 STAYING = "staying"
 ASKED = "asked"
 LEAVING = "leaving"
@@ -43,6 +43,8 @@ SHUTDOWN: Table = {
 
 
 class Machine:
+    """The present state of one flow, which only the moves in its table can change."""
+
     def __init__(self, table: Table, state: str) -> None:
         self._table = table
         self.state = state

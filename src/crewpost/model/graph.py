@@ -64,11 +64,8 @@ def dependants(task_id: str, tasks: Tasks, *, completed_too: bool = False) -> li
     frontier = [task_id]
     for current in frontier:
         for task in waiting_for.get(current, ()):
-            if (
-                task.id not in found
-                and task.id != task_id
-                and (completed_too or not task.completed)
-            ):
+            is_new = task.id not in found and task.id != task_id
+            if is_new and (completed_too or not task.completed):
                 found[task.id] = task
                 frontier.append(task.id)
     return list(found.values())
@@ -147,7 +144,8 @@ def critical_path(tasks: Tasks) -> list[Task]:
     previous: dict[str, str] = {}
     for task_id in in_order({task.id: task.blocked_by for task in left.values()}):
         length[task_id] = 1
-        if blockers := [blocker for blocker in left[task_id].blocked_by if blocker in left]:
+        blockers = [blocker for blocker in left[task_id].blocked_by if blocker in left]
+        if blockers:
             previous[task_id] = max(blockers, key=length.__getitem__)
             length[task_id] += length[previous[task_id]]
     path = []

@@ -50,11 +50,14 @@ def salvage(data: bytes, wanted: Callable[[Record], bool]) -> list[Record]:
     """The whole objects in damaged JSON that `wanted` accepts, in order."""
     text = data.decode(json.detect_encoding(data), errors="replace")
     # Inside a string a quote is escaped, so this never matches an object quoted in a message.
-    opening = re.compile(r'\{\s*"')
+    object_start = re.compile(r'\{\s*"')
     lenient = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
     found: list[Record] = []
     position = failures = 0
-    while failures < _SALVAGE_FAILURES and (match := opening.search(text, position)):
+    while failures < _SALVAGE_FAILURES:
+        match = object_start.search(text, position)
+        if match is None:
+            break
         try:
             value, end = lenient.raw_decode(text, match.start())
             _check_depth(value, text[match.start() : end])
@@ -64,7 +67,9 @@ def salvage(data: bytes, wanted: Callable[[Record], bool]) -> list[Record]:
             continue
         if wanted(value):
             found.append(value)
-        position = end if wanted(value) else match.end()
+            position = end
+        else:
+            position = match.end()
     return found
 
 

@@ -5,7 +5,7 @@ MIB = 1 << 20
 MESSAGE_BYTES = MIB
 FILE_BYTES = 256 * MIB
 NOTICE_BYTES = 16 * MIB
-"""Of idle notices in one inbox file. Past this, the oldest move to the ledger."""
+"""Past so many bytes of idle notices in one inbox file, the oldest move to the ledger."""
 LINE_BYTES = 64 * MIB
 NESTING = 100
 MEMBERS = 1_000

@@ -14,7 +14,7 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def check(name: str, noun: str) -> str:
-    """Refuse a new name that could leave its folder or be taken for an option."""
+    """Refuses a new name that could leave its folder or be taken for an option."""
     if not name or len(name) > limits.NAME_LENGTH or name[0] == "-" or _UNSAFE.search(name):
         raise BadInput(
             f"{name[:80]!r} cannot be a {noun} name.",

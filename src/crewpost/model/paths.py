@@ -14,27 +14,30 @@ def check(path: str) -> str:
     plain = posixpath.normpath(path.strip().replace("\\", "/"))
     if not path.strip() or plain.startswith(("/", "../")) or plain == "..":
         raise BadInput(
-            f"{path!r} is not inside the workspace.", "Write it like src/api or docs/*.md."
+            f"{path!r} is not inside the workspace.", "Write a path like src/api or docs/*.md."
         )
     return plain
 
 
 def overlap(ours: Iterable[str], theirs: Iterable[str]) -> bool:
-    others = [_ends(path) for path in theirs]
-    return any(_meet(_ends(path), other) for path in ours for other in others)
+    """Whether a path of each may name the same file."""
+    others = [_prefix_and_suffix(path) for path in theirs]
+    for prefix, suffix in map(_prefix_and_suffix, ours):
+        for other_prefix, other_suffix in others:
+            prefixes_agree = prefix.startswith(other_prefix) or other_prefix.startswith(prefix)
+            suffixes_agree = suffix.endswith(other_suffix) or other_suffix.endswith(suffix)
+            if prefixes_agree and suffixes_agree:
+                return True
+    return False
 
 
-def _ends(path: str) -> tuple[str, str]:
-    """How everything that it covers begins, and ends. A plain path may be a folder."""
-    head, *wild = _WILD.split(path.casefold())
-    if not wild:
-        return "" if head == "." else f"{head}/", ""
-    return head, wild[0] if "." in wild[0] else ""
-
-
-def _meet(one: tuple[str, str], other: tuple[str, str]) -> bool:
-    begin = one[0].startswith(other[0]) or other[0].startswith(one[0])
-    return begin and (one[1].endswith(other[1]) or other[1].endswith(one[1]))
+def _prefix_and_suffix(path: str) -> tuple[str, str]:
+    """How every file that the path covers begins and ends. A plain path may be a folder."""
+    head, *after_wildcards = _WILD.split(path.casefold())
+    if after_wildcards:
+        tail = after_wildcards[0]
+        return head, (tail if "." in tail else "")
+    return ("" if head == "." else f"{head}/"), ""
 
 
 def covers(patterns: Iterable[str], path: str) -> bool:

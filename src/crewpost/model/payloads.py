@@ -13,6 +13,8 @@ from crewpost.model.jsontext import Record
 
 
 class Shape(NamedTuple):
+    """Who may send one type of payload, and how its fields are written."""
+
     senders: Literal["lead", "anyone"]
     required: tuple[str, ...]
     stamped: bool = True
@@ -49,6 +51,8 @@ _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
 
 
 class Payload(NamedTuple):
+    """A control message, such as a request for permission or its answer."""
+
     type: str
     fields: Record
 
@@ -105,7 +109,8 @@ def resembles_payload(text: str) -> bool:
 def _respell(fields: Record, spell: Callable[[str], str]) -> Record:
     # Only the protocol's own keys change case: a tool's input is the tool's business.
     respelled = {spell(name): value for name, value in fields.items()}
-    if isinstance(response := respelled.get("response"), dict):
+    response = respelled.get("response")
+    if isinstance(response, dict):
         respelled["response"] = {spell(name): value for name, value in response.items()}
     return respelled
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-# Control characters, and the marks that reorder text, by which a command could look harmless.
+# These are the control characters, and the marks that could disguise a command by reordering it.
 _ESCAPES = {
     code: f"\\x{code:02x}" if code < 0x100 else ascii(chr(code))[1:-1]
     for span in (
@@ -28,7 +28,7 @@ def excerpt(text: str, length: int = 100_000) -> str:
 
 
 def brief(text: str, width: int = 100) -> str:
-    """On one line, cut to the width."""
+    """The text on one line, cut to the width."""
     flat = " ".join(text[: 4 * width].split())
     return flat if len(flat) <= width and len(text) <= 4 * width else f"{flat[: width - 3]}..."
 

@@ -236,9 +236,10 @@ class QueueRecord(TeamRecord, frozen=True):
     record_kind = "queue"
 
     term: int = 0
-    """Raised by each new holder. Whoever holds a lower number has lost the queue."""
+    """Each run that takes the queue raises this. A run with a lower number has lost the queue."""
     host: str = ""
-    holder: Process | None = None
+    supervisor: Process | None = None
+    """The process that runs the queue. None once it has given the queue up."""
     checks: tuple[RunningCheck, ...] = ()
     held: dict[str, str] = {}
     """Why each entry that others may pass is waiting, by task."""

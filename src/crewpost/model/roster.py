@@ -15,6 +15,8 @@ _STATED_ROLE = "crewpostRole"
 
 
 class Roster:
+    """The members of a team. A change gives a new roster, and leaves this one as it is."""
+
     def __init__(self, record: Record, fallback_name: str) -> None:
         self.record = record
         self.team = str(record.get("name") or record.get("teamName") or fallback_name)
@@ -32,7 +34,7 @@ class Roster:
 
     @cached_property
     def members(self) -> dict[str, Record]:
-        return {name: row for row in self._rows if (name := _name_of(row))}
+        return {_name_of(row): row for row in self._rows if _name_of(row)}
 
     @cached_property
     def lead(self) -> str:
@@ -107,7 +109,7 @@ class Roster:
     def with_member(
         self, name: str, *, role: str, cwd: str, now: float, model: str | None = None
     ) -> "Roster":
-        """Add a member, or bring the one of that name up to date."""
+        """Adds a member, or brings the member of that name up to date."""
         details = {"agentType": role, "cwd": cwd} | ({"model": model} if model else {})
         # As in Claude Code, every member but the lead has a colour.
         if name != self.lead and "color" not in self.members.get(name, {}):

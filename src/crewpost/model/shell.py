@@ -11,7 +11,7 @@ from typing import NamedTuple
 _TOKEN = re.compile(
     r"""
       (?P<blank>[ \t]+)
-    | (?P<harmless>(?:[12]?>&[12]|[12&]?>[ ]*/dev/null)(?=[ \t\n;&|]|$))
+    | (?P<discard>(?:[12]?>&[12]|[12&]?>[ ]*/dev/null)(?=[ \t\n;&|]|$))
     | (?P<separator>[;&|\n])
     | (?P<continuation>\\\n)
     | '(?P<single>[^']*)'
@@ -27,7 +27,7 @@ _REDIRECTION = re.compile(r"""(?:(?<!\S)\d+|&)?[<>]+[&|]?[ \t]*(?:"[^"]*"|'[^']*
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 _MOST_DEPTH = 8
 
-# Words after which another command may begin.
+# After one of these words, another command may begin.
 _RUNNERS = re.compile(
     "!|bash|builtin|busybox|command|coproc|dash|do|doas|elif|else|env|eval|exec|find|flock|if|"
     "ionice|ksh|nice|nohup|npx|parallel|poetry|setsid|sh|ssh|stdbuf|strace|su|sudo|then|time|"
@@ -38,9 +38,11 @@ Words = tuple[str, ...]
 
 
 class Script(NamedTuple):
+    """The simple commands of a shell script."""
+
     commands: list[Words]
     opaque: bool
-    """It expands, substitutes or redirects, so its words do not say all that it does."""
+    """The script expands, substitutes or redirects, so its words do not say all that it does."""
 
 
 def split(text: str) -> Script:
@@ -51,7 +53,7 @@ def split(text: str) -> Script:
     for token in _TOKEN.finditer(text + "\n"):
         kind = token.lastgroup or "special"
         value = token[kind]
-        if kind in ("blank", "harmless", "separator"):
+        if kind in ("blank", "discard", "separator"):
             if pieces:
                 words.append("".join(pieces))
                 pieces = []
@@ -59,12 +61,16 @@ def split(text: str) -> Script:
                 commands.append(tuple(words))
                 words = []
         elif kind == "double":
-            opaque |= bool(re.search(r"[$`]", re.sub(r"(?s)\\.", "", value)))
+            without_escapes = re.sub(r"(?s)\\.", "", value)
+            if "$" in without_escapes or "`" in without_escapes:
+                opaque = True
             pieces.append(re.sub(r'\\([$`"\\])|\\\n', lambda match: match[1] or "", value))
         elif kind != "continuation":
-            opaque |= kind == "special"
+            if kind == "special":
+                opaque = True
             pieces.append(value)
-    if pieces or words:  # a final backslash swallowed the newline
+    if pieces or words:
+        # A final backslash has swallowed the newline.
         return Script([*commands, (*words, "".join(pieces))], True)
     return Script(commands, opaque)
 

@@ -25,7 +25,7 @@ def build(team: Team, changes: Changes | None) -> Report:
     reporter = TaskReporter(team, logged, changes, redactor)
     board = team.tasks.by_id()
     tasks = reporter.report(_shown(team, board.values()), board)
-    ending = status.last_ending(team) or {}
+    ending = status.last_run_outcome(team) or {}
     queue = team.merge_queue.status(board)
     waiting = [entry["id"] for entry in queue["entries"]]
     pause = ending["reason"] if ending.get("cause") is Cause.QUEUE_PAUSED else queue["paused"]

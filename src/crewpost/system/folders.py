@@ -5,13 +5,13 @@ import sys
 
 
 def claude_folder(environment: "dict[str, str] | None" = None) -> str:
-    """This process's, or that of one with another environment."""
+    """Claude Code's folder for this process, or for a process with that environment."""
     variables = os.environ if environment is None else environment
     return _resolve(variables.get("CLAUDE_CONFIG_DIR") or f"{variables.get('HOME') or '~'}/.claude")
 
 
 def state_folder() -> str:
-    # Not platformdirs: importing it would add a third to the time of a one-shot command.
+    # Importing platformdirs for this would add a third to the time of a one-shot command.
     if sys.platform == "darwin":
         base = "~/Library/Application Support"
     else:

@@ -9,20 +9,22 @@ from typing import Protocol
 
 
 class Watcher(Protocol):
+    """A thread that watches one folder."""
+
     def is_alive(self) -> bool: ...
 
     def stop(self) -> None: ...
 
 
 class InotifyWatcher(threading.Thread):
-    """Not through watchdog, which holds events back to pair and to gather them."""
+    """The watcher for Linux. watchdog would delay each event, to pair and to gather them."""
 
     def __init__(self, folder: str, written: Callable[[str], None]) -> None:
         from inotify_simple import INotify, flags
 
         super().__init__(daemon=True)
         self._written = written
-        self._ending = flags.IGNORED
+        self._watch_removed = flags.IGNORED
         self._inotify = INotify()
         try:
             self._watch = self._inotify.add_watch(folder, flags.MODIFY | flags.MOVED_TO)
@@ -35,7 +37,8 @@ class InotifyWatcher(threading.Thread):
         with self._inotify:
             while True:
                 for event in self._inotify.read():
-                    if event.mask & self._ending:  # by `stop`, or the folder is gone
+                    # The watch is removed by `stop`, or when the folder is deleted.
+                    if event.mask & self._watch_removed:
                         return
                     self._written(event.name)
 
@@ -49,6 +52,8 @@ def portable_watcher(folder: str, written: Callable[[str], None]) -> Watcher:
     from watchdog.observers import Observer
 
     class Handler(FileSystemEventHandler):
+        """Passes on the name of each file that is written or renamed into place."""
+
         def on_modified(self, event: FileSystemEvent) -> None:
             written(os.path.basename(os.fsdecode(event.dest_path or event.src_path)))
 

@@ -9,7 +9,7 @@ SIGKILL = 9
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
-    """Take a lock that the kernel releases when the descriptor closes or its process dies."""
+    """Takes a lock that the kernel releases when the descriptor closes or its process dies."""
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -23,7 +23,8 @@ def unlock(descriptor: int) -> None:
 
 
 def sync(descriptor: int) -> None:
-    if sys.platform == "darwin":  # its fsync stops at the drive's cache
+    if sys.platform == "darwin":
+        # On macOS, fsync stops at the drive's cache.
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     else:
         os.fdatasync(descriptor)
@@ -51,7 +52,8 @@ def prepare_for_children() -> None:
         # Python 3.11 would start a thread to wait for each child.
         with suppress(OSError):
             os.close(os.pidfd_open(os.getpid()))
-            asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
+            watcher = asyncio.PidfdChildWatcher()
+            asyncio.set_child_watcher(watcher)
             watcher.attach_loop(asyncio.get_running_loop())
 
 

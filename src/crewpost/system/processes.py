@@ -20,6 +20,8 @@ GRACE_SECONDS = 2.0
 
 
 class Process(NamedTuple):
+    """One process, which a later process with the same pid is not taken for."""
+
     pid: int
     started: str
 
@@ -31,7 +33,7 @@ class Process(NamedTuple):
 def find(pid: int) -> Process | None:
     """The running process that has this pid now."""
     if sys.platform == "linux":
-        # Clock ticks since boot: unlike psutil's start time, they ignore changes to the clock.
+        # The start is in ticks since boot, which unlike psutil's time ignore changes to the clock.
         try:
             with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
                 fields = file.read(4096).rpartition(b")")[2].split()
@@ -74,32 +76,37 @@ def from_claude_code(record: object) -> Process | None:
     return Process(record["pid"], f"{_boot_id()}:{record.get('procStart')}")
 
 
-class Seen(NamedTuple):
+class ProcessInfo(NamedTuple):
+    """A running process with its command line and its environment."""
+
     process: Process | None
     arguments: list[str]
     environment: dict[str, str]
 
 
-def with_argument(word: str) -> Iterator[Seen]:
+def with_argument(word: str) -> Iterator[ProcessInfo]:
     import psutil
 
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if word in (arguments := process.cmdline()):
-                yield Seen(find(process.pid), arguments, _environment_of(process))
+            arguments = process.cmdline()
+            if word in arguments:
+                yield ProcessInfo(find(process.pid), arguments, _environment_of(process))
 
 
-def lineage() -> Iterator[Seen]:
+def lineage() -> Iterator[ProcessInfo]:
     """This process, then its parent, and so on up."""
     import psutil
 
     for process in (psutil.Process(), *psutil.Process().parents()):
         with suppress(psutil.Error):
-            yield Seen(find(process.pid), process.cmdline() or [""], _environment_of(process))
+            yield ProcessInfo(
+                find(process.pid), process.cmdline() or [""], _environment_of(process)
+            )
 
 
 def end(roots: Iterable[Process], mark: str | None = None) -> None:
-    """End these processes, those whose mark starts with `mark`, and all their descendants.
+    """Ends these processes, those whose mark starts with `mark`, and all their descendants.
 
     Returns once they are gone: each is asked first, and killed after the grace time.
     """
@@ -107,20 +114,24 @@ def end(roots: Iterable[Process], mark: str | None = None) -> None:
 
     roots = list(roots)
     groups = {root.pid for root in roots if root.alive}
-    doomed: set[psutil.Process] = set()
+    ending: set[psutil.Process] = set()
     kill_at = time.monotonic() + GRACE_SECONDS
     while True:
-        # Looked for anew each time, since a dying process may still fork.
-        newcomers = _family(roots, mark) - doomed
-        doomed = {process for process in doomed | newcomers if _is_running(process)}
-        if not doomed:
+        # The family is looked for again each time, since a dying process may still fork.
+        newcomers = _family(roots, mark) - ending
+        ending = {process for process in ending | newcomers if _is_running(process)}
+        if not ending:
             break
         overdue = time.monotonic() - kill_at
-        for process in doomed if overdue > 0 else newcomers:
+        for process in ending if overdue > 0 else newcomers:
             with suppress(psutil.Error):
-                (process.kill if overdue > 0 else process.terminate)()
+                if overdue > 0:
+                    process.kill()
+                else:
+                    process.terminate()
         if overdue > GRACE_SECONDS:
-            break  # stuck in the kernel, or not ours to signal
+            # What is left is stuck in the kernel, or may not be signalled by this user.
+            break
         time.sleep(0.02)
     for group in groups:
         posix.signal_group(group, posix.SIGKILL)

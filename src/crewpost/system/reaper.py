@@ -14,6 +14,8 @@ from crewpost.system.processes import Process
 
 
 class Reaper:
+    """The parent's end of the pipe to its reaper process."""
+
     def __init__(self, mark: str) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, mark],
@@ -30,7 +32,7 @@ class Reaper:
         self._tell(f"{child.pid}\n")
 
     def close(self) -> None:
-        """End whatever is left, and wait until it is gone."""
+        """Ends whatever is left, and waits until it is gone."""
         self._process.communicate()
 
     def _tell(self, line: str) -> None:
@@ -41,8 +43,10 @@ class Reaper:
 
 
 def _reap(mark: str) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `pkill -f crewpost` must not disarm it
-    import psutil  # noqa: F401  (loaded now, so that the end is prompt)
+    # A signal that is sent to every crewpost process must not end the reaper before its work.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # psutil is loaded now, so that the children are ended promptly.
+    import psutil  # noqa: F401
 
     children = {}
     for line in sys.stdin:

@@ -51,7 +51,8 @@ def _follow_file(path: str, longest: int) -> Iterator[bytes | CaughtUp | Rewritt
         try:
             with open(path, "rb") as file:
                 stat = os.fstat(file.fileno())
-                if (signature := (stat.st_ino, stat.st_size, stat.st_ctime_ns)) != known:
+                signature = stat.st_ino, stat.st_size, stat.st_ctime_ns
+                if signature != known:
                     known, began = signature, time.monotonic()
                     is_intact = read.skip_in(file)
                     # The comparison reads the whole file, so a large file is looked at less often.

@@ -10,36 +10,34 @@ from crewpost.team.member import Member
 from crewpost.team.team import Team
 
 
-def locate(address: str, team: str | None = None) -> tuple[Team, str]:
-    """`team` outranks the address's own. A member outranks an alias of the same name."""
-    name, _, own = address.strip().partition("@")
-    if not own and (alias := settings.aliases().get(name.lower())):
+def locate(address: str, team_name: str | None = None) -> tuple[Team, str]:
+    """`team_name` outranks the address's own team, and a member outranks an alias of its name."""
+    name, _, addressed_team = address.strip().partition("@")
+    alias = None if addressed_team else settings.aliases().get(name.lower())
+    if alias:
         with suppress(NotFound):
-            found = Team.open(team)
-            return found, membership.resolve(name, found.roster)
-        name, _, own = alias.value.partition("@")
-    found = Team.open(team or own)
-    try:
-        return found, membership.resolve(name, found.roster)
-    except NotFound:
-        if found.has_mailbox(name):  # it can be read, though not written to
-            return found, name
-        raise
+            team = Team.open(team_name)
+            return team, membership.resolve(name, team.roster)
+        name, _, addressed_team = alias.value.partition("@")
+    team = Team.open(team_name or addressed_team)
+    return team, team.inbox_name(name)
 
 
 def sender_in(team: Team, stated: str | None, home: str | None = None) -> tuple[Member, bool]:
-    """Who sends, and whether a reply can reach it. One from another team signs `NAME@TEAM`."""
+    """The sender, and whether a reply can reach it. A sender from another team signs `NAME@TEAM`.
+
+    `home` is the name of the sender's own team, if the caller knows it.
+    """
     name = team.identity(stated).value
     home = home or settings.get("core.default_team").value
-    if home != team.name and (home or sessions.id_here() or os.environ.get("CLAUDECODE")):
+    may_have_own_team = home or sessions.id_here() or os.environ.get("CLAUDECODE")
+    if home != team.name and may_have_own_team:
         with suppress(NotFound, BadInput):
-            own = Team.open(home)
-            if (
-                own.name != team.name
-                and (theirs := own.identity(stated).value) in own.roster.members
-            ):
-                name = theirs
-                return Member(team, f"{name}@{own.name}"), True
+            own_team = Team.open(home)
+            if own_team.name != team.name:
+                name_there = own_team.identity(stated).value
+                if name_there in own_team.roster.members:
+                    return Member(team, f"{name_there}@{own_team.name}"), True
     try:
         return Member(team, membership.resolve(name, team.roster)), True
     except NotFound:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from crewpost.model import graph
+from crewpost.model.jsontext import Record
 from crewpost.model.plaintext import brief
 from crewpost.team import overview
 from crewpost.team import status as team_status
@@ -20,12 +21,7 @@ def of(team: TeamServices, name: str) -> str:
     sections = {
         "Goal": [brief(goal, 300)] if goal else [],
         "Notes, newest first": [brief(note.text, 200) for note in reversed(team.notes.all())],
-        "Members": [
-            f"{member['name']}: {member['state']}"
-            + "".join(f", on #{task_id}" for task_id in member["tasks"][:3])
-            + (f", {unread[member['name']]} unread" if unread.get(member["name"]) else "")
-            for member in status["members"]
-        ],
+        "Members": [_member_line(member, unread) for member in status["members"]],
         f"Open tasks ({status['tasks']['completed']} completed)": [
             f"{brief(task.label, 50)} ({overview.situation(task, board, roster)})"
             for task in unfinished
@@ -42,5 +38,16 @@ def of(team: TeamServices, name: str) -> str:
     return "\n".join(lines)
 
 
+def _member_line(member: Record, unread: dict[str, int]) -> str:
+    name = member["name"]
+    parts = [f"{name}: {member['state']}", *(f"on #{task_id}" for task_id in member["tasks"][:3])]
+    if unread.get(name):
+        parts.append(f"{unread[name]} unread")
+    return ", ".join(parts)
+
+
 def _some(rows: Sequence[str], most: int) -> list[str]:
-    return [f"- {row}" for row in rows[:most]] + [f"- {len(rows) - most} more"] * (len(rows) > most)
+    lines = [f"- {row}" for row in rows[:most]]
+    if len(rows) > most:
+        lines.append(f"- {len(rows) - most} more")
+    return lines

@@ -47,19 +47,28 @@ def open_store(name: str, backend: StoreBackend) -> Store:
 
 
 def _nearby(teams: list[str], backend: StoreBackend) -> list[str]:
-    """This Claude Code session's team, or those that a live one leads here, or those run here."""
-    led_here, run_here = [], []
+    """The teams that the caller is likeliest to mean.
+
+    That is the team of its own Claude Code session; or else the teams whose live lead works in this
+    folder; or else the teams that were last run from the nearest folder at or above this one.
+    """
+    here = os.getcwd()
+    led_here = []
+    run_above: dict[str, list[str]] = {}
     for name in teams:
         with suppress(CrewpostError):
-            if store := backend.open(name):
-                with closing(store):
-                    roster, sessions = store.roster.read(), Sessions(store)
-                    if sessions.member_here(roster):
-                        return [name]
-                    lead = sessions.of(roster.lead, roster)
-                    if lead and lead.alive and roster.folder == os.getcwd():
-                        led_here.append(name)
-                    run = Hosts(store).last_run()
-                    if run and f"{os.getcwd()}/".startswith(f"{run.folder}/"):
-                        run_here.append((len(run.folder), name))
-    return led_here or [name for length, name in run_here if length == max(run_here)[0]]
+            store = backend.open(name)
+            if store is None:
+                continue
+            with closing(store):
+                roster, sessions = store.roster.read(), Sessions(store)
+                if sessions.member_here(roster):
+                    return [name]
+                if roster.folder == here and sessions.is_alive(roster.lead, roster):
+                    led_here.append(name)
+                run = Hosts(store).last_run()
+                if run and f"{here}/".startswith(f"{run.folder}/"):
+                    run_above.setdefault(run.folder, []).append(name)
+    if led_here or not run_above:
+        return led_here
+    return run_above[max(run_above, key=len)]

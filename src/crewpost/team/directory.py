@@ -1,4 +1,4 @@
-"""The place that holds teams, as a run sees it."""
+"""The store backend, as far as a run may use it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -50,7 +50,7 @@ class Directory:
         return self._backend.folders()
 
     def wait_out_outages(
-        self, patience: Callable[[], bool], on_return: Callable[[float], None]
+        self, should_wait: Callable[[], bool], on_reconnect: Callable[[float], None]
     ) -> None:
-        """From now on, a call waits for an absent server for as long as `patience` holds."""
-        self._backend.wait_out_outages(patience, on_return)
+        """From now on, a call waits for an absent server for as long as `should_wait` says so."""
+        self._backend.wait_out_outages(should_wait, on_reconnect)

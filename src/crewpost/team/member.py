@@ -40,7 +40,7 @@ class Member:
         within: float | None = None,
         offline_tag: str = PENDING_ACTION,
     ) -> Receipt:
-        """Once this returns, the message is safe. With a `key`, sending it again is harmless.
+        """Once this returns, the message is safe. With a `key`, a repeat stores nothing.
 
         With `interrupt`, the lead or the user ends the recipient's turn, so that it reads now.
         If it is not acted on `within` that many seconds, it is offered again and then escalated.
@@ -48,9 +48,14 @@ class Member:
         team = self.team
         if interrupt:
             team.presence.require_authority(self.name, "interrupt a member")
-            if not team.presence.is_supervised(to := membership.resolve(to, team.roster)):
-                raise Conflict(f"No run holds {to}, so nothing was sent.", "Send it plainly.")
-        receipt = team.mail.send(self.name, [Draft(to, text, key, summary, False, offline_tag)])[0]
+            to = membership.resolve(to, team.roster)
+            if not team.presence.is_supervised(to):
+                raise Conflict(
+                    f"No run supervises {to}, so {to} cannot be interrupted and nothing was sent.",
+                    "Send the message without an interrupt.",
+                )
+        draft = Draft(to, text, key, summary, offline_tag=offline_tag)
+        [receipt] = team.mail.send(self.name, [draft])
         if within is not None and not receipt.duplicate:
             team.escalation.expect(self.name, receipt.id, within)
         if interrupt and not receipt.duplicate:
@@ -62,11 +67,12 @@ class Member:
         from crewpost.team.permissions.policy import check_mode
 
         self.team.presence.require_authority(self.name, "set a mode")
-        sender = self.team.roster.overseer_of(name := membership.resolve(name, self.team.roster))
+        name = membership.resolve(name, self.team.roster)
+        sender = self.team.roster.overseer_of(name)
         if self.team.presence.is_claude_code(name, self.team.roster):
             raise Conflict(
                 f"{name} is an interactive Claude Code, which may drop a mode set from outside.",
-                "Set it in its own window.",
+                "Set the mode in that Claude Code's own window.",
             )
         request = payloads.build("mode_set_request", mode=check_mode(mode), sender=sender)
         return self.team.mail.send(sender, [Draft(name, request)])[0]
@@ -96,8 +102,8 @@ class Member:
     def _refuse_guess(self) -> None:
         if not self.may_consume:
             raise NotAllowed(
-                f"That you are {self.name} is only a guess, and that member may be running.",
-                f"If you are, say so with `--as {self.name}`.",
+                f"crewpost has only guessed that you are {self.name}, who may be running.",
+                f"If you are {self.name}, say so with `--as {self.name}`.",
             )
 
     def peek(self, timeout: float = 0) -> list[Message]:

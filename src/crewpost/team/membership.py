@@ -14,6 +14,8 @@ DEFAULT_ROLE = "general-purpose"
 
 
 class Joiner(NamedTuple):
+    """A member that is about to be added to the roster."""
+
     name: str
     role: str
     cwd: str
@@ -22,7 +24,7 @@ class Joiner(NamedTuple):
 
 
 def resolve(name: str, roster: Roster) -> str:
-    """The roster's spelling of a member's name. The user is always there."""
+    """The roster's spelling of a member's name. The user counts as a member of every team."""
     if name in roster.members or name == names.HUMAN:
         return name
     known = [*roster.members, names.HUMAN]
@@ -36,22 +38,22 @@ def resolve(name: str, roster: Roster) -> str:
 
 def check_new_name(name: str) -> str:
     if names.check(name, "member").lower() in names.RESERVED:
-        raise BadInput(f"The name {name!r} is reserved.", "Choose another.")
+        raise BadInput(f"The name {name!r} is reserved.", "Choose another name.")
     return name
 
 
 def join(store: Store, joiner: Joiner) -> None:
     def change(roster: Roster) -> tuple[Roster, list[Event]]:
         _refuse_taken(joiner.name, roster)
-        return _with(roster, [joiner], store.ledger.now())
+        return _with_joiners(roster, [joiner], store.ledger.now())
 
     check_new_name(joiner.name)
     store.roster.update(change)
 
 
 def enrol(store: Store, joiners: Sequence[Joiner]) -> None:
-    """Add a run's members. One who is there already keeps its name and inbox."""
-    store.roster.update(lambda roster: _with(roster, joiners, store.ledger.now()))
+    """Adds a run's members. A member who is there already keeps its name and its inbox."""
+    store.roster.update(lambda roster: _with_joiners(roster, joiners, store.ledger.now()))
 
 
 def leave(store: Store, name: str) -> None:
@@ -62,7 +64,9 @@ def leave(store: Store, name: str) -> None:
     store.roster.update(change)
 
 
-def _with(roster: Roster, joiners: Sequence[Joiner], now: float) -> tuple[Roster, list[Event]]:
+def _with_joiners(
+    roster: Roster, joiners: Sequence[Joiner], now: float
+) -> tuple[Roster, list[Event]]:
     events: list[Event] = []
     for name, role, cwd, model, stated_role in joiners:
         if name not in roster.members:

@@ -11,25 +11,34 @@ from crewpost.store.ledger import Ledger
 
 
 class Notes:
+    """The notes of one team."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
     def all(self) -> list[Note]:
-        """Oldest first, each with `id`, `text`, `by` and `time`."""
+        """The notes, oldest first, each with `id`, `text`, `by` and `time`."""
         return sorted(self._ledger.records.all(Note).values(), key=lambda note: note.id)
 
     def add(self, text: str, *, replaces: int | None = None, by: str = names.HUMAN) -> Note:
         """Raises Conflict if the note to replace is gone: read the notes again."""
-        if not text.strip() or len(envelope.check_text(text, "The note")) > limits.NOTE_LENGTH:
+        envelope.check_text(text, "The note")
+        if not text.strip():
+            raise BadInput("The note is empty.", "Say in the note what was decided.")
+        if len(text) > limits.NOTE_LENGTH:
             raise BadInput(
-                f"A note has 1 to {limits.NOTE_LENGTH:,} characters.", "Put long text in a file."
+                f"The note has {len(text):,} characters, and the limit is {limits.NOTE_LENGTH:,}.",
+                "Put the long text in a file, and name that file in the note.",
             )
         ledger = self._ledger
         with ledger.transaction():
             if replaces is not None:
                 self.remove(replaces, by=by)
             if len(ledger.records.all(Note)) >= limits.NOTES:
-                raise Conflict(f"A team keeps {limits.NOTES} notes.", "Replace or remove one.")
+                raise Conflict(
+                    f"The team has {limits.NOTES} notes, which is the limit.",
+                    "Replace or remove a note.",
+                )
             number = (ledger.records.get(LastNote) or LastNote()).id + 1
             note = Note(number, text, by, stamps.iso(ledger.now()))
             ledger.records.put(LastNote(number))
@@ -38,11 +47,12 @@ class Notes:
         return note
 
     def remove(self, number: int, *, by: str = names.HUMAN) -> None:
-        """Raises Conflict if it is gone."""
+        """Raises Conflict if the note is gone."""
         with self._ledger.transaction():
             if self._ledger.records.get(Note, str(number)) is None:
                 raise Conflict(
-                    f"There is no note {number}. Someone may have replaced it.", "Read the notes."
+                    f"There is no note {number}. Someone may have replaced it.",
+                    "Read the notes again.",
                 )
             self._ledger.records.drop(Note, str(number))
             self._ledger.record(NoteRemoved(actor=by, note=number))

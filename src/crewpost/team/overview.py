@@ -53,19 +53,19 @@ def of_task(team: TeamServices, task_id: str) -> str:
 
 def situation(task: Task, board: Tasks, roster: Roster) -> str:
     """Where the task stands, and what or whom it waits for."""
-    facts = [graph.standing(task, board.get)]
+    details = [graph.standing(task, board.get)]
     if task.member:
-        facts.append(f"owner {task.member}")
+        details.append(f"owner {task.member}")
     if not graph.is_unfinished(task):
-        return "; ".join(facts)
+        return "; ".join(details)
     blockers = graph.open_blockers(task, board.get)
     if blockers:
-        facts.append(f"after {listed([f'#{blocker}' for blocker in blockers])}")
+        details.append(f"after {listed([f'#{blocker}' for blocker in blockers])}")
     if task.group and task.state is State.PENDING:
-        facts.append(f"for {_with_presence(task.group, roster)}")
+        details.append(f"for {_with_presence(task.group, roster)}")
     if task.reviewer:
-        facts.append(f"to be reviewed by {_with_presence(task.reviewer, roster)}")
-    return "; ".join(facts)
+        details.append(f"to be reviewed by {_with_presence(task.reviewer, roster)}")
+    return "; ".join(details)
 
 
 def _with_presence(name: str, roster: Roster) -> str:

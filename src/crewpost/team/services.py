@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from crewpost.errors import BadInput, StoreError
+from crewpost.errors import BadInput, NotFound, StoreError
 from crewpost.model import envelope, names
 from crewpost.model.envelope import Message
 from crewpost.model.roster import Roster
 from crewpost.store.contract import Store
 from crewpost.store.selection import backend_from_environment
-from crewpost.team import choosing
+from crewpost.team import choosing, membership
 from crewpost.team.history.log import History
 from crewpost.team.liveness.presence import Presence
 from crewpost.team.mail.mailbox import Mail
@@ -141,12 +141,17 @@ class TeamServices:
         os.makedirs(self.log_folder, exist_ok=True)
         return f"{self.log_folder}/{names.file_stem(name)}.log"
 
-    def has_mailbox(self, name: str) -> bool:
-        """Someone who has left, or never joined, may still have mail."""
-        return name in self.store.inboxes.names() or self.store.ledger.mail.has_had_mail(name)
+    def inbox_name(self, name: str) -> str:
+        """The roster's spelling of a name. Someone who is not a member may still have mail."""
+        try:
+            return membership.resolve(name, self.roster)
+        except NotFound:
+            if name in self.store.inboxes.names() or self.store.ledger.mail.has_had_mail(name):
+                return name
+            raise
 
     def back_up(self, *, handled_too: bool = False) -> None:
-        """Copy the roster, tasks and unread mail to the ledger, from which they can be restored."""
+        """Copies the roster, tasks and unread mail to the ledger, which can restore them."""
         self.store.roster.back_up()
         self.store.tasks.back_up()
         for name in self.store.inboxes.names():

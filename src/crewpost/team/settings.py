@@ -15,10 +15,12 @@ _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class Known(NamedTuple):
+    """The type of a setting, and the variables that can give it."""
+
     kind: type | tuple[type, ...]
     variables: tuple[str, ...] = ()
     users_only: bool = False
-    """It names a command, which a checked-out repository must not be able to do."""
+    """The setting names a command, which a checked-out repository must not be able to do."""
 
 
 KNOWN = {
@@ -33,6 +35,8 @@ KNOWN = {
 
 
 class Setting(NamedTuple):
+    """A setting's value, and where that value came from."""
+
     value: Any = None
     source: str = "default"
     """A variable's name, or a file's path."""
@@ -53,10 +57,16 @@ def get(key: str) -> Setting:
     known = KNOWN[key]
     table, name = key.split(".")
     for path, content in _files(project_too=not known.users_only):
-        if (stated := _section(path, content, table).get(name)) is not None:
-            if not isinstance(stated, known.kind):
-                raise BadInput(f"{path}: {key} has the wrong type.", "Fix it, or remove it.")
-            return Setting(stated.strip() if isinstance(stated, str) else stated, path, True)
+        stated = _section(path, content, table).get(name)
+        if stated is None:
+            continue
+        if not isinstance(stated, known.kind):
+            expected = "a whole number" if known.kind is int else "text in quotes"
+            raise BadInput(
+                f"{path}: {key} has the wrong type: {stated!r:.80}.",
+                f"Make {key} {expected}, or remove the key.",
+            )
+        return Setting(stated.strip() if isinstance(stated, str) else stated, path, shared=True)
     return Setting()
 
 
@@ -71,9 +81,10 @@ def aliases() -> dict[str, Setting]:
 
 def seconds(text: object) -> float:
     """A duration such as `90`, `10m` or `7d`."""
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?) ?([smhdwSHDW]?)", str(text).strip())  # M: months?
+    # A capital M is refused, because it could mean months.
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?) ?([smhdwSHDW]?)", str(text).strip())
     if not match:
-        raise BadInput(f"{text!r} is not a duration.", "Write it like 90s, 10m, 12h or 7d.")
+        raise BadInput(f"{text!r} is not a duration.", "Write a duration like 90s, 10m, 12h or 7d.")
     return float(match[1]) * _UNITS[match[2].lower()]
 
 
@@ -82,20 +93,21 @@ def read_toml(path: str) -> Record:
 
     try:
         if os.path.getsize(path) > limits.FILE_BYTES:
-            raise BadInput("It is over the limit of 256 MiB.", "Is this the right file?")
+            raise BadInput("The file is over the limit of 256 MiB.", "Check the path.")
         with open(path, encoding="utf-8-sig") as file:
             return tomllib.loads(file.read())
     except OSError as error:
         raise BadInput(f"{error.strerror}.", "Check the path.") from None
     except UnicodeDecodeError:
-        raise BadInput("It is not UTF-8, as TOML must be.", "Save it as UTF-8.") from None
+        raise BadInput("The file is not UTF-8, as TOML must be.", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"It is not valid TOML: {error}.", "Fix that line.") from None
+        raise BadInput(f"The file is not valid TOML: {error}.", "Fix that line.") from None
 
 
 def _files(*, project_too: bool = True) -> Iterator[tuple[str, Record]]:
     users = os.path.join(os.environ.get("ATM_HOME") or "~", ".config/atm/config.toml")
-    for path in (project_too and _project_file(), os.path.expanduser(users)):
+    project = _project_file() if project_too else None
+    for path in (project, os.path.expanduser(users)):
         if path and os.path.isfile(path):
             try:
                 yield path, read_toml(path)
@@ -105,11 +117,13 @@ def _files(*, project_too: bool = True) -> Iterator[tuple[str, Record]]:
 
 def _project_file() -> str | None:
     folder = os.getcwd()
-    while not os.path.isfile(path := os.path.join(folder, PROJECT_FILE)):
+    while True:
+        path = os.path.join(folder, PROJECT_FILE)
+        if os.path.isfile(path):
+            return path
         if os.path.exists(f"{folder}/.git") or folder == os.path.dirname(folder):
             return None
         folder = os.path.dirname(folder)
-    return path
 
 
 def _section(path: str, content: Record, name: str) -> Record:
@@ -128,5 +142,5 @@ def _section(path: str, content: Record, name: str) -> Record:
 def _table(path: str, content: Record, name: str) -> Record:
     table: object = next((value for key, value in content.items() if key.lower() == name), {})
     if not isinstance(table, dict):
-        raise BadInput(f"{path}: {name} is not a table.", f"Write it as [{name}].")
+        raise BadInput(f"{path}: {name} is not a table.", f"Write the table as [{name}].")
     return {key.lower(): value for key, value in table.items()}

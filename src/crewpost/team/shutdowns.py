@@ -13,7 +13,7 @@ from crewpost.model.task import State
 from crewpost.store.contract import Store
 from crewpost.system import processes
 from crewpost.system.waiting import wait_until
-from crewpost.team import membership as rosters
+from crewpost.team import membership
 from crewpost.team.liveness.presence import Presence
 from crewpost.team.mail.mailbox import Mail
 from crewpost.team.permissions.requests import Requests
@@ -21,11 +21,11 @@ from crewpost.team.tasks.board import Board
 from crewpost.team.tasks.claims import Claims
 
 ANSWERS = ("shutdown_approved", "shutdown_rejected")
-_UNANSWERED = "It was taken off the roster without its answer."
-_NOT_OURS = "crewpost ends only the processes that it started. --force takes it off the roster."
+_UNANSWERED = "The member was taken off the roster without having answered."
+_NOT_OURS = "crewpost ends only its own processes. Add --force to take the member off the roster."
 GRACE_SECONDS = 30.0
 ENDING_SECONDS = 15.0
-"""What it may take, after the grace time, to end a process tree."""
+"""How long ending a process tree may take, after the grace time."""
 
 
 def grace_of(request: Payload) -> float:
@@ -68,7 +68,7 @@ class Shutdowns:
     ) -> None:
         """Ask a member to leave, and return once it has. With `force`, it gets no say."""
         self._presence.require_authority(by, "stop a member")
-        name = rosters.resolve(name, self._roster)
+        name = membership.resolve(name, self._roster)
         supervised = self._presence.is_supervised(name)
         self._presence.sessions.discover(self._roster)
         session = self._presence.sessions.recorded(name)
@@ -80,28 +80,21 @@ class Shutdowns:
             return
         grace = 0 if force else grace
         request_id = self.request(name, reason, grace, by=by)
-        patience = grace + ENDING_SECONDS * supervised
-        # A Claude Code that leads may take the answer first. It then takes the member off too.
-        wait_until(
-            lambda: self.outcome(name, request_id) or name not in self._roster.members, patience
-        )
-        answer = self.outcome(name, request_id)
-        if answer is None and name not in self._roster.members:
-            answer = _ended(name, request_id, approved=True)
+        timeout = grace + ENDING_SECONDS if supervised else grace
+        answer = self._await_answer(name, request_id, timeout)
         if answer and not answer.approved:
-            raise Conflict(f"{name} will not stop: {answer.reason}", "Add --force to end it.")
-        if supervised and not wait_until(lambda: not self._presence.is_supervised(name), patience):
-            raise Conflict(f"The run that holds {name} does not respond.", "See `crewpost status`.")
+            raise Conflict(f"{name} will not stop: {answer.reason}", f"Add --force to end {name}.")
+        if supervised and not wait_until(lambda: not self._presence.is_supervised(name), timeout):
+            raise Conflict(
+                f"The run that supervises {name} does not respond.", "See `crewpost status`."
+            )
         if pane:
             processes.end([pane])
-        elif (
-            session
-            and not wait_until(lambda: not session.alive, grace * bool(answer))
-            and not force
-        ):
-            raise Conflict(f"{name} still runs, in process {session.process.pid}.", _NOT_OURS)
-        elif not (answer or force or supervised):
-            raise Conflict(f"{name} has not answered.", _NOT_OURS)
+        elif not force:
+            if session and not wait_until(lambda: not session.alive, grace if answer else 0):
+                raise Conflict(f"{name} still runs, in process {session.process.pid}.", _NOT_OURS)
+            if not (answer or supervised):
+                raise Conflict(f"{name} has not answered.", _NOT_OURS)
         if not supervised and not self.recorded(request_id):
             self._ledger.record(
                 answer or _ended(name, request_id, approved=True, reason=_UNANSWERED)
@@ -114,7 +107,7 @@ class Shutdowns:
         """Returns the request's id. A member that a run supervises is ended after `grace`."""
         self._presence.require_authority(by, "stop a member")
         roster = self._roster
-        name = rosters.resolve(name, roster)
+        name = membership.resolve(name, roster)
         request_id = f"shutdown-{int(self._ledger.now() * 1000)}-{os.urandom(2).hex()}@{name}"
         # Claude Code honours a request only under the lead's name.
         sender = names.HUMAN if name == roster.lead else roster.lead
@@ -144,8 +137,11 @@ class Shutdowns:
         mail = self._store.inboxes.peek(name, handled_too=True)
         asked = [m.payload for m in mail if m.kind == "shutdown_request"]
         ids = [request.request_id for request in asked if request]
-        if not [i for i in ids if self.answer(name, i, approve=approve, reason=reason)]:
-            raise Conflict("No request to shut down waits for your answer.", "Go on.")
+        were_open = [self.answer(name, each, approve=approve, reason=reason) for each in ids]
+        if not any(were_open):
+            raise Conflict(
+                "No request to shut down waits for your answer.", "Go on with your work."
+            )
         if approve:
             self.clear_up(name)
 
@@ -161,7 +157,7 @@ class Shutdowns:
         return None
 
     def clear_up(self, name: str) -> None:
-        """Free a departed member's tasks and its name. Its mail is kept."""
+        """Releases a departed member's tasks and its name. Its mail is kept."""
         for task in contest.all_parts(self._board.all()):
             if task.state is State.UNREADABLE:
                 task = self._ledger.tasks.get(task.id) or task
@@ -174,7 +170,7 @@ class Shutdowns:
         self._ledger.records.drop(Grants, name)
         self._presence.sessions.forget(name)
         if name != self._roster.lead:
-            rosters.leave(self._store, name)
+            membership.leave(self._store, name)
         self._requests.end_lapsed()
 
     def apply_answer(self, sender: str, answer: Payload) -> str | None:
@@ -193,6 +189,17 @@ class Shutdowns:
     def recorded(self, request_id: str) -> ShutdownEnded | None:
         answers = (entry.read(ShutdownEnded) for entry in self._ledger.events.about(request_id))
         return next(filter(None, answers), None)
+
+    def _await_answer(self, name: str, request_id: str, timeout: float) -> ShutdownEnded | None:
+        def has_left() -> bool:
+            return name not in self._roster.members
+
+        wait_until(lambda: self.outcome(name, request_id) is not None or has_left(), timeout)
+        answer = self.outcome(name, request_id)
+        # A Claude Code that leads may have taken the answer first, and then removed the member.
+        if answer is None and has_left():
+            return _ended(name, request_id, approved=True)
+        return answer
 
 
 def _ended(name: str, request_id: str, *, approved: bool, reason: str = "") -> ShutdownEnded:

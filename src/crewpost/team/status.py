@@ -23,6 +23,8 @@ def of(team: TeamServices) -> Record:
     for task in contest.all_parts(shown):
         if task.claimant:
             working.setdefault(task.claimant, []).append(task.id)
+    pending = [task for task in shown if task.state is State.PENDING]
+    blockers = {task.id: graph.open_blockers(task, tasks.get) for task in pending}
     unread = team.mail.unread()
     missing_roster = team.store.missing_roster()
     return {
@@ -36,17 +38,13 @@ def of(team: TeamServices) -> Record:
             for name, activity in sorted(team.presence.activities().items())
             if name not in roster.members
         ],
-        # The total that the caps are held against, so it includes members who have left.
+        # The caps are held against this total, so it includes members who have left.
         "usage": usage.as_json(team.spending.total()),
         "unread": {name: len(mail) for name, mail in unread.items() if mail is not None},
         "unreadable_inboxes": [name for name, mail in unread.items() if mail is None],
         "tasks": {status.value: counts[status] for status in _COUNTED},
         "ready": [task.id for task in graph.ready(tasks)],
-        "blocked": {
-            task.id: blockers
-            for task in shown
-            if task.state is State.PENDING and (blockers := graph.open_blockers(task, tasks.get))
-        },
+        "blocked": {task_id: found for task_id, found in blockers.items() if found},
         "failed": [task.id for task in shown if task.failed],
         "cancelled": [task.id for task in shown if task.state is State.CANCELLED],
         "in_review": [task.id for task in shown if task.state in (State.REVIEW, State.REVIEWING)],
@@ -56,11 +54,11 @@ def of(team: TeamServices) -> Record:
         "warning": f"{missing_roster.text} {missing_roster.remedy}" if missing_roster else None,
         "requests": [request.to_json() for request in requests],
         "running": bool(team.hosts.running()),
-        "last_run": last_ending(team),
+        "last_run": last_run_outcome(team),
     }
 
 
-def last_ending(team: TeamServices) -> Record | None:
+def last_run_outcome(team: TeamServices) -> Record | None:
     """How the latest run ended. None while a run is going on, or if there has been none."""
     run = team.hosts.latest_run()
     if run is None or team.hosts.running():
@@ -75,27 +73,28 @@ def _member(
     team: TeamServices, name: str, roster: Roster, tasks: list[str], requests: list[Request]
 ) -> Record:
     state, activity = team.presence.state(name, roster), team.presence.activity(name)
-    asked = []
     since = activity.since if activity and activity.state == state else None
-    detail = activity and activity.detail
+    detail = activity.detail if activity else None
     live = (MemberState.IDLE, MemberState.BUSY, MemberState.STARTING)
-    if activity and state in live and (stall := team.presence.stall(activity)):
+    stall = team.presence.stall(activity) if activity and state in live else None
+    asked = [] if stall else [request for request in requests if request.asker == name]
+    if stall:
         state, detail = MemberState.STALLED, stall
-    elif asked := [request for request in requests if request.asker == name]:
+    elif asked:
         state, since = MemberState.WAITING, asked[0].opened
     elif state == MemberState.UNKNOWN and team.presence.is_listening(name):
         run = team.hosts.latest_run()
-        hired = run is not None and name in run.members
-        state = MemberState.STARTING if hired and team.hosts.running() else MemberState.IDLE
+        is_in_run = run is not None and name in run.members
+        state = MemberState.STARTING if is_in_run and team.hosts.running() else MemberState.IDLE
     current = activity if activity and activity.state == state else None
     return {
         "name": name,
         "state": state.value,
-        "since": since and stamps.iso(since),
+        "since": stamps.iso(since) if since else None,
         "role": roster.role(name),
         "color": roster.color(name),
         "model": roster.members[name].get("model"),
-        "host": (activity and activity.host) or None,
+        "host": activity.host if activity and activity.host else None,
         "tasks": tasks,
         "requests": [request.id for request in asked],
         "detail": detail,

@@ -1,4 +1,4 @@
-"""A team: the library's front door."""
+"""A team, which is where a program that uses the library begins."""
 
 import os
 import time
@@ -11,8 +11,7 @@ from crewpost.model.jsontext import Record
 from crewpost.model.roster import OUR_PANE, Roster
 from crewpost.store.contract import StoreBackend
 from crewpost.store.selection import backend_from_environment
-from crewpost.team import choosing, settings
-from crewpost.team import membership as rosters
+from crewpost.team import choosing, membership, settings
 from crewpost.team.history.log import History
 from crewpost.team.liveness import hosts, sessions
 from crewpost.team.member import Member
@@ -45,18 +44,19 @@ class Team(TeamServices):
     def open_board(cls, name: str | None = None) -> "Team":
         """Like `open`, but also the task list of a Claude Code session that has no team."""
         backend = backend_from_environment()
-        own = not name and (os.environ.get("CLAUDE_CODE_TASK_LIST_ID") or sessions.id_here())
         try:
             return cls.open(name, backend=backend)
         except (NotFound, BadInput):
-            listed = name or settings.get("core.default_team").value or own
-            if listed and (store := backend.open_task_list(listed)):
-                return cls(store)
-            raise
+            sessions_list = os.environ.get("CLAUDE_CODE_TASK_LIST_ID") or sessions.id_here()
+            task_list = name or settings.get("core.default_team").value or sessions_list
+            store = backend.open_task_list(task_list) if task_list else None
+            if store is None:
+                raise
+            return cls(store)
 
     @staticmethod
     def names(*, backend: StoreBackend | None = None) -> list[str]:
-        """Of all teams, Claude Code's own included."""
+        """The names of all teams, Claude Code's own included."""
         return list((backend or backend_from_environment()).names())
 
     @classmethod
@@ -64,7 +64,8 @@ class Team(TeamServices):
         """A team's log, which outlives the team."""
         backend = backend or backend_from_environment()
         name = choosing.team_name(name, backend)
-        if backend.open(name) is None and (ledger := backend.past_ledger(name)):
+        ledger = None if backend.open(name) else backend.past_ledger(name)
+        if ledger:
             return History(ledger)
         return cls.open(name, backend=backend).history
 
@@ -75,17 +76,19 @@ class Team(TeamServices):
         self,
         name: str,
         *,
-        role: str = rosters.DEFAULT_ROLE,
+        role: str = membership.DEFAULT_ROLE,
         model: str | None = None,
         cwd: str | None = None,
     ) -> Member:
         """Add a member. Tasks can be kept for its `role`."""
-        rosters.join(self.store, rosters.Joiner(name, role, os.path.abspath(cwd or "."), model))
+        membership.join(
+            self.store, membership.Joiner(name, role, os.path.abspath(cwd or "."), model)
+        )
         return Member(self, name)
 
-    def enrol(self, joiners: Sequence[rosters.Joiner]) -> None:
+    def enrol(self, joiners: Sequence[membership.Joiner]) -> None:
         """Add a run's members. One who is there already keeps its name and its inbox."""
-        rosters.enrol(self.store, joiners)
+        membership.enrol(self.store, joiners)
 
     def record_pane(self, name: str, pane: str) -> None:
         """Mark a member as a Claude Code in a tmux pane that crewpost opened."""
@@ -95,12 +98,7 @@ class Team(TeamServices):
     def member(self, name: str | None = None) -> Member:
         """Act as this member, or as whoever `identity` finds."""
         name, _, guessed = self.identity(name)
-        try:
-            name = rosters.resolve(name, self.roster)
-        except NotFound:
-            if not self.has_mailbox(name):
-                raise
-        return Member(self, name, guessed=guessed)
+        return Member(self, self.inbox_name(name), guessed=guessed)
 
     def identity(self, stated: str | None = None) -> settings.Setting:
         """The name given; or the environment's, the session's, `.atm.toml`'s; or `human`."""
@@ -121,18 +119,18 @@ class Team(TeamServices):
 
     def delete(self) -> None:
         """Remove the team's files. Its log, unread mail included, stays readable."""
-        seat = self.store.locks.take(hosts.run_lock(self.store.host))
-        if seat is None:
+        lock = self.store.locks.take(hosts.run_lock(self.store.host))
+        if lock is None:
             members = ", ".join(self.presence.running(self.roster)) or "no member at work"
             raise Conflict(
                 f"The team {self.name!r} is running, with {members}.",
                 "Run `crewpost stop` first, or add --force.",
             )
-        with seat:
+        with lock:
             self.discard()
 
     def discard(self) -> None:
-        """`delete`, for the holder of the team's run seat."""
+        """Like `delete`, for a caller that has taken the team's run lock."""
         if others := self.hosts.running_elsewhere():
             raise Conflict(
                 f"The team {self.name!r} is running on {', '.join(others)}.", "Run `crewpost stop`."
@@ -140,7 +138,8 @@ class Team(TeamServices):
         self.presence.sessions.discover(self.roster)
         if running := self.presence.running(self.roster):
             raise Conflict(
-                f"The team {self.name!r} is in use by {', '.join(running)}.", "Stop them first."
+                f"The team {self.name!r} is in use by {', '.join(running)}.",
+                "Stop those members first.",
             )
         self.back_up()
         self.history.record(TeamDeleted(actor=names.HUMAN))

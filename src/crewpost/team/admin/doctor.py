@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from crewpost.errors import CrewpostError, choices
+from crewpost.errors import CrewpostError, NotFound, choices
 from crewpost.model import envelope, names
 from crewpost.model.finding import Finding
 from crewpost.model.task import State
@@ -14,7 +14,7 @@ from crewpost.team.team import Team
 
 
 def examine(only: str | None = None) -> Iterator[tuple[str | None, Finding]]:
-    """Each finding with its team's name. A fix must be made before the next is asked for."""
+    """Each finding with its team's name. Make a finding's fix before asking for the next."""
     backend = backend_from_environment()
     seen = set()
     try:
@@ -26,12 +26,13 @@ def examine(only: str | None = None) -> Iterator[tuple[str | None, Finding]]:
     for name in [only] if only else backend.names():
         try:
             team = Team.open(name, backend=backend)
-            if (identity := (team.name, team.roster.created_at)) not in seen:
+            identity = team.name, team.roster.created_at
+            if identity not in seen:
                 seen.add(identity)
                 yield from ((team.name, finding) for finding in _of_team(team))
             team.close()
         except CrewpostError as error:
-            if only and error.code == "not_found":
+            if only and isinstance(error, NotFound):
                 raise
             yield name, Finding("unreadable_file", error.cause, error.remedy)
     if not only:
@@ -40,8 +41,8 @@ def examine(only: str | None = None) -> Iterator[tuple[str | None, Finding]]:
 
 def deaf_lead(team: Team) -> Finding | None:
     roster, sessions = team.roster, team.presence.sessions
-    lead = sessions.of(roster.lead, roster)
-    if not (lead and lead.alive) or roster.lead_polls or sessions.recorded(roster.lead):
+    is_lead_alive = sessions.is_alive(roster.lead, roster)
+    if not is_lead_alive or roster.lead_polls or sessions.recorded(roster.lead):
         return None
     if all(map(roster.is_native, roster.members)):
         return None
@@ -62,19 +63,20 @@ def _of_team(team: Team) -> Iterator[Finding]:
         text = f"{request.asker} waits for an answer to {request.id}."
         yield Finding("unanswered_request", text, "See `crewpost requests`.")
     ledger = team.store.ledger
-    if owed := ledger.mail.outbox_recipients():
-        text = f"Mail for {', '.join(owed)} is in the ledger but not yet in the inbox."
-        yield Finding("unplaced_mail", text, "--fix delivers it.", fix=team.mail.flush_outbox)
+    if recipients := ledger.mail.outbox_recipients():
+        text = f"Mail for {', '.join(recipients)} is in the ledger but not yet in the inbox."
+        yield Finding("unplaced_mail", text, "--fix delivers the mail.", fix=team.mail.flush_outbox)
     if team.escalation.deadlines() and not team.escalation.has_keeper:
-        text = "Nothing keeps the deadlines of mail."
-        yield Finding("unkept_deadline", text, "Use --fix.", fix=team.escalation.start_keeper)
+        text = "Some messages have deadlines, but no process is watching those deadlines."
+        remedy = "--fix starts that process."
+        yield Finding("unkept_deadline", text, remedy, fix=team.escalation.start_keeper)
 
 
 def _lead(team: Team) -> Iterator[Finding]:
     roster = team.roster
     if roster.made_by_claude_code and team.presence.is_gone(roster.lead, roster):
         remedy = f"Run `crewpost teams resume {team.name}`, or `crewpost teams delete {team.name}`."
-        yield Finding("orphan_team", "The session that led it has ended.", remedy)
+        yield Finding("orphan_team", "The session that led the team has ended.", remedy)
     if finding := deaf_lead(team):
         yield finding
 
@@ -86,23 +88,24 @@ def _inboxes(team: Team) -> Iterator[Finding]:
     stems = set(map(names.file_stem, (*inboxes, *members)))
     for name, count in team.store.ledger.mail.queue_lengths().items():
         if names.file_stem(name) not in stems:
-            text = f"{count} unread for {name}, who has left, are kept in the ledger."
-            remedy = f"Read them with `crewpost read {name} --team {team.name}`."
+            text = f"{name} has left the team, and the ledger keeps {count} unread for that name."
+            remedy = f"Read the mail with `crewpost read {name} --team {team.name}`."
             yield Finding("stranded_mail", text, remedy, problem=False)
     for name, mail in inboxes.items():
         count = sum(not envelope.is_bare_notice(message) for message in mail or ())
-        read = f"Read it with `crewpost read {name} --team {team.name}`."
+        read = f"Read the mail with `crewpost read {name} --team {team.name}`."
         if name not in members and count:
-            text = f"{count} unread in the inbox of {name}, who is no member."
+            text = f"{name} is not a member, but has an inbox with {count} unread."
             yield Finding(
                 "phantom_inbox", text, f"{read} {choices(name, roster.members, 'members')}"
             )
         elif name not in members and mail is not None and not team.store.host:
             remove = partial(team.store.inboxes.remove, name)
-            text = f"{name} is no member, but has an inbox."
-            yield Finding("phantom_inbox", text, "--fix moves it to the ledger.", False, remove)
+            text = f"{name} is not a member, but has an inbox."
+            remedy = "--fix moves the inbox to the ledger."
+            yield Finding("phantom_inbox", text, remedy, problem=False, fix=remove)
         elif count and team.presence.is_gone(name, roster):
-            text = f"{count} unread for {name}, who is not running."
+            text = f"{name} is not running, and has {count} unread."
             yield Finding("stranded_mail", text, f"Start that member again. Or: {read}")
 
 
@@ -126,5 +129,5 @@ def _owners(team: Team) -> Iterator[Finding]:
             text = f"Task {task.id} is owned by {task.owner}, who is not running."
             yield Finding("dead_owner", text, remedy, fix=release)
         elif roster.members and task.owner not in (*roster.members, names.HUMAN):
-            text = f"Task {task.id} is owned by {task.owner}, who is no member."
+            text = f"Task {task.id} is owned by {task.owner}, who is not a member."
             yield Finding("dead_owner", text, remedy)

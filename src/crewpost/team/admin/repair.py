@@ -1,4 +1,4 @@
-"""Bringing a team back after its lead's session, and clearing away its dead."""
+"""Resumes a team after its lead's session has ended, and removes its dead members."""
 
 import os
 import uuid
@@ -10,17 +10,18 @@ from crewpost.model.events.base import Event
 from crewpost.model.events.teams import TeamResumed
 from crewpost.model.roster import Roster
 from crewpost.store.selection import backend_from_environment
-from crewpost.team import choosing
-from crewpost.team import membership as rosters
+from crewpost.team import choosing, membership
 from crewpost.team.liveness import sessions
 from crewpost.team.mail.mailbox import Draft
 from crewpost.team.team import Team
 
 
 class Resumed(NamedTuple):
+    """What resuming a team has done."""
+
     team: str
     restored: bool
-    """Its folder was gone, and came back from the ledger."""
+    """The team's folder was gone, and came back from the ledger."""
     session: str | None
     reset: list[str]
     told: list[str]
@@ -42,7 +43,8 @@ def resume(
     restored = backend.restore(name)
     team = Team.open(name, backend=backend)
     team.presence.require_authority(names.HUMAN, "resume a team")
-    team.presence.sessions.discover(roster := team.roster)
+    roster = team.roster
+    team.presence.sessions.discover(roster)
     lead = team.presence.sessions.of(roster.lead, roster)
     inside = team.presence.sessions.member_here(roster) == roster.lead
     if lead and lead.alive and not (inside or force):
@@ -50,9 +52,11 @@ def resume(
             f"The lead of {team.name} is running, in process {lead.process.pid}.",
             "End that session first, or add --force.",
         )
-    session = session or sessions.id_here() or (roster.lead_session and str(uuid.uuid4()))
-    unsure = roster.made_by_claude_code and not (lead or restored or inside)
-    stale = _bury_stale(team, roster)
+    session = session or sessions.id_here()
+    if not session and roster.made_by_claude_code:
+        session = str(uuid.uuid4())
+    lead_may_run = roster.made_by_claude_code and not (lead or restored or inside)
+    stale = _record_stale_teammates(team, roster)
 
     def rebind(current: Roster) -> tuple[Roster, list[Event]]:
         for member in stale:
@@ -71,12 +75,12 @@ def resume(
     ]
     notice = text or "The lead has a new session, and may have lost its context."
     team.mail.send(roster.lead if text else names.SYSTEM, [Draft(m, notice) for m in others])
-    live = bool(sessions.id_here() or os.environ.get("CLAUDECODE"))
-    return Resumed(team.name, restored, session, stale, others, live, unsure)
+    is_in_a_session = bool(sessions.id_here() or os.environ.get("CLAUDECODE"))
+    return Resumed(team.name, restored, session, stale, others, is_in_a_session, lead_may_run)
 
 
-def _bury_stale(team: Team, roster: Roster) -> list[str]:
-    """Claude Code's teammates that are not known to run. The dead stay known to be dead."""
+def _record_stale_teammates(team: Team, roster: Roster) -> list[str]:
+    """Returns Claude Code's teammates that are not known to run, and records those that died."""
     stale = []
     for name in roster.members:
         session = team.presence.sessions.of(name, roster)
@@ -90,22 +94,27 @@ def _bury_stale(team: Team, roster: Roster) -> list[str]:
 def clean_up(
     team: Team, only: str | None = None, *, force: bool = False, dry_run: bool = False
 ) -> tuple[list[str], dict[str, str]]:
-    """Remove the members known to be dead. Returns those, and the state of each that is kept.
+    """Removes the members that are known to be dead. Returns those, and why each other is kept.
 
-    With `force`, also the one named `only` if its state is not known.
+    With `force`, the member named `only` is also removed if its state is not known.
     """
     team.presence.require_authority(names.HUMAN, "remove members")
-    team.presence.sessions.discover(roster := team.roster)
-    wanted = [rosters.resolve(only, roster)] if only else list(roster.members)
+    roster = team.roster
+    team.presence.sessions.discover(roster)
+    wanted = [membership.resolve(only, roster)] if only else list(roster.members)
     running = team.presence.running(roster)
     removed, kept = [], {}
     for name in wanted:
-        forced = force and only and name not in running and not team.presence.is_listening(name)
-        if roster.leads(name) or not (forced or team.presence.is_gone(name, roster)):
-            kept[name] = "the lead" if roster.leads(name) else team.presence.state(name, roster)
-        else:
+        may_be_forced = force and bool(only) and name not in running
+        is_forced = may_be_forced and not team.presence.is_listening(name)
+        if roster.leads(name):
+            kept[name] = "the lead"
+        elif is_forced or team.presence.is_gone(name, roster):
             removed.append(name)
-    for name in [] if dry_run else removed:
-        team.shutdowns.clear_up(name)
-        team.store.inboxes.remove(name)
+        else:
+            kept[name] = team.presence.state(name, roster)
+    if not dry_run:
+        for name in removed:
+            team.shutdowns.clear_up(name)
+            team.store.inboxes.remove(name)
     return removed, kept

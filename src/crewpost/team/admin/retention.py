@@ -1,4 +1,4 @@
-"""Letting go of old history. Mail that is not handled and work that is open always stay."""
+"""Deletes old history. Unhandled mail and unfinished tasks always stay."""
 
 import os
 import shutil
@@ -22,32 +22,35 @@ from crewpost.team.permissions.answers import FORMS
 from crewpost.team.team import Team
 
 _KEPT_HANDLED = 10
-_AT_ONCE = 5_000
+_BATCH_SIZE = 5_000
 _LONGEST_LOG = 16 * limits.MIB
-# These are all that is known of a request to shut down.
+# These events are the only record of a request to shut down.
 _NEVER_FORGOTTEN = (ShutdownRequested, ShutdownEnded)
 
 
 class Forgotten(NamedTuple):
+    """How much history was deleted."""
+
     events: int = 0
     log_bytes: int = 0
 
 
 def trim_inboxes(team: Team, *, dry_run: bool = False) -> dict[str, int]:
-    """Move old handled mail from the inboxes to the ledger. Returns how much, by inbox."""
-    age, count = (settings.get(f"retention.{key}").value for key in ("max_age", "max_count"))
+    """Moves old handled mail from the inboxes to the ledger, and returns how much, by inbox."""
+    age = settings.get("retention.max_age").value
+    count = settings.get("retention.max_count").value
     oldest = team.store.ledger.now() - settings.seconds(age) if age else 0
     most = _KEPT_HANDLED if count is None and not age else count
     return {name: len(ids) for name, ids in _trim(team, oldest, most, dry_run).items()}
 
 
 def forget(only: Team | None, age: float, *, dry_run: bool = False) -> Forgotten:
-    """Delete history and logs older than `age` seconds: of all teams, or those of one name."""
+    """Deletes history and logs that are older than `age` seconds, of one team or of all."""
     backend, events, log_bytes = backend_from_environment(), 0, 0
     in_files: set[str] = set()
     for team in [only] if only else map(Team.open, backend.names()):
         team.presence.require_authority(names.HUMAN, "delete history")
-        in_files |= _settle_files(team, age, dry_run)
+        in_files |= _trim_files(team, age, dry_run)
         if not only:
             team.close()
     for ledger, log_folder in backend.every_ledger(only.name if only else None):
@@ -61,32 +64,37 @@ def forget(only: Team | None, age: float, *, dry_run: bool = False) -> Forgotten
 
 
 def _trim(team: Team, oldest: float, most: int | None, dry_run: bool) -> dict[str, set[str]]:
-    team.presence.sessions.discover(roster := team.roster)
+    roster = team.roster
+    team.presence.sessions.discover(roster)
     moved = {}
     for name in team.store.inboxes.names():
+        # A running Claude Code is the only one that may remove entries from its inbox.
         if roster.is_native(name) and not team.presence.is_gone(name, roster):
-            continue  # only an inbox's reader removes from it
+            continue
         mail = team.store.inboxes.peek(name, handled_too=True)
         handled = [message for message in mail if message.entry.get("read") is True][::-1]
-        doomed = {
-            message.id
-            for rank, message in enumerate(handled)
-            if (most is not None and rank >= most)
-            or (stamps.seconds(message.timestamp) or oldest) < oldest
-        }
-        if doomed:
-            moved[name] = doomed
+        old = set()
+        for rank, message in enumerate(handled):
+            sent = stamps.seconds(message.timestamp) or oldest
+            if sent < oldest or (most is not None and rank >= most):
+                old.add(message.id)
+        if old:
+            moved[name] = old
             if not dry_run:
-                team.store.inboxes.prune(name, doomed)
+                team.store.inboxes.prune(name, old)
     return moved
 
 
-def _settle_files(team: Team, age: float, dry_run: bool) -> set[str]:
-    """The ids that stay in inbox files. Forgotten, such mail would be taken for new."""
+def _trim_files(team: Team, age: float, dry_run: bool) -> set[str]:
+    """Trims the inbox files, and returns the ids that stay in them.
+
+    The ledger must keep those messages, or it would take them for new ones.
+    """
     if team.store.host:
         return set()
     if not dry_run:
-        team.back_up()  # so that the ledger knows what Claude Code has left open
+        # The ledger learns here what Claude Code has left unread or unfinished.
+        team.back_up()
     inboxes, leaving = team.store.inboxes, _trim(team, time.time() - age, None, dry_run)
     return {
         message.id
@@ -97,10 +105,10 @@ def _settle_files(team: Team, age: float, dry_run: bool) -> set[str]:
 
 
 def _forget_events(ledger: Ledger, before: float, kept: set[str], dry_run: bool) -> int:
-    old, count = _spent_events(ledger, before, kept), 0
-    while batch := list(islice(old, _AT_ONCE)):
+    old, count = _unneeded_events(ledger, before, kept), 0
+    while batch := list(islice(old, _BATCH_SIZE)):
         if not (count or dry_run):
-            # First, so that the highest number stays in use and is never given out again.
+            # This comes first, so that the highest number stays in use and is not given out again.
             ledger.record(HistoryTrimmed(actor=names.HUMAN, to=stamps.iso(before)))
         if not dry_run:
             ledger.events.delete(batch)
@@ -108,15 +116,13 @@ def _forget_events(ledger: Ledger, before: float, kept: set[str], dry_run: bool)
     if count and not dry_run:
         ledger.requests.erase_payloads(FORMS, before)
         # The output of a check goes with the last event that tells of that check.
-        told = ledger.events.after(0, [TaskChecked.type_name()])
-        ledger.attempts.delete_checks(
-            before, {e.data["check"] for e in told if e.is_a(TaskChecked)}
-        )
+        still_told = ledger.events.of_types([TaskChecked.type_name()])
+        ledger.attempts.delete_checks(before, {entry.data["check"] for entry in still_told})
         ledger.database.vacuum()
     return count
 
 
-def _spent_events(ledger: Ledger, before: float, kept: set[str]) -> Iterator[int]:
+def _unneeded_events(ledger: Ledger, before: float, kept: set[str]) -> Iterator[int]:
     needed = {
         *kept,
         *(key for name in ledger.mail.queue_lengths() for key in ledger.mail.queue_of(name)),
@@ -130,14 +136,15 @@ def _spent_events(ledger: Ledger, before: float, kept: set[str]) -> Iterator[int
 
 
 def _forget_logs(folder: Path, before: float, dry_run: bool) -> int:
-    """An old one is emptied and a long one cut to its end, in place, since a run may be writing."""
+    """Empties old logs and cuts long ones to their end, in place, since a run may be writing."""
     freed = 0
     for path in (*folder.glob("*.log"), folder.parents[1] / "run.log"):
         with suppress(FileNotFoundError), open(path, "r+b") as log:
             status = os.fstat(log.fileno())
-            cut = status.st_size - (0 if status.st_mtime < before else _LONGEST_LOG)
-            freed += max(cut, 0)
-            if cut > 0 and not dry_run:
+            kept_bytes = 0 if status.st_mtime < before else _LONGEST_LOG
+            cut = max(status.st_size - kept_bytes, 0)
+            freed += cut
+            if cut and not dry_run:
                 log.write(os.pread(log.fileno(), _LONGEST_LOG, cut))
                 log.truncate()
     return freed

@@ -14,9 +14,12 @@ from crewpost.store.ledger import Ledger
 _MOST_PREFILTERS = 8
 _BATCH = 1_000
 _LOOK_SECONDS = 0.1
+_SHORTEST_COMMIT_ID = 7
 
 
 class History:
+    """The log of one team, which can still be read after the team is deleted."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.last_seq = ledger.events.last_seq
@@ -30,19 +33,24 @@ class History:
         self._ledger.events.append([entry])
 
     def announce(self, text: str) -> None:
-        """Tell whoever is watching the run."""
+        """Tells whoever is watching the run."""
         self.record(Notice(text=text))
 
     def events(self, *, search: str = "", after: int = 0) -> Iterator[Record]:
-        """Oldest first. With `search`, those that hold all its words, in any case."""
+        """The events, oldest first. With `search`, those that hold all its words, in any case."""
         for event in self._ledger.events.after(after, search.split()[:_MOST_PREFILTERS]):
-            if holds(shown := event.to_json(), search):
+            shown = event.to_json()
+            if holds(shown, search):
                 yield shown
 
     def batches(self, after: int = 0, *, follow: bool = False) -> Iterator[list[LogEntry]]:
-        """The events after that one. It ends with an empty batch, or with `follow` at deletion."""
+        """The later events in batches. An empty batch says that there are no more for now.
+
+        That ends the iteration, unless `follow` is set and the team has not been deleted.
+        """
         while True:
-            yield (batch := list(islice(self._ledger.events.after(after), _BATCH)))
+            batch = list(islice(self._ledger.events.after(after), _BATCH))
+            yield batch
             if batch:
                 follow = follow and not batch[-1].is_a(TeamDeleted)
                 after = batch[-1].seq
@@ -52,7 +60,7 @@ class History:
                 return
 
     def latest_mail(self, search: str, most: int) -> list[LogEntry]:
-        """Newest first."""
+        """The messages that hold all the words of `search`, newest first."""
         mail = self._ledger.events.latest_messages(search.split()[:_MOST_PREFILTERS])
         return list(islice((event for event in mail if holds(event.to_json(), search)), most))
 
@@ -61,11 +69,11 @@ class History:
 
     def about(self, ref: str) -> list[Record]:
         """What became of a message, request or task."""
-        events = self._ledger.events.about(ref := ref.removeprefix("#"))
-        if not events and len(ref) >= 7:
-            merges = (e for e in self._ledger.events.after(0, [ref]) if e.is_a(TaskMerged))
-            if merge := next((e for e in merges if e.data["commit"].startswith(ref)), None):
-                events = self._ledger.events.about(str(merge.ref))
+        ref = ref.removeprefix("#")
+        events = self._ledger.events.about(ref)
+        if not events and len(ref) >= _SHORTEST_COMMIT_ID:
+            task_id = self._task_merged_as(ref)
+            events = self._ledger.events.about(task_id) if task_id else []
         if not events:
             raise NotFound(
                 f"The log has no message, request, task or commit {ref[:80]!r}.",
@@ -76,9 +84,16 @@ class History:
             events += [event._replace(data={"ids": [ref]}) for event in batches]
         return [event.to_json() for event in sorted(events, key=lambda event: event.seq)]
 
+    def _task_merged_as(self, commit: str) -> str | None:
+        for entry in self._ledger.events.after(0, [commit]):
+            merged = entry.read(TaskMerged)
+            if merged and merged.commit.startswith(commit):
+                return merged.ref
+        return None
+
 
 def holds(event: Record, search: str) -> bool:
-    """Whether it has all the words, in any case."""
+    """Whether the event has all the words of `search`, in any case."""
     text = _searchable(event) if search else ""
     return all(word in text for word in search.casefold().split())
 

@@ -12,27 +12,39 @@ _OPENS = {
     members.TurnStarted.type_name(): TURN,
     permissions.RequestOpened.type_name(): REQUEST,
 }
-_ATTEMPT_ENDINGS = (
-    *(tasks.TaskCompleted, tasks.TaskFailed, tasks.TaskAttemptFailed, tasks.TaskReleased),
-    *(tasks.TaskPassed, tasks.TaskQueued, tasks.TaskCancelled, tasks.TaskDeleted),
+_ENDS_AN_ATTEMPT = (
+    tasks.TaskAttemptFailed,
+    tasks.TaskCancelled,
+    tasks.TaskCompleted,
+    tasks.TaskDeleted,
+    tasks.TaskFailed,
+    tasks.TaskPassed,
+    tasks.TaskQueued,
+    tasks.TaskReleased,
 )
-_CLOSES = {kind.type_name(): TASK for kind in _ATTEMPT_ENDINGS} | {
+_CLOSES = {kind.type_name(): TASK for kind in _ENDS_AN_ATTEMPT} | {
     members.TurnUsage.type_name(): TURN,
     permissions.RequestEnded.type_name(): REQUEST,
 }
 
 
 class Span(NamedTuple):
+    """The time from one event to the event that ends what it began."""
+
     kind: str
     start: LogEntry
     end: LogEntry | None = None
 
     @property
     def outcome(self) -> str | None:
-        return self.end and str(self.end.data.get("outcome") or self.end.type.removeprefix("task_"))
+        if self.end is None:
+            return None
+        return str(self.end.data.get("outcome") or self.end.type.removeprefix("task_"))
 
 
 class Spans:
+    """Pairs the events that begin and end spans, as they are fed in order."""
+
     def __init__(self) -> None:
         self.open: dict[tuple[str, str | None], Span] = {}
 
@@ -41,9 +53,10 @@ class Spans:
         kind = _OPENS.get(event.type) or _CLOSES.get(event.type)
         if kind is None:
             return None
-        key = kind, event.actor if kind == TURN else event.ref
+        subject = event.actor if kind == TURN else event.ref
+        key = kind, subject
         if event.type in _OPENS:
             self.open[key] = Span(kind, event)
             return None
         span = self.open.pop(key, None)
-        return span and span._replace(end=event)
+        return span._replace(end=event) if span else None

@@ -10,7 +10,7 @@ from crewpost.system.waiting import wait_until
 from crewpost.team.liveness.hosts import run_lock
 from crewpost.team.liveness.presence import Presence
 
-_PATIENCE_SECONDS = 60.0
+_TIMEOUT_SECONDS = 60.0
 
 
 class Control:
@@ -38,21 +38,24 @@ class Control:
         if not self._store.locks.is_taken(run_lock(host)):
             raise Conflict("The team is not running.", "Start the team with `crewpost run`.")
         command_id = os.urandom(8).hex()
-        expires = self._store.ledger.now() + _PATIENCE_SECONDS
+        expires = self._store.ledger.now() + _TIMEOUT_SECONDS
 
-        def is_settled() -> bool:
+        def is_over() -> bool:
             has_reply = self._records.get(ControlReply, command_id) is not None
             return has_reply or not self._store.locks.is_taken(run_lock(host))
 
         self._records.put(command.replace(host=host, expires=expires), command_id)
         try:
-            wait_until(is_settled, _PATIENCE_SECONDS)
+            wait_until(is_over, _TIMEOUT_SECONDS)
             reply = self._records.get(ControlReply, command_id)
         finally:
             self._records.drop(ControlCommand, command_id)
             self._records.drop(ControlReply, command_id)
         if reply is None:
-            raise Conflict("No run of this team answered.", "See `crewpost status`.")
+            raise Conflict(
+                f"The team's run did not answer the command to {command.kind}.",
+                "See whether the run is alive with `crewpost status`.",
+            )
         if reply.error:
             raise getattr(errors, reply.error, CrewpostError)(*reply.words)
         return reply

@@ -20,7 +20,10 @@ def run_lock(host: str) -> str:
 def lease_seconds() -> float:
     stated = os.environ.get("CREWPOST_LEASE_SECONDS", "").strip()
     if stated and not (stated.isdecimal() and int(stated) >= 3):
-        raise BadInput(f"CREWPOST_LEASE_SECONDS is {stated!r}.", "Set it to 3 or more.")
+        raise BadInput(
+            f"CREWPOST_LEASE_SECONDS cannot be {stated!r}.",
+            "Set CREWPOST_LEASE_SECONDS to a whole number that is 3 or more.",
+        )
     return float(stated or _LEASE_SECONDS)
 
 
@@ -76,8 +79,8 @@ class Hosts:
     def heartbeat(self, host: str) -> Heartbeat:
         return self._records.get(Heartbeat, host) or Heartbeat()
 
-    def has(self, host: str, supervisor: Process) -> bool:
-        """Whether that run is going on. For another host, whether its lease is."""
+    def is_run_alive(self, host: str, supervisor: Process) -> bool:
+        """Whether that run is going on. On another host, a run is alive while its lease lasts."""
         if host == self.here:
             return supervisor.alive
         heartbeat = self.heartbeat(host)

@@ -69,20 +69,19 @@ class Presence:
         activity, recorded = self._records.get_two(Activity, SessionRecord, name)
         may_have_session = recorded or name == roster.lead or roster.is_native(name)
         session = self.sessions.of(name, roster) if may_have_session else None
+        # A run's account counts unless the name has since passed to a new member or a session.
         if activity and activity.since >= max(roster.joined(name), session.since if session else 0):
-            if activity.state in (MemberState.STOPPED, MemberState.FAILED):
+            has_ended = activity.state in (MemberState.STOPPED, MemberState.FAILED)
+            if has_ended or self._is_run_alive(activity) or self._is_process_alive(activity):
                 return activity.state
-            return (
-                activity.state
-                if self._is_kept(activity) or self._runs(activity)
-                else MemberState.DEAD
-            )
+            return MemberState.DEAD
         row = roster.members.get(name, {})
         if session and not session.alive:
             return MemberState.STOPPED if session.ended else MemberState.DEAD
         # `isActive` stays in the file long after the team has ended, so it needs a live process to
         # vouch for it. The lead's will do: a teammate of Claude Code 2.1.37 cannot be discovered.
-        if isinstance(row.get("isActive"), bool) and (session or self._lead_is_alive(roster)):
+        has_flag = isinstance(row.get("isActive"), bool)
+        if has_flag and (session or self.sessions.is_alive(roster.lead, roster)):
             return MemberState.BUSY if row["isActive"] else MemberState.IDLE
         return MemberState.RUNNING if session else MemberState.UNKNOWN
 
@@ -92,11 +91,8 @@ class Presence:
         beat = self.hosts.heartbeat(activity.host).at
         if now - max(beat, activity.since) > HEARTBEAT_SECONDS * _MISSED_HEARTBEATS:
             return "Its supervisor is not responding."
-        if (
-            activity.host == self.hosts.here
-            and activity.process
-            and processes.is_paused(activity.process)
-        ):
+        is_local = activity.host == self.hosts.here
+        if is_local and activity.process and processes.is_paused(activity.process):
             return "Its process is paused."
         silence = now - max(activity.heard, activity.since)
         if activity.state == MemberState.BUSY and activity.patience and silence > activity.patience:
@@ -104,24 +100,29 @@ class Presence:
         return None
 
     def is_gone(self, name: str, roster: Roster) -> bool:
-        """Known not to be running. A member with no recorded process is not known to be."""
+        """Whether the member is known not to be running. Without a recorded process, it is not."""
         if self.state(name, roster) not in _GONE or self.is_listening(name):
             return False
-        self.sessions.discover(roster, [name])  # it may have been started again
+        # The member may have been started again.
+        self.sessions.discover(roster, [name])
         return self.state(name, roster) in _GONE
 
     def has_lost_its_host(self, name: str) -> bool:
-        """Another host's lease has ended. A run that is frozen there may hold its seats still."""
+        """Whether the member's host has lost its lease. A frozen run there may still have locks."""
         activity = self.activity(name) if self.hosts.here else None
-        return bool(activity and activity.host != self.hosts.here and not self._is_kept(activity))
+        if activity is None or activity.host == self.hosts.here:
+            return False
+        return not self._is_run_alive(activity)
 
     def running(self, roster: Roster) -> list[str]:
         """The members that are known to have a live process."""
-        ours = {name for name, activity in self.activities().items() if self._runs(activity)}
+        in_a_run = {
+            name for name, activity in self.activities().items() if self._is_process_alive(activity)
+        }
         return [
             name
             for name in roster.members
-            if name in ours or ((session := self.sessions.of(name, roster)) and session.alive)
+            if name in in_a_run or self.sessions.is_alive(name, roster)
         ]
 
     def is_listening(self, name: str) -> bool:
@@ -129,20 +130,22 @@ class Presence:
 
     def is_supervised(self, name: str) -> bool:
         activity = self.activity(name)
-        return bool(
-            activity
-            and activity.state not in (MemberState.STOPPED, MemberState.FAILED)
-            and self._is_kept(activity)
-        )
+        if activity is None or activity.state in (MemberState.STOPPED, MemberState.FAILED):
+            return False
+        return self._is_run_alive(activity)
 
     def is_claude_code(self, name: str, roster: Roster) -> bool:
-        return roster.is_native(name) or bool((s := self.sessions.recorded(name)) and s.polls)
+        """Whether the member is an interactive Claude Code, which reads its inbox by itself."""
+        if roster.is_native(name):
+            return True
+        session = self.sessions.recorded(name)
+        return session is not None and session.polls
 
     def may_be_running(self, name: str, roster: Roster) -> bool:
-        """Claude Code's members count until they are known to be gone."""
+        """Claude Code's members count as running until they are known to be gone."""
         if roster.is_native(name):
             return not self.is_gone(name, roster)
-        return self.is_listening(name) or bool((s := self.sessions.of(name, roster)) and s.alive)
+        return self.is_listening(name) or self.sessions.is_alive(name, roster)
 
     def last_life_ended(self, name: str) -> float | None:
         """What was done in the member's name after this time was done by someone else."""
@@ -154,9 +157,9 @@ class Presence:
 
     def wants_signature(self, name: str, roster: Roster) -> bool:
         """A teammate that Claude Code 2.1.358 spawned obeys only what that lead has signed."""
-        theirs = name != roster.lead and not roster.members.get(name, {}).get(OUR_PANE)
+        is_spawned = name != roster.lead and not roster.members.get(name, {}).get(OUR_PANE)
         claim = roster.record.get("leadProcess")
-        if not (theirs and roster.is_native(name) and isinstance(claim, dict)):
+        if not (is_spawned and roster.is_native(name) and isinstance(claim, dict)):
             return False
         # A lead whose process cannot be seen from here, as in a container, may well be running.
         lead = processes.from_claude_code(claim)
@@ -170,44 +173,42 @@ class Presence:
         run = self.hosts.last_run() if run_id else None
         return rest.partition("/")[0] if run and run.id == run_id else None
 
-    def require_authority(self, name: str, deed: str) -> None:
-        """Only the user and the lead have it, and no process of a member's can borrow it."""
+    def require_authority(self, name: str, action: str) -> None:
+        """Only the user and the lead have authority, and no process of a member can borrow it."""
         roster = self._store.roster.read()
-        remedy = "Leave it to the user or the lead."
+        remedy = f"Ask the user or the lead to {action}."
         if teammate := self._teammate_above(roster):
             raise NotAllowed(f"This process belongs to the member {teammate}.", remedy)
         if not roster.leads(name):
-            raise NotAllowed(f"{name} may not {deed}.", remedy)
+            raise NotAllowed(f"{name} may not {action}.", remedy)
 
-    def _lead_is_alive(self, roster: Roster) -> bool:
-        lead = self.sessions.of(roster.lead, roster)
-        return lead is not None and lead.alive
+    def _is_run_alive(self, activity: Activity) -> bool:
+        return self.hosts.is_run_alive(activity.host, activity.supervisor)
 
-    def _is_kept(self, activity: Activity) -> bool:
-        return self.hosts.has(activity.host, activity.supervisor)
-
-    def _runs(self, activity: Activity) -> bool:
+    def _is_process_alive(self, activity: Activity) -> bool:
         if activity.process is None:
             return False
-        return (
-            activity.process.alive if activity.host == self.hosts.here else self._is_kept(activity)
-        )
+        if activity.host == self.hosts.here:
+            return activity.process.alive
+        return self._is_run_alive(activity)
 
     def _teammate_above(self, roster: Roster) -> str | None:
         """The teammate from whose process this one descends, whatever it calls itself."""
-        recorded = {a.process: name for name, a in self.activities().items() if a.process}
-        sessions: dict[Process | None, str] = {
-            session.process: name
-            for name in roster.members
-            if (session := self.sessions.recorded(name)) and not session.ended
-        }
+        run_members = {each.process: name for name, each in self.activities().items()}
+        session_members: dict[Process | None, str] = {}
+        for name in roster.members:
+            session = self.sessions.recorded(name)
+            if session and not session.ended:
+                session_members[session.process] = name
+
         for ancestor in processes.lineage():
-            name = recorded.get(ancestor.process) if ancestor.process else None
-            # A model that we run as lead counts too: its tools say what it may decide.
-            if name := name or self.marked_member(ancestor.environment.get(processes.MARK, "")):
-                return name
-            team, name = named_by(ancestor.arguments) or ("", "")
-            name = name if team == roster.team else sessions.get(ancestor.process)
-            if name and name != roster.lead:
-                return name
+            # A model that a run has as its lead counts too, since its tools say what it may decide.
+            if ancestor.process and ancestor.process in run_members:
+                return run_members[ancestor.process]
+            if marked := self.marked_member(ancestor.environment.get(processes.MARK, "")):
+                return marked
+            team, named = named_by(ancestor.arguments) or ("", "")
+            member = named if team == roster.team else session_members.get(ancestor.process)
+            if member and member != roster.lead:
+                return member
         return None

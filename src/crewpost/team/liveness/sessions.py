@@ -13,16 +13,18 @@ from crewpost.system.processes import Process
 
 
 class Session(NamedTuple):
+    """An agent's process that acts as a member outside any run."""
+
     process: Process
     id: str | None = None
     polls: bool = False
-    """It is a Claude Code that reads its inbox by itself."""
+    """The session is a Claude Code that reads its inbox by itself."""
     ours: bool = False
     """crewpost started the process, and so may end it."""
     since: float = 0.0
     ended: bool = False
     elsewhere: bool = False
-    """It is on another host, and so counts as alive until it says that it has ended."""
+    """The session is on another host, and so counts as alive until it says that it has ended."""
 
     @property
     def alive(self) -> bool:
@@ -30,7 +32,7 @@ class Session(NamedTuple):
 
     @property
     def is_above(self) -> bool:
-        """Whether this process descends from it."""
+        """Whether this process descends from the session."""
         return any(ancestor.process == self.process for ancestor in processes.lineage())
 
 
@@ -47,17 +49,25 @@ def named_by(arguments: list[str]) -> tuple[str, str] | None:
 
 
 class Sessions:
+    """Records and finds the sessions of one team's members."""
+
     def __init__(self, store: Store) -> None:
         self._ledger = store.ledger
         self._host = store.host
 
     def recorded(self, name: str) -> Session | None:
-        kept = self._ledger.records.get(SessionRecord, name)
-        if kept is None:
+        record = self._ledger.records.get(SessionRecord, name)
+        if record is None:
             return None
-        is_elsewhere = kept.host != self._host
+        is_elsewhere = record.host != self._host
         return Session(
-            kept.process, kept.id, kept.polls, kept.ours, kept.since, kept.ended, is_elsewhere
+            record.process,
+            record.id,
+            record.polls,
+            record.ours,
+            record.since,
+            record.ended,
+            is_elsewhere,
         )
 
     def forget(self, name: str) -> None:
@@ -68,14 +78,20 @@ class Sessions:
         recorded = self.recorded(name)
         if recorded and recorded.since < roster.joined(name) and not recorded.alive:
             recorded = None
-        inside_lead = roster.members.get(name, {}).get("backendType") == "in-process"
-        if (recorded and recorded.alive) or not (name == roster.lead or inside_lead):
+        runs_in_lead = roster.members.get(name, {}).get("backendType") == "in-process"
+        if (recorded and recorded.alive) or not (name == roster.lead or runs_in_lead):
             return recorded
         process = processes.from_claude_code(roster.record.get("leadProcess"))
         if process and not (recorded and recorded.process == process):
             return Session(process, polls=True)
+        if recorded:
+            return recorded
         lead = self.recorded(roster.lead)
-        return recorded or (lead and lead._replace(id=None, ours=False, polls=True))
+        return lead._replace(id=None, ours=False, polls=True) if lead else None
+
+    def is_alive(self, name: str, roster: Roster) -> bool:
+        session = self.of(name, roster)
+        return session is not None and session.alive
 
     def record(self, name: str, session: Session) -> None:
         before = self.recorded(name)
@@ -95,33 +111,38 @@ class Sessions:
             self._ledger.records.put(record, name)
             self._ledger.record(kind(actor=name, pid=session.process.pid))
 
-    def bury(self, name: str) -> None:
-        """Note that a session has died, so that what is done in its name from now on is not its."""
-        if (session := self.recorded(name)) and not session.alive:
+    def record_if_dead(self, name: str) -> None:
+        """Records a session's death, so that later acts in its name are not taken for its own."""
+        session = self.recorded(name)
+        if session and not session.alive:
             self.record(name, session._replace(ended=True))
 
     def discover(self, roster: Roster, among: list[str] | None = None) -> None:
-        """Record the Claude Code teammates that run now, whether or not they have hooks."""
+        """Records the Claude Code teammates that run now, whether or not they have hooks."""
         native = filter(roster.is_native, among or roster.members)
-        if not any(not ((known := self.of(name, roster)) and known.alive) for name in native):
+        if all(self.is_alive(name, roster) for name in native):
             return
         for found in processes.with_argument("--team-name"):
             team, name = named_by(found.arguments) or ("", "")
-            here = folders.claude_folder(found.environment) == folders.claude_folder()
-            known = self.recorded(name)
-            if found.process and here and team == roster.team and not (known and known.alive):
-                self.record(name, Session(found.process, polls=True))
+            shares_folder = folders.claude_folder(found.environment) == folders.claude_folder()
+            if found.process and shares_folder and team == roster.team:
+                known = self.recorded(name)
+                if known is None or not known.alive:
+                    self.record(name, Session(found.process, polls=True))
 
     def member_here(self, roster: Roster) -> str | None:
         """The member whose Claude Code session this process belongs to."""
-        if session_id := id_here():
+        session_id = id_here()
+        if session_id:
             for name, record in self._ledger.records.all(SessionRecord).items():
                 if record.id == session_id:
                     return name
         if os.environ.get("CLAUDECODE"):
+            lead = self.of(roster.lead, roster)
             for ancestor in processes.lineage():
-                if (named := named_by(ancestor.arguments)) and named[0] == roster.team:
-                    return named[1]
-                if (lead := self.of(roster.lead, roster)) and lead.process == ancestor.process:
+                team, name = named_by(ancestor.arguments) or ("", "")
+                if team == roster.team:
+                    return name
+                if lead and lead.process == ancestor.process:
                     return roster.lead
         return roster.lead if session_id and session_id == roster.lead_session else None

@@ -1,6 +1,6 @@
 """Mail that is not acted on in time is offered again, then goes to the lead, then to the user.
 
-One background process for each team keeps the deadlines, and ends with the last of them.
+One background process for each team watches the deadlines, and ends with the last of them.
 """
 
 import os
@@ -57,8 +57,8 @@ class Escalation:
             if deadline.due > self._ledger.now():
                 # Claude Code deletes an answer as soon as it has read it.
                 with suppress(CrewpostError):
-                    home, asker = self._receipts.home_of(deadline.sender)
-                    home.store.inboxes.back_up_unread(asker)
+                    askers_mail, asker = self._receipts.reply_address(deadline.sender)
+                    askers_mail.store.inboxes.back_up_unread(asker)
                 continue
             progress = self._receipts.of(message_id)
             if self._was_acted_on(progress) or not self._escalate(progress, deadline):
@@ -74,9 +74,9 @@ class Escalation:
         # Claude Code gives no receipt, so an answer has to stand for one.
         asked, mail = progress.message, []
         with suppress(CrewpostError):
-            home, asker = self._receipts.home_of(asked.sender)
+            askers_mail, asker = self._receipts.reply_address(asked.sender)
             since = reading.Query(since=stamps.seconds(asked.timestamp))
-            mail = reading.everything(home, asker, since)
+            mail = reading.everything(askers_mail, asker, since)
         signatures = progress.to, f"{progress.to}@{self._mail.team_name}"
         answers = (m for m in mail if m.sender in signatures and m.timestamp > asked.timestamp)
         return not progress.unread and any(answer.kind == envelope.TEXT for answer in answers)
@@ -85,20 +85,22 @@ class Escalation:
         """Returns whether a further step is left."""
         message, to = progress.message, progress.to
         quoted = f"{message.sender} wrote:\n{excerpt(message.text, 20_000)}"
-        recipient = [to, self._store.roster.read().overseer_of(to), names.HUMAN][deadline.step]
-        if deadline.step:
+        recipients_in_turn = (to, self._store.roster.read().overseer_of(to), names.HUMAN)
+        recipient = recipients_in_turn[deadline.step]
+        is_reminder = deadline.step == 0
+        if not is_reminder:
             text = f"{to} has not acted on message {message.id}. {progress.story} {quoted}"
         else:
             how = f"crewpost ack {message.id} --team {self._mail.team_name} --as {to}"
             text = f"[PENDING ACTION] Act on this, then answer or run `{how}`. {quoted}"
         # A message that is unread is still on offer, and needs no reminder.
-        if deadline.step or not progress.unread:
+        if not (is_reminder and progress.unread):
             # If this recipient cannot be reached, the next step goes to someone else.
             with suppress(CrewpostError):
                 key = f"escalation:{message.id}:{deadline.step}"
                 self._mail.send(names.SYSTEM, [Draft(recipient, text, key, offline_tag="")])
         self._ledger.record(MailEscalated(ref=message.id, to=recipient))
-        is_last = deadline.step > 0 and recipient == names.HUMAN
+        is_last = not is_reminder and recipient == names.HUMAN
         if is_last:
             notify_user(deadline.notify, text)
         return not is_last
@@ -110,11 +112,11 @@ def notify_user(command: str | None, text: str) -> None:
         _detach(["/bin/sh", "-c", command], excerpt(text, 4_000) + "\n")
 
 
-def _detach(command: list[str], given: str) -> None:
+def _detach(command: list[str], standard_input: str) -> None:
     # The shell exits at once, so the caller has no child to wait for.
     subprocess.run(
         ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", *command],
-        input=given.encode(errors="replace"),
+        input=standard_input.encode(errors="replace"),
         env=os.environ | backend_from_environment().environment(),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

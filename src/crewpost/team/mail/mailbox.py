@@ -12,31 +12,32 @@ from crewpost.model.envelope import Message, OutgoingMessage
 from crewpost.model.jsontext import Record
 from crewpost.model.payloads import Payload
 from crewpost.model.plaintext import excerpt
-from crewpost.store.contract import Store
+from crewpost.store.contract import MessageFilter, Store
 from crewpost.store.contract import TakenMail as TakenMail
-from crewpost.team import membership as rosters
+from crewpost.team import membership
 from crewpost.team.liveness.presence import Presence, inbox_lock
 
 POLL_SECONDS = 1.0
 """How often a waiting reader looks anyway, in case a notification was missed."""
 
 
-Wanted = Callable[[Message], bool] | None
-
-
 class Draft(NamedTuple):
+    """A message that is yet to be sent."""
+
     to: str
     text: str | Payload
     key: str | None = None
     """A sender's drafts to one recipient with the same key are stored once."""
     summary: str | None = None
     automatic: bool = False
-    """A reply that no one chose to send. It gets no such reply in turn."""
+    """The message is a reply that nobody chose to send, and gets no automatic reply in turn."""
     offline_tag: str = envelope.PENDING_ACTION
     """What the model sees before the text, in brackets, if the recipient is not running."""
 
 
 class Receipt(NamedTuple):
+    """What a sender learns of a message that has been stored."""
+
     id: str
     to: str
     offline: bool
@@ -49,50 +50,55 @@ class Receipt(NamedTuple):
 
 
 class Mail:
+    """Sends and receives the mail of one team."""
+
     def __init__(
-        self, store: Store, presence: Presence, side_effects: Callable[[str, list[Message]], None]
+        self, store: Store, presence: Presence, on_taken: Callable[[str, list[Message]], None]
     ) -> None:
-        """`side_effects` is applied to mail as it is taken, before its reader sees it."""
+        """`on_taken` is given each inbox's mail as it is taken, before its reader sees it."""
         self.store = store
         self._presence = presence
-        self._side_effects = side_effects
+        self._on_taken = on_taken
 
     def send(self, sender: str, drafts: Iterable[Draft | tuple[str, str]]) -> list[Receipt]:
-        """All are checked before any is sent, and all are committed at once."""
+        """All drafts are checked before any is sent, and all are committed at once."""
         roster, ledger = self.store.roster.read(), self.store.ledger
-        now = stamps.iso(ledger.now())
-        wanted = [draft if isinstance(draft, Draft) else Draft(*draft) for draft in drafts]
-        spelled = {to: rosters.resolve(to, roster) for to in {draft.to: 0 for draft in wanted}}
-        offline = {name: self._presence.is_gone(name, roster) for name in spelled.values()}
-        letters = [
-            envelope.compose(
+        timestamp, color = stamps.iso(ledger.now()), roster.color(sender)
+        is_offline: dict[str, bool] = {}
+        composed: list[tuple[OutgoingMessage, str | None]] = []
+        for given in drafts:
+            draft = given if isinstance(given, Draft) else Draft(*given)
+            recipient = membership.resolve(draft.to, roster)
+            if recipient not in is_offline:
+                is_offline[recipient] = self._presence.is_gone(recipient, roster)
+            message = envelope.compose(
                 sender,
-                spelled[draft.to],
+                recipient,
                 draft.text,
-                timestamp=now,
+                timestamp=timestamp,
                 key=draft.key,
                 summary=draft.summary,
-                color=roster.color(sender),
+                color=color,
                 automatic=draft.automatic,
-                tag=draft.offline_tag if offline[spelled[draft.to]] else "",
+                tag=draft.offline_tag if is_offline[recipient] else "",
             )
-            for draft in wanted
-        ]
+            composed.append((message, draft.key))
+
         receipts = []
         new: dict[str, OutgoingMessage] = {}
         with ledger.transaction():
-            for draft, letter in zip(wanted, letters, strict=True):
-                to = letter.recipient
-                used = draft.key is not None and (
-                    letter.id in new or ledger.mail.has_message(to, letter.id)
+            for message, key in composed:
+                to = message.recipient
+                is_duplicate = key is not None and (
+                    message.id in new or ledger.mail.has_message(to, message.id)
                 )
-                if not used:
-                    new[letter.id] = letter
-                receipts.append(Receipt(letter.id, to, offline[to], used))
+                if not is_duplicate:
+                    new[message.id] = message
+                receipts.append(Receipt(message.id, to, is_offline[to], is_duplicate))
             ledger.mail.post(list(new.values()))
-        # After a failure the caller will send again. Only a key makes that harmless.
-        unkeyed = [m.id for d, m in zip(wanted, letters, strict=True) if d.key is None]
-        self._place(list(offline), withdraw=unkeyed)
+        # After a failure the caller will send again, which stores a message without a key twice.
+        unkeyed = [message.id for message, key in composed if key is None]
+        self._deliver(list(is_offline), withdraw=unkeyed)
         return receipts
 
     @property
@@ -108,13 +114,13 @@ class Mail:
         failure: str | None = None,
     ) -> OutgoingMessage:
         """How a member's turn or task ended, as Claude Code's teammates tell it to their lead."""
-        ending = "failed" if failure else "resolved"
+        status = "failed" if failure else "resolved"
         notice = payloads.build(
             envelope.IDLE_NOTICE,
             sender=sender,
             idle_reason="failed" if failure else "available",
             completed_task_id=task_id,
-            completed_status=ending if task_id else None,
+            completed_status=status if task_id else None,
             failure_reason=excerpt(failure, 20_000) if failure else None,
             result=excerpt(result) if result else None,
         )
@@ -129,28 +135,30 @@ class Mail:
         return self.store.inboxes.with_mail()
 
     def others(self, sender: str) -> list[str]:
-        """Whom a broadcast reaches."""
+        """The members that the sender's broadcast reaches."""
         return [name for name in self.store.roster.read().members if name != sender]
 
     def compose(self, sender: str, recipient: str, body: str | Payload) -> OutgoingMessage:
-        """Mail to commit along with another change. Call `flush_outbox` afterwards."""
+        """A message to commit along with another change. Call `flush_outbox` afterwards."""
         now = stamps.iso(self.store.ledger.now())
         color = self.store.roster.read().color(sender)
         return envelope.compose(sender, recipient, body, timestamp=now, color=color)
 
-    def post(self, letter: OutgoingMessage) -> None:
-        """Commit a letter. Call `flush_outbox` afterwards."""
-        self.store.ledger.mail.post([letter])
+    def post(self, message: OutgoingMessage) -> None:
+        """Commits a message to the outbox. Call `flush_outbox` afterwards."""
+        self.store.ledger.mail.post([message])
 
     def flush_outbox(self) -> None:
-        """Place all mail that is committed and not yet in its inbox."""
-        self._place(self.store.ledger.mail.outbox_recipients())
+        """Delivers every message that is committed and is not yet in its inbox."""
+        self._deliver(self.store.ledger.mail.outbox_recipients())
 
-    def peek(self, name: str, timeout: float = 0, wanted: Wanted = None) -> list[Message]:
+    def peek(
+        self, name: str, timeout: float = 0, wanted: MessageFilter | None = None
+    ) -> list[Message]:
         def look() -> TakenMail:
             return TakenMail(list(filter(wanted, self.store.inboxes.peek(name))), [])
 
-        self.store.roster.read()
+        self._require_team()
         return self._wait(name, timeout, look).messages
 
     def watched_paths(self, name: str) -> list[str]:
@@ -158,7 +166,7 @@ class Mail:
         return self.store.watched_paths(name)
 
     def unread(self) -> dict[str, list[Message] | None]:
-        """By inbox. None for one that cannot be read, so that it hides no other."""
+        """Each inbox's unread mail. An inbox that cannot be read has None, and hides no other."""
         found: dict[str, list[Message] | None] = {}
         for name in self.store.inboxes.names():
             try:
@@ -169,12 +177,17 @@ class Mail:
 
     @contextmanager
     def receive(
-        self, name: str, timeout: float = 0, wanted: Wanted = None, *, for_session: bool = False
+        self,
+        name: str,
+        timeout: float = 0,
+        wanted: MessageFilter | None = None,
+        *,
+        for_session: bool = False,
     ) -> Iterator[list[Message]]:
         with self.consume(name, for_session=for_session):
-            delivery = self._wait(name, timeout, lambda: self.take(name, wanted))
-            yield list(delivery.messages)
-            self.mark_handled(name, delivery)
+            taken = self._wait(name, timeout, lambda: self.take(name, wanted))
+            yield list(taken.messages)
+            self.mark_handled(name, taken)
 
     @asynccontextmanager
     async def receive_async(self, name: str, timeout: float = 0) -> AsyncIterator[list[Message]]:
@@ -185,22 +198,24 @@ class Mail:
         with self.consume(name), self._watch(name, lambda: loop.call_soon_threadsafe(changed.set)):
             while True:
                 changed.clear()
-                delivery = await asyncio.to_thread(self.take, name)
-                if delivery.messages or (left := deadline - loop.time()) <= 0:
+                taken = await asyncio.to_thread(self.take, name)
+                left = deadline - loop.time()
+                if taken.messages or left <= 0:
                     break
                 poll = loop.call_later(min(left, POLL_SECONDS), changed.set)
                 await changed.wait()
                 poll.cancel()
-            yield list(delivery.messages)
-            await asyncio.to_thread(self.mark_handled, name, delivery)
+            yield list(taken.messages)
+            await asyncio.to_thread(self.mark_handled, name, taken)
 
     def consume(self, name: str, *, for_session: bool = False) -> AbstractContextManager[object]:
-        """Become the inbox's one consumer, which alone may `take` and `acknowledge`.
+        """Makes the caller the inbox's one consumer, which alone may `take` and `mark_handled`.
 
         `for_session` is for the hooks of the member's own session.
         """
         peek = "You can look without taking, with `crewpost read --peek`."
-        if (caller := self._presence.marked_member()) not in (None, name):
+        caller = self._presence.marked_member()
+        if caller not in (None, name):
             raise NotAllowed(f"This process belongs to {caller}, not to {name}.", peek)
         sessions, roster = self._presence.sessions, self.store.roster.read()
         if not for_session and roster.is_native(name):
@@ -208,22 +223,26 @@ class Mail:
         session = None if for_session else sessions.of(name, roster)
         if session and session.alive and (session.polls or not session.is_above):
             raise Conflict(f"A running agent session reads the inbox of {name}.", peek)
-        seat = self.store.locks.take(inbox_lock(name))
-        if seat is None:
+        lock = self.store.locks.take(inbox_lock(name))
+        if lock is None:
             raise Conflict(f"Another reader, or a run, is taking the mail of {name}.", peek)
-        return seat
+        return lock
 
-    def take(self, name: str, wanted: Wanted = None) -> TakenMail:
+    def take(self, name: str, wanted: MessageFilter | None = None) -> TakenMail:
+        self._require_team()
+        taken = self.store.inboxes.take(name, wanted)
+        self._on_taken(name, taken.messages)
+        return taken
+
+    def mark_handled(self, name: str, taken: TakenMail) -> None:
+        is_native = self.store.roster.read().is_native(name)
+        self.store.inboxes.mark_handled(name, taken, prune=not is_native)
+
+    def _require_team(self) -> None:
+        """Raises NotFound if the team has been deleted."""
         self.store.roster.read()
-        delivery = self.store.inboxes.take(name, wanted)
-        self._side_effects(name, delivery.messages)
-        return delivery
 
-    def mark_handled(self, name: str, delivery: TakenMail) -> None:
-        native = self.store.roster.read().is_native(name)
-        self.store.inboxes.mark_handled(name, delivery, prune=not native)
-
-    def _place(self, recipients: Sequence[str], withdraw: Sequence[str] = ()) -> None:
+    def _deliver(self, recipients: Sequence[str], withdraw: Sequence[str] = ()) -> None:
         failures: dict[str, CrewpostError] = {}
         for name in recipients:
             try:
@@ -239,16 +258,17 @@ class Mail:
 
     def _wait(self, name: str, timeout: float, look: Callable[[], TakenMail]) -> TakenMail:
         deadline = time.monotonic() + timeout
-        delivery = look()
-        if delivery.messages or timeout <= 0:
-            return delivery
+        taken = look()
+        if taken.messages or timeout <= 0:
+            return taken
         changed = threading.Event()
         with self._watch(name, changed.set):
             while True:
                 changed.clear()
-                delivery = look()
-                if delivery.messages or (left := deadline - time.monotonic()) <= 0:
-                    return delivery
+                taken = look()
+                left = deadline - time.monotonic()
+                if taken.messages or left <= 0:
+                    return taken
                 changed.wait(min(left, POLL_SECONDS))
 
     def _watch(self, name: str, wake: Callable[[], object]) -> AbstractContextManager[object]:

@@ -2,25 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import takewhile
 from typing import NamedTuple
 
 from crewpost.model import envelope, stamps
 from crewpost.model.envelope import Message
+from crewpost.model.events.base import LogEntry
+from crewpost.model.events.mail import MailHandled, MailTaken
 from crewpost.model.jsontext import Record
 from crewpost.model.records import ReadCursor
 from crewpost.team.mail.mailbox import Mail
 
 
 class Query(NamedTuple):
+    """Which messages of an inbox a user asks to see, and what looking at them changes."""
+
     sender: str | None = None
     since: float | None = None
     limit: int | None = None
-    """Only the latest so many. The rest stay unread."""
+    """Only so many of the latest messages are shown, and the rest stay unread."""
     everything: bool = False
-    """Handled mail too."""
+    """Handled messages are shown too."""
     since_last_seen: bool = True
-    """Also what another reader has marked as read since the viewer last looked."""
+    """What another reader has handled since the viewer last looked is shown too."""
     mark: bool = True
     move_cursor: bool = True
     timeout: float = 0
@@ -39,14 +42,14 @@ def read(mail: Mail, name: str, viewer: str, query: Query) -> Iterator[list[Mess
     timeout = query.timeout
     if timeout and _handled(mail, name, viewer, query):
         timeout = 0
-    wanted = query.fits
+    latest_ids = None
     if query.limit is not None:
-        unread = mail.peek(name, timeout, wanted)
-        ids = _latest(_joined(_handled(mail, name, viewer, query), unread), query.limit)
+        unread = mail.peek(name, timeout, query.fits)
+        latest_ids = _latest(_joined(_handled(mail, name, viewer, query), unread), query.limit)
         timeout = 0
 
-        def wanted(message: Message) -> bool:
-            return message.id in ids
+    def wanted(message: Message) -> bool:
+        return query.fits(message) if latest_ids is None else message.id in latest_ids
 
     with ExitStack() as stack:
         if query.mark:
@@ -62,8 +65,8 @@ def read(mail: Mail, name: str, viewer: str, query: Query) -> Iterator[list[Mess
 
 
 def counts(mail: Mail, name: str, unread: list[Message], viewer: str | None) -> Record:
-    """Of one inbox. For a viewer, `new` also has what others have read since their last look."""
-    kept = list(_kept(mail, name))
+    """One inbox's counts. `new` includes what others have read since the viewer last looked."""
+    kept = list(_in_inbox(mail, name))
     missed = _missed(mail, name, viewer, kept) if viewer else []
     return {
         "unread": len(unread),
@@ -75,18 +78,20 @@ def counts(mail: Mail, name: str, unread: list[Message], viewer: str | None) -> 
 
 def everything(mail: Mail, name: str, query: Query) -> list[Message]:
     """The mail that a member has had, from the ledger and its inbox: the latest `limit` or more."""
-    events = takewhile(
-        lambda event: event.at >= (query.since or 0),
-        mail.store.ledger.events.latest_messages(recipient=name),
-    )
     logged, counted = [], 0
-    for message in filter(query.fits, (envelope.read(e.data, e.ref or "") for e in events)):
+    for entry in mail.store.ledger.events.latest_messages(recipient=name):
+        if entry.at < (query.since or 0):
+            break
+        message = envelope.read(entry.data, entry.ref or "")
+        if not query.fits(message):
+            continue
         logged.append(message)
-        if not envelope.is_bare_notice(message):  # Bare notices may be folded away.
+        # A bare notice may be folded away, so it does not count towards the limit.
+        if not envelope.is_bare_notice(message):
             counted += 1
         if counted == query.limit:
             break
-    kept = filter(query.fits, _kept(mail, name))
+    kept = filter(query.fits, _in_inbox(mail, name))
     known = {message.id: message for message in (*reversed(logged), *kept)}
     return sorted(known.values(), key=lambda message: stamps.seconds(message.timestamp) or 0)
 
@@ -99,7 +104,7 @@ def _handled(mail: Mail, name: str, viewer: str, query: Query) -> list[Message]:
         unread = {message.id for message in mail.peek(name)}
         return [message for message in history if message.id not in unread]
     if query.since_last_seen:
-        return list(filter(query.fits, _missed(mail, name, viewer, _kept(mail, name))))
+        return list(filter(query.fits, _missed(mail, name, viewer, _in_inbox(mail, name))))
     return []
 
 
@@ -116,8 +121,8 @@ def _latest(messages: list[Message], limit: int) -> set[str]:
     return {message.id for message in (*shown, *folded_away)}
 
 
-def _kept(mail: Mail, name: str) -> Iterator[Message]:
-    """All that is in the inbox. It is read only if the result is used."""
+def _in_inbox(mail: Mail, name: str) -> Iterator[Message]:
+    """Every message in the inbox. The inbox is read only if the result is used."""
     yield from mail.store.inboxes.peek(name, handled_too=True)
 
 
@@ -132,13 +137,14 @@ def _missed(mail: Mail, name: str, viewer: str, kept: Iterable[Message]) -> list
         return newer
     missed = []
     for message in newer:
-        receipts = _receipt_types(mail, name, message)
-        if "mail_handled" not in receipts:
-            missed.append(message._replace(redelivered="mail_taken" in receipts))
+        receipts = _receipts(mail, name, message)
+        if not any(receipt.is_a(MailHandled) for receipt in receipts):
+            was_taken = any(receipt.is_a(MailTaken) for receipt in receipts)
+            missed.append(message._replace(redelivered=was_taken))
     return missed
 
 
-def _receipt_types(mail: Mail, name: str, message: Message) -> set[str]:
+def _receipts(mail: Mail, name: str, message: Message) -> list[LogEntry]:
     ledger = mail.store.ledger
     sent = [event for event in ledger.events.about(message.id) if event.target == name]
-    return {receipt.type for event in sent for receipt in ledger.events.receipts_of(event)}
+    return [receipt for event in sent for receipt in ledger.events.receipts_of(event)]

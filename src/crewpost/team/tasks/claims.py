@@ -58,7 +58,7 @@ class Claims:
             event = event_about(claimed, events.TaskClaimed, claim.member, **details)
             return Transition(claimed, [event], durable=not claim.supervised)
 
-        self._presence.sessions.bury(claim.member)
+        self._presence.sessions.record_if_dead(claim.member)
         try:
             return self._board.change(task, decide)
         except Conflict:

@@ -119,7 +119,7 @@ class StoredQueue:
             if self._is_held(last):
                 return None
             self._records.put(QueueRecord(last.term + 1, self._hosts.here, processes.current()))
-            return Term(last.term + 1, follows_a_lapse=last.holder is not None)
+            return Term(last.term + 1, follows_a_lapse=last.supervisor is not None)
 
         return self._ledger.retrying(try_to_take)
 
@@ -179,4 +179,6 @@ class StoredQueue:
         return record
 
     def _is_held(self, record: QueueRecord) -> bool:
-        return record.holder is not None and self._hosts.has(record.host, record.holder)
+        return record.supervisor is not None and self._hosts.is_run_alive(
+            record.host, record.supervisor
+        )
