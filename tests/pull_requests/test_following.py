@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from crewpost import Team
+from crewpost.runtime import detached
 from support.gitea import Runner
 from support.model import done, shell
 from support.project import PROGRAM, crewpost, crewpost_json, events, until
@@ -138,13 +139,15 @@ def test_a_running_team_fixes_one_tasks_pull_request_as_it_did_the_task(
     assert sorted(pushed("crewpost/crew.pr-2")) == ["b", "fix-3"]
 
 
-def test_feedback_that_the_team_cannot_fix_gives_status_1(hosted, run_team):
+def test_feedback_that_the_team_cannot_fix_gives_status_1(project, hosted, run_team):
     gives_up = 'case "$key" in a) touch a;; *ci*) echo Not ours.;; *) false;; esac'
     run_team({"a": ""}, members=shell_member("worker", gives_up))
     set_status(hosted, crewpost_json("pr")["commit"], "error")
     assert "CI still fails" in crewpost("pr", *AT_ONCE, status=1).stdout
     comment(hosted, "Do the impossible.")
     assert "The team failed task 3" in crewpost("pr", *AT_ONCE, status=1).stdout
+    project.run(status=1)
+    assert [task.state for task in fixes()] == ["merged", "failed"]
 
 
 def test_a_failed_job_of_gitea_actions_comes_with_the_end_of_its_log(project, hosted, run_team):
@@ -166,7 +169,7 @@ def test_a_lead_whose_members_are_gone_takes_the_fix_without_seeing_the_token(
 ):
     hosted.git(repository, "push", "--quiet", "origin", "main")
     claude.script("team-lead", shell("touch first"), *done("Reached."))
-    goal = "--goal", "Add a file.", "--team", "crew", "--allow", "run:*"
+    goal = "--goal", "Add a file.", "--team", "crew", "--allow", "run:*", "--model", "haiku"
     crewpost("run", *goal, cwd=project.folder)
     crewpost("pr")
     comment(hosted, "PLEASE ADD A SECOND")
@@ -176,3 +179,4 @@ def test_a_lead_whose_members_are_gone_takes_the_fix_without_seeing_the_token(
     assert ("PLEASE ADD A SECOND" in heard, "CREWPOST_MEMBER=" in heard) == (True, True)
     assert hosted.owner.token not in heard
     assert sorted(pushed()) == ["first", "second"]
+    assert detached.as_last_run(Team.open("crew")).defaults.agents == (("claude", "haiku"),)

@@ -139,6 +139,9 @@ class Invocation(TeamRecord, frozen=True, kw_only=True):
     table: Record
     """The team file as that run read it, with what the command line added."""
     only: tuple[str, ...] = ()
+    reviewer: str | None = None
+    agents: tuple[str, ...] = ()
+    """What `--reviewer` and `--agent` chose, which no key of a team file can state."""
 
 
 class Heartbeat(TeamRecord, frozen=True):

@@ -8,7 +8,7 @@ from crewpost.forge.base import Forge
 from crewpost.forge.items import CiResult, Comment
 from crewpost.model import stamps
 from crewpost.model.plaintext import both_ends, brief, listed
-from crewpost.model.task import Task
+from crewpost.model.task import Source, Task
 from crewpost.pull_requests.feedback import Feedback, id_of
 from crewpost.report.changes import Changes
 from crewpost.report.outline import visible
@@ -44,12 +44,14 @@ class FixWriter:
         self._changes = changes
         self._proposed = proposed
 
-    def tasks_for(self, number: int, feedback: Feedback) -> list[NewTask]:
+    def tasks_for(self, number: int, url: str, feedback: Feedback) -> list[NewTask]:
         """One for each comment, and one for all failed jobs, which mostly share their cause."""
         tasks = [self._for_comment(number, comment) for comment in feedback.comments]
         if feedback.failures:
             tasks.append(self._for_failures(number, feedback.failures))
-        return tasks
+        # A task with a source is not deleted by a run whose team file lacks its key.
+        source = Source(backlog=url, is_foreign=True)
+        return [task._replace(source=source) for task in tasks]
 
     def _for_comment(self, number: int, comment: Comment) -> NewTask:
         place = "the pull request"

@@ -118,7 +118,7 @@ class Follower:
         known = board.by_id()
         proposed = [known[task_id] for task_id in self._published.tasks if task_id in known]
         writer = FixWriter(self._team, self._file, publisher.forge, publisher.changes(), proposed)
-        wanted = writer.tasks_for(self._number, feedback)
+        wanted = writer.tasks_for(self._number, self._record().url, feedback)
         keys = {task.key for task in known.values()}
         board.add_many([task for task in wanted if task.key not in keys])
         prefix = f"pr:{self._number}:"

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 
 from crewpost.config import members, team_file
+from crewpost.config.agents import AgentChoice
 from crewpost.config.team_file import TeamFile
 from crewpost.errors import Conflict, CrewpostError
 from crewpost.model.jsontext import Record
@@ -45,7 +46,9 @@ def as_last_run(team: Team) -> TeamFile:
     if invocation is None:
         return hosting(team, {})._replace(is_repeat=True)
     file = team_file.read(invocation.table, last.folder).hosting_only(invocation.only)
-    return file._replace(path=last.file, is_repeat=True)
+    agents = tuple(map(AgentChoice.parse, invocation.agents))
+    defaults = file.defaults._replace(reviewer=invocation.reviewer, agents=agents)
+    return file._replace(path=last.file, defaults=defaults, is_repeat=True)
 
 
 def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:

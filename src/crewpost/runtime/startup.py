@@ -164,6 +164,8 @@ def _invocation_of(file: TeamFile) -> Invocation:
         started_in=os.getcwd(),
         table=file.table,
         only=tuple(file.only),
+        reviewer=file.defaults.reviewer,
+        agents=tuple(map(str, file.defaults.agents)),
     )
 
 
