@@ -8,6 +8,7 @@ import pytest
 
 from crewpost import Team
 from crewpost.backlog import files, importing
+from crewpost.team.tasks.new_tasks import NewTask
 from support import native
 from support.project import crewpost, crewpost_json, member_text, tasks_text
 
@@ -143,7 +144,8 @@ def test_a_team_file_neither_deletes_nor_repeats_imported_tasks(project):
     )
     project.run()
     (project / "TODO.md").write_text("- [ ] Do a\n- [ ] b\n")
+    Team.open("crew").tasks.add_many([NewTask("Fix the failed CI", key="pr:1:ci")])
     for _ in range(2):
         crewpost("tasks", "import", project / "TODO.md")
-        assert list(project.run()) == ["a", "do-a", "b"]
-    assert (project / "ran").read_text() == "\n" * 3
+        assert list(project.run()) == ["a", "pr:1:ci", "do-a", "b"]
+    assert (project / "ran").read_text() == "\n" * 4

@@ -54,6 +54,9 @@ def test_a_spec_is_done_checked_and_reviewed_and_a_second_run_carries_on(
     assert repository.git("diff", "--name-only", "main", BRANCH) == "one"
     assert repository.users_state() == before
 
+    crewpost("spawn", "helper", "--command", "true")
+    crewpost("stop", "helper")
+    crewpost("stop")
     with open(spec / "tasks.md", "a") as file:
         file.write("- [ ] T002 Document the export\n")
     claude.script("claude-1", write("two", "x"), *done("Two."), *done("Two, again."))

@@ -124,6 +124,7 @@ class _Linker:
             for parent in issue.targets("parent-child")
             if parent in issues
         }
+        self._inherited: dict[str, list[str]] = {}
         self._children: dict[str, list[str]] = {}
         for child, parent in self._parents.items():
             self._children.setdefault(parent, []).append(child)
@@ -151,9 +152,7 @@ class _Linker:
             if above.progress is Progress.HELD:
                 item.after.append(above)
             elif above.progress is not Progress.FINISHED:
-                # What holds a parent up holds its children up, unless it is one of them.
-                inherited = self._blockers(ancestor)
-                blockers += [each for each in inherited if ancestor not in self._ancestors(each)]
+                blockers += self._inherited_from(ancestor)
         family = {issue_id, *ancestors}
         item.after += [self._items[b] for b in blockers if b in self._items and b not in family]
         if ancestors:
@@ -161,6 +160,13 @@ class _Linker:
             item.section = " > ".join(brief(self._items[each].title) for each in ancestors[::-1])
             if parent.description:
                 item.details += f"\n\nThe issue is a part of {parent.id}:\n{parent.description}"
+
+    def _inherited_from(self, parent: str) -> list[str]:
+        """What holds a parent up holds its children up, unless it is one of them."""
+        if parent not in self._inherited:
+            outside = (b for b in self._blockers(parent) if parent not in self._ancestors(b))
+            self._inherited[parent] = list(outside)
+        return self._inherited[parent]
 
     def _blockers(self, issue_id: str) -> list[str]:
         issue = self._issues[issue_id]

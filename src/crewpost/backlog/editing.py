@@ -107,12 +107,23 @@ class Editor:
             reopened = lifecycle.retry(current)
             return Transition(reopened, [event_about(reopened, events.TaskRetried, self._by)])
 
+        def reword(current: Task) -> Transition:
+            edited = current.replace(
+                key=wanted.key, source=change.new_source, definition=wanted.definition
+            )
+            if change.takes_new_words and task.definition != wanted.definition:
+                edited = edited.replace(subject=wanted.subject, description=wanted.description)
+            # One inserted item renumbers all the others. That is no news, and the next import
+            # would repeat it after a power cut.
+            if not (change.is_reworded or change.returns):
+                return Transition(edited, durable=False)
+            changed = ["description", "subject"] if change.takes_new_words else ["source"]
+            event = event_about(edited, events.TaskEdited, self._by, changed=changed)
+            return Transition(edited, [event])
+
         if change.returns or (task.failed and change.is_reworded and change.takes_new_words):
             self._board.change(task, reopen)
-        fields = {"key": wanted.key, "source": change.new_source, "definition": wanted.definition}
-        if change.takes_new_words and task.definition != wanted.definition:
-            fields |= {"subject": wanted.subject, "description": wanted.description}
-        self._board.edit(task, after=None, by=self._by, **fields)
+        self._board.change(task, reword)
 
     def _lasting_blockers(self, task: Task) -> list[str]:
         """Those that the user has added, and the completed ones, whose results the task gets."""

@@ -50,8 +50,9 @@ def goal_task(team: Team, file: TeamFile) -> Task | None:
 
 
 def _is_droppable(task: Task, file: TeamFile) -> bool:
-    """The team's other goals are in no file, and stay as they are."""
-    return not task.completed and not (file.goal and is_goal_key(task.key))
+    """The team's other goals are in no file, and nor is a fix that a pull request asked for."""
+    is_other_goal = file.goal is not None and is_goal_key(task.key)
+    return task.definition is not None and not (task.completed or is_other_goal)
 
 
 def _add_new(
