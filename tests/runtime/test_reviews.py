@@ -57,6 +57,6 @@ def test_a_reviewer_runs_the_check_unasked_and_its_remarks_are_kept(project, rep
     printed = crewpost("run", project.file).stdout
     assert f"has passed this check:\n\n<task-check>\n{check}" in acp.heard("bo")
     assert ("\nTESTS-RAN" in acp.heard("bo"), events("request_opened")) == (True, [])
-    assert "bo approved it, and remarked: The name is odd. Add a test later." in printed
+    assert "bo approved the work, and remarked: The name is odd. Add a test later." in printed
     assert "Add a test later." in crewpost("tasks", "show", "a").stdout
     assert [task["author"] for task in crewpost_json("tasks", "list")] == ["ada", "ada"]

@@ -52,7 +52,7 @@ def read(content: Record, path: Path, tag: str | None) -> Backlog:
         raise BadInput(f"It has no tag {tag!r}.", remedy)
     try:
         tasks = msgspec.convert(lists[tag], list[_Task])
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         where = str(error).replace("`$", "`tasks")
         raise BadInput(f"A task of the tag {tag!r} is faulty: {where}.", "Fix it.") from None
 

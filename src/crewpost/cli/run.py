@@ -14,6 +14,7 @@ from crewpost.cli import backlog, output, run_team, summary
 from crewpost.cli.command import FAILED, RULES, Command, Options, argument, switch
 from crewpost.cli.progress import Progress
 from crewpost.cli.run_team import Wanted
+from crewpost.config.agents import AgentChoice
 from crewpost.config.team_file import TeamFile
 from crewpost.model import names
 from crewpost.model.plaintext import listed
@@ -83,6 +84,8 @@ def _show_dry_run(wanted: Wanted, options: Options) -> None:
 def _import(source: Backlog, opened: Run) -> None:
     imported = importing.apply(source, opened.team.tasks, by=names.HUMAN)
     lines = [*backlog.notices(imported), backlog.account(source, imported, "Added")]
+    if source.specs and opened.project:
+        lines.append("Members read the backlog's documents as you have them, committed or not.")
     lines.append(_lineup_of(opened.file))
     if opened.file.defaults.check is None:
         lines.append(_NO_CHECK)
@@ -93,8 +96,9 @@ def _import(source: Backlog, opened: Run) -> None:
 def _lineup_of(file: TeamFile) -> str:
     workers = [member.name for member in file.members if member.role is None]
     sentences = [f"The tasks go to {listed(workers)}."]
-    if file.reviewer_agent:
-        sentences.append(f"The reviewer is {file.reviewer_agent}.")
+    if file.defaults.reviewer:
+        agent = AgentChoice.of_member(file.table["members"][file.defaults.reviewer])
+        sentences.append(f"The reviewer is {agent}.")
     if file.defaults.check:
         sentences.append(f"The check is `{file.defaults.check}`.")
     return " ".join(sentences)
@@ -102,11 +106,14 @@ def _lineup_of(file: TeamFile) -> str:
 
 async def _supervise(opened: Run, progress: Progress, stay: bool) -> Summary:
     supervisor = Supervisor(opened, _serve_tools, standing=stay)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            reason = "Interrupted." if number == signal.SIGINT else f"Stopped by {number.name}."
-            # Not through the event loop, which stands still while the store's server is away.
-            signal.signal(number, partial(_stop, supervisor, reason))
+    stopping = [signal.SIGINT, signal.SIGTERM]
+    # `nohup` ignores this signal so that the run outlives its terminal.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        stopping.append(signal.SIGHUP)
+    for number in stopping:
+        reason = "Interrupted." if number == signal.SIGINT else f"Stopped by {number.name}."
+        # The handler is not the event loop's, which stands still while the store's server is away.
+        signal.signal(number, partial(_stop, supervisor, reason))
     async with progress.shown():
         return await supervisor.run()
 
@@ -118,7 +125,8 @@ def _stop(supervisor: Supervisor, reason: str, *_: object) -> None:
 def _serve_tools(
     toolboxes: Mapping[str, Toolbox], refused: Callable[[], None]
 ) -> AbstractAsyncContextManager[str]:
-    from crewpost.mcp import http  # takes a second to import, and only models need it
+    # This package takes a second to import, and only models need it.
+    from crewpost.mcp import http
 
     return http.serve(toolboxes, refused)
 

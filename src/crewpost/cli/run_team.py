@@ -44,6 +44,8 @@ class _Earlier(NamedTuple):
 
     run: RunRecord | None = None
     tasks: tuple[Task, ...] = ()
+    reviewer: str | None = None
+    """The agent that `--reviewer` chose."""
 
 
 def described_by(options: Options) -> Wanted:
@@ -93,7 +95,7 @@ def _spawned_members(options: Options, overrides: Record) -> TeamFile:
 def _for_goal(options: Options, overrides: Record) -> TeamFile:
     folder = os.path.realpath(os.getcwd())
     name = names.check(options.team or goal.team_name(options.goal, folder), "team")
-    lineup = _lineup(options, folder, _earlier(name, options).run)
+    lineup = _lineup(options, folder, _earlier(name, options).reviewer)
     return goal.team_for(options.goal, folder, lineup, overrides | {"name": name})
 
 
@@ -106,7 +108,7 @@ def _for_backlog(options: Options, overrides: Record) -> Wanted:
         backlog = backlog_options.read(options, folder, ())
     source = f"{backlog.name}/{backlog.part}" if backlog else "issues"
     name = names.check(options.team or backlog_team.team_name(folder, source), "team")
-    last, tasks = _earlier(name, options)
+    last, tasks, reviewer = _earlier(name, options)
     backlog = backlog or backlog_options.read(options, folder, tasks)
 
     if last:
@@ -115,7 +117,7 @@ def _for_backlog(options: Options, overrides: Record) -> Wanted:
             last.folder
         ):
             folder = last.folder
-    lineup, width = _lineup(options, folder, last), order.of(backlog).width
+    lineup, width = _lineup(options, folder, reviewer), order.of(backlog).width
     return Wanted(backlog_team.team_for(name, folder, lineup, width, overrides), backlog, tasks)
 
 
@@ -132,12 +134,12 @@ def _guards_of(last: RunRecord, options: Options) -> Record:
     return guards
 
 
-def _lineup(options: Options, folder: str, last: RunRecord | None) -> Lineup:
+def _lineup(options: Options, folder: str, last_reviewer: str | None) -> Lineup:
     return agents.choose(
         folder,
         workers=[name for listed in options.agent for name in listed.split(",")],
         lead=options.lead,
-        reviewer=options.reviewer or (last.reviewer_agent if last else None),
+        reviewer=options.reviewer or last_reviewer,
         model=options.model,
     )
 
@@ -147,4 +149,8 @@ def _earlier(name: str, options: Options) -> _Earlier:
     if team is None:
         return _Earlier()
     with closing(team):
-        return _Earlier(team.hosts.last_run(), tuple(importing.tasks_of(team.tasks)))
+        invocation, reviewer = team.hosts.last_invocation(), None
+        if invocation and invocation.reviewer:
+            table = invocation.table["members"][invocation.reviewer]
+            reviewer = str(agents.AgentChoice.of_member(table))
+        return _Earlier(team.hosts.last_run(), tuple(importing.tasks_of(team.tasks)), reviewer)

@@ -22,6 +22,10 @@ class AgentChoice(NamedTuple):
         agent, _, model = text.partition("/")
         return cls(agent.strip().lower(), model.strip() or None)
 
+    @classmethod
+    def of_member(cls, table: Record) -> "AgentChoice":
+        return cls(table["backend"], table.get("model"))
+
     def __str__(self) -> str:
         return f"{self.agent}/{self.model}" if self.model else self.agent
 

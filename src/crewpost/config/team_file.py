@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from crewpost.config.agents import AgentChoice
 from crewpost.config.members import MemberSpec, TeamDefaults, read_group, read_policy
 from crewpost.config.schema import FileTable, MergeTable, TaskTable, TeamCaps, convert, place
 from crewpost.errors import BadInput, choices
@@ -46,14 +45,6 @@ class TeamFile(NamedTuple):
     @property
     def hosted(self) -> list[MemberSpec]:
         return [m for m in self.members if not self.only or {m.name, m.group} & set(self.only)]
-
-    @property
-    def reviewer_agent(self) -> str | None:
-        """The agent of the team's reviewer, as `--reviewer` takes it."""
-        for member in self.members:
-            if member.name == self.defaults.reviewer:
-                return str(AgentChoice(member.backend_name, member.settings.model))
-        return None
 
     def hosting_only(self, wanted: Sequence[str]) -> "TeamFile":
         known = {name for member in self.members for name in (member.name, member.group)}

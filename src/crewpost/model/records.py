@@ -120,8 +120,6 @@ class RunRecord(TeamRecord, frozen=True, kw_only=True):
     check: str | None = None
     reviewer: str | None = None
     """The member that reviews every task which names no other reviewer."""
-    reviewer_agent: str | None = None
-    """That member's agent, as `--reviewer` takes it."""
     protect: tuple[str, ...] = ()
     policy: Record = {}
     limits: Record = {}

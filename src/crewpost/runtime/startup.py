@@ -185,10 +185,6 @@ def _recover_tasks(run: Run, tasks: list[Task], *, retry: bool) -> None:
 
 def _record_of(run: Run, members: tuple[str, ...], has_had_worktrees: bool) -> RunRecord:
     file, defaults, last = run.file, run.file.defaults, run.team.hosts.last_run()
-    reviewer, reviewer_agent = defaults.reviewer, file.reviewer_agent
-    # A run that only hosts spawned members, or repeats the last run, leaves the team its reviewer.
-    if last and (file.is_repeat or not file.members):
-        reviewer, reviewer_agent = last.reviewer, last.reviewer_agent
     return RunRecord(
         id=run.id,
         at=run.team.now(),
@@ -202,8 +198,7 @@ def _record_of(run: Run, members: tuple[str, ...], has_had_worktrees: bool) -> R
         remote=defaults.remote,
         setup=defaults.setup,
         check=defaults.check,
-        reviewer=reviewer,
-        reviewer_agent=reviewer_agent,
+        reviewer=defaults.reviewer,
         protect=defaults.protect,
         policy=msgspec.to_builtins(defaults.policy),
         limits=msgspec.to_builtins(defaults.caps),

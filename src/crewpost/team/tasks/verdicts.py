@@ -34,7 +34,7 @@ def with_reviewers_remarks(approved: Task, words: str) -> Task:
     if not (lines and approved.work):
         return approved
     said = excerpt("\n".join(lines), SHOWN_LENGTH)
-    remark = f"The reviewer {approved.work.reviewed_by} approved it, and remarked: {said}"
+    remark = f"{approved.work.reviewed_by} approved the work, and remarked: {said}"
     return approved.replace(work=approved.work.replace(remarks=(*approved.work.remarks, remark)))
 
 
