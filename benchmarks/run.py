@@ -20,6 +20,7 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 ENVIRONMENTS = HERE.parent / ".tools" / "benchmarks"
 PEERS = {"cc-team": "cc-team==0.1.0", "clawteam": "clawteam==0.2.0", "hcom": "hcom==0.7.31"}
+TOOLS = "pytest", "playwright"
 
 
 class Row(NamedTuple):
@@ -90,7 +91,7 @@ def install(side):
         wanted = (
             [PEERS[side]]
             if side in PEERS
-            else ["-c", HERE.parent / "requirements.lock", f"{HERE.parent}[postgres]", "pytest"]
+            else ["-c", HERE.parent / "requirements.lock", f"{HERE.parent}[postgres]", *TOOLS]
         )
         subprocess.run([*pip, *wanted], check=True)
         stamp.touch()
@@ -157,6 +158,16 @@ def report_scale():
         print(f"| {name} | {timing:.4g} | {small[name]:.4g} | {timing / small[name]:.1f} |")
 
 
+def report_page():
+    row = Row("", "page.timings", "tenth", None)
+    large, small = measure("crewpost", row), measure("tenth", row)
+    print("\n| ms until it is drawn, median (slowest) | 20 members | 200 members | Ratio |")
+    print("|---|---|---|---|")
+    for name in large:
+        cells = [f"{median:.0f} ({slowest:.0f})" for median, slowest in (small[name], large[name])]
+        print(f"| {name} | {' | '.join(cells)} | {large[name][0] / small[name][0]:.1f} |")
+
+
 def report_doors():
     sides = [f"{store} {size}" for store in ("files", "postgres") for size in ("small", "large")]
     columns = [measure(side, Row("", "doors.everything", "", None)) for side in sides]
@@ -200,6 +211,7 @@ def main():
         "counts": report_counts,
         "scale": report_scale,
         "doors": report_doors,
+        "page": report_page,
         "review": report_review,
     }.items():
         if any(word in name for word in words):

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from hypothesis import given
 from hypothesis import strategies as st
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
 
 from crewpost import CrewpostError, Team
 from crewpost.backends import prompts
@@ -15,9 +17,11 @@ from crewpost.model import envelope, jsontext, payloads
 from crewpost.observe import BrokenLine, Observer
 from crewpost.team import addresses
 from crewpost.team.permissions.policy import Action, Policy, Rule
-from crewpost.web.teams import TeamView
+from crewpost.web.address import Address
+from crewpost.web.site import TeamSite
 from support import native
 
+PAGES = ["/", "/tasks/1", "/members/ada", "/mail"]
 WORDS = ["", "1", "2", "ada", "team-lead", "../x", "\0", "\ud83d", "é", "{}", "success", "pending"]
 ATOMS = st.sampled_from([*WORDS, None, True, False, 0, -1, 1.5, 10**30, 1e308, "0001-01-01"])
 VALUES = st.recursive(
@@ -117,8 +121,9 @@ def test_a_teams_files(monkeypatch, capsysbinary, roster, entries, first, second
         native.inbox(member, name).write_text(json.dumps(entries))
     for number, task in enumerate((first, second), 1):
         native.task_file(number, name).write_text(json.dumps(task))
-    with suppress(CrewpostError):
-        jsontext.encode(TeamView(Team.open()).picture())
+    routes = TeamSite(Address(0, "token"), name).routes()
+    with TestClient(Starlette(routes=routes)) as browser:
+        assert {browser.get(page).status_code for page in PAGES} <= {200, 400, 404, 503}
     assert {main.main(command.split()) for command in COMMANDS} <= {0, 1, 3}
     assert b"\0" not in capsysbinary.readouterr().out
 

@@ -122,12 +122,12 @@ def _page(stack, _team, text, _oldest):
 
     def fetch(path, body=None):
         with urllib.request.urlopen(link.replace("/?", path), body) as answer:
-            return next(line for line in answer if line.startswith((b"data", b"[", b"{")))
+            return answer.read()
 
     def send():
-        letter = {"team": "bench", "to": "ada", "text": text, "key": os.urandom(8).hex()}
-        fetch("/send?", json.dumps(letter).encode())
+        form = {"action": "send", "to": "ada", "text": text, "key": os.urandom(8).hex()}
+        fetch("/actions?team=bench&", json.dumps(form).encode())
 
-    yield "Page: a picture", lambda: fetch("/events?")
-    yield "Page: search the mail", lambda: fetch("/mail?words=needle&")
+    yield "Page: the overview", lambda: fetch("/?team=bench&")
+    yield "Page: search the mail", lambda: fetch("/parts/mail?team=bench&search=needle&")
     yield "Page: send", send

@@ -44,13 +44,9 @@ def operations(side):
     def command(*words):
         return subprocess.run([*PROGRAM, *words], check=True, capture_output=True).stdout
 
-    def first_picture():
-        with urllib.request.urlopen(link.replace("/?", "/events?")) as events:
-            assert b'"members"' in next(line for line in events if line.startswith(b"data"))
-
     def search():
-        with urllib.request.urlopen(link.replace("/?", "/mail?words=needle&")) as found:
-            assert len(json.load(found)) == 1
+        with urllib.request.urlopen(link.replace("/?", "/parts/mail?search=needle&")) as found:
+            assert found.read().count(b"The one needle.") == 1
 
     timings = {
         "Send": _median(lambda: crew[0].send("m1", "Hello."), 200),
@@ -62,8 +58,6 @@ def operations(side):
     }
     with subprocess.Popen([*PROGRAM, "web", "--json"], stdout=subprocess.PIPE) as server:
         link = json.loads(server.stdout.readline())["url"]
-        timings["The page's first picture"] = _median(first_picture, 1)
-        timings["A later picture"] = _median(first_picture, 5)
         timings["The page's mail search"] = _median(search, 3)
         server.kill()
     team.close()

@@ -6,13 +6,14 @@ import runpy
 import shutil
 import threading
 import urllib.request
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from crewpost import Team
-from support import native, pages, stream
+from support import agents, native, pages, stream
 from support.model import Call, Say, done, held, shell, team_tool, write
 from support.pages import PAGES, ROOT, blocks, lines_of, shows
 from support.postgres import Server
@@ -212,12 +213,37 @@ def test_a_server_is_set_up_shared_by_two_hosts_and_backed_up(lines, project, mo
     assert [task.result for task in Team.open("release").tasks.all()] == ["builder", "reviewer"]
 
 
-@shows("docs/watching.md", "^crewpost (web|status|log|telemetry)")
-def test_a_team_is_watched(lines, team, ada, receiver):
+class PushService(BaseHTTPRequestHandler):
+    def do_POST(self):
+        text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        self.server.pushed = self.headers["Click"], text
+        self.send_response(200)
+        self.end_headers()
+
+
+@shows("docs/page.md")
+def test_a_team_has_a_page_and_calls_a_phone(lines, project, in_project, monkeypatch, tmp_path):
+    project.write(member_text("ada", "command", command=["false"]))
     Path("stream.ndjson").write_text("\n".join(stream.a_teams_life()[:-2]))
-    for words in ("web", "--observe"):
+    for words in ("--stay", "web", "--observe"):
         with lines.running(words) as web:
-            assert "<html" in fetch(web.wait_for("http://"))
+            link = re.search(r"http://\S+", web.wait_for("http://"))[0]
+            assert "<html" in fetch(link)
+
+    (tmp_path / "bin/curl").symlink_to(agents.required("curl"))
+    with HTTPServer(("127.0.0.1", 0), PushService) as service:
+        local = {"https://ntfy.example.com": f"http://127.0.0.1:{service.server_port}"}
+        lines.export("NOTIFY", monkeypatch, local)
+        printed = lines.run("--detach", {"8123": 0})
+        crewpost("tasks", "add", "Fail")
+        service.handle_request()
+    link, text = service.pushed
+    assert (link.startswith("https://crew.example.com/?token="), link in printed) == (True, True)
+    assert "ada failed #1" in text
+
+
+@shows("docs/watching.md", "^crewpost (status|log|telemetry)")
+def test_a_team_is_watched(lines, team, ada, receiver):
     with (
         lines.running("status") as status,
         lines.running("log") as log,

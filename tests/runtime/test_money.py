@@ -2,7 +2,6 @@
 
 import pytest
 
-from crewpost.web.teams import TeamViews
 from support.model import TOKENS_IN, TOKENS_OUT, Say, done, team_tool
 from support.project import crewpost, crewpost_json, member_text, tasks_text
 
@@ -94,6 +93,5 @@ def test_what_a_member_used_is_still_counted_after_it_has_left(project, acp):
     status = crewpost_json("status")
     assert [member["name"] for member in status["members"]] == ["bo", "team-lead"]
     assert status["usage"]["input_tokens"] == 4 * TOKENS_IN
-    assert TeamViews("crew").picture("crew")["usage"] == status["usage"]
     shown = crewpost("status").stdout
     assert ("In all: 2 turns" in shown, "ada (left): 1 turn" in shown) == (True, True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from crewpost.cli import output
 from crewpost.errors import CrewpostError
+from crewpost.model import names
 from crewpost.model.events.catalog import as_sentence
 from crewpost.model.jsontext import Record
 from crewpost.runtime.run import Run
@@ -34,7 +35,9 @@ _IN_FULL = frozenset(
 class Progress:
     """The lines that a run prints, and its questions."""
 
-    def __init__(self, run: Run, stream: TextIO, verbose: bool) -> None:
+    def __init__(self, run: Run, stream: TextIO, verbose: bool, link: str | None = None) -> None:
+        """`link` is that of the run's page. With a page, the user may be away from a terminal."""
+        self._link = link
         self._run = run
         self._team = run.team
         self._stream = stream
@@ -108,7 +111,7 @@ class Progress:
             self._waiting.append(event["id"])
         elif kind == "request_ended" and event["id"] in self._waiting:
             self._waiting.remove(event["id"])
-        if not self._can_ask and _needs_the_user(event):
+        if self._is_worth_a_notification(event):
             self._notify(f"{self._team.name}: {as_sentence(event)}")
         if not self._verbose and _is_routine(event):
             return []
@@ -121,16 +124,24 @@ class Progress:
         text = text.replace("\n", "\n    ") if kind in _IN_FULL else output.brief(text, 160)
         lines = [f"{time.strftime('%H:%M:%S')}  {text}"]
         if yours:
+            remedy = f"crewpost approve {event['id']} --team {self._team.name}"
+            if self._link or not self._can_ask:
+                self._notify(f"{remedy}\n{text}")
             if self._can_ask:
                 return []
-            remedy = f"crewpost approve {event['id']} --team {self._team.name}"
             lines.append(f"          {remedy}")
-            self._notify(f"{remedy}\n{text}")
         return lines
+
+    def _is_worth_a_notification(self, event: Record) -> bool:
+        if not self._link:
+            return not self._can_ask and _needs_the_user(event)
+        is_question = (event["type"], event.get("to")) == ("message", names.HUMAN)
+        is_question = is_question and event["kind"] == "text"
+        return is_question or event["type"] == "task_failed" or _needs_the_user(event)
 
     def _notify(self, text: str) -> None:
         with suppress(CrewpostError):
-            escalation.notify_user(settings.get("escalation.notify").value, text)
+            escalation.notify_user(settings.get("escalation.notify").value, text, self._link)
 
     def _is_for_lead(self, opened: Record) -> bool:
         return bool(self._lead and self._lead.answers(opened["kind"], opened["actor"]))

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from crewpost.backlog import importing
 from crewpost.backlog.items import Backlog
-from crewpost.cli import backlog, output, run_team, summary
+from crewpost.cli import backlog, output, run_team, summary, web
 from crewpost.cli.command import FAILED, RULES, Command, Options, argument, switch
 from crewpost.cli.progress import Progress
 from crewpost.cli.run_team import Wanted
@@ -46,14 +46,21 @@ def run(options: Options) -> int:
         arguments = [word for word in options.words if word not in ("--detach", "--json")]
         pid, log = detached.detach(file.name, arguments)
         text = f"{file.name} is running. End it with `crewpost stop --team {file.name}`."
-        output.result(options.json, {"team": file.name, "pid": pid, "log": log}, text)
+        started = {"team": file.name, "pid": pid, "log": log}
+        if link := web.link_in(log, options):
+            started["url"], text = link, f"{text}\n{web.announcement(link)}"
+        output.result(options.json, started, text)
         return 0
 
-    with open_run(file, fresh=options.fresh, retry=options.retry) as opened:
+    with (
+        web.page_for_run(options) as start_page,
+        open_run(file, fresh=options.fresh, retry=options.retry) as opened,
+    ):
         if wanted.backlog:
             _import(wanted.backlog, opened)
         stream = sys.stderr if options.json else sys.stdout
-        outcome = supervise(opened, stream, verbose=options.verbose, stay=options.stay)
+        link = start_page(file.name)
+        outcome = supervise(opened, stream, verbose=options.verbose, stay=options.stay, link=link)
     lines = [summary.render(outcome)]
     if lacks_check and outcome.tasks:
         lines.append("No check has tested this work, since the run was given no --check.")
@@ -61,8 +68,15 @@ def run(options: Options) -> int:
     return 0 if outcome.ok else FAILED
 
 
-def supervise(opened: Run, stream: TextIO, *, verbose: bool = False, stay: bool = False) -> Summary:
-    return asyncio.run(_supervise(opened, Progress(opened, stream, verbose), stay))
+def supervise(
+    opened: Run,
+    stream: TextIO,
+    *,
+    verbose: bool = False,
+    stay: bool = False,
+    link: str | None = None,
+) -> Summary:
+    return asyncio.run(_supervise(opened, Progress(opened, stream, verbose, link), stay))
 
 
 def _show_dry_run(wanted: Wanted, options: Options) -> None:
@@ -167,6 +181,7 @@ COMMANDS = {
         switch("--fresh", "discard what earlier runs did, and start over"),
         switch("--retry", "reopen the tasks that failed in earlier runs"),
         switch("--verbose", "show every event, the agents' words and tool calls included"),
+        *web.RUN_OPTIONS,
         *RULES,
         *(
             argument(f"--max-{cap}", type=kind, metavar="N", help=f"at most N {unit}")

@@ -59,6 +59,8 @@ class Activity(TeamRecord, frozen=True):
     patience: float | None = None
     """How long the program may be silent while busy before it counts as stalled."""
     host: str = ""
+    folder: str | None = None
+    """Where the member works, which may be a workspace of its own."""
 
 
 class SessionRecord(TeamRecord, frozen=True):

@@ -134,6 +134,11 @@ class Changes:
             task_id: self._redacted(change, patches[change]) for task_id, change in shown.items()
         }
 
+    def file_at(self, commit: str, path: str) -> str:
+        """A file of one side of a diff, without the secrets that are known."""
+        content = self._git.require(self._git.run("cat-file", "blob", f"{commit}:{path}")).output
+        return self.redactor.patch(content).decode(errors="replace")
+
     def task_range(self, task: Task, attempts: Sequence[Attempt]) -> CommitRange | None:
         work = task.work
         if work is None:

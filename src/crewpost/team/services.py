@@ -18,6 +18,7 @@ from crewpost.team.mail.mailbox import Mail
 
 # These are imported on first use, so that a command that sends mail does not pay for them.
 if TYPE_CHECKING:
+    from crewpost.team.history.transcripts import Transcripts
     from crewpost.team.liveness.control import Control
     from crewpost.team.mail.escalation import Escalation
     from crewpost.team.mail.receipts import Receipts
@@ -63,6 +64,12 @@ class TeamServices:
         from crewpost.team.tasks.attempts import Attempts
 
         return Attempts(self.store.ledger)
+
+    @cached_property
+    def transcripts(self) -> "Transcripts":
+        from crewpost.team.history.transcripts import Transcripts
+
+        return Transcripts(self.store.ledger)
 
     @cached_property
     def claims(self) -> "Claims":

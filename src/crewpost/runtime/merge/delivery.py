@@ -6,9 +6,10 @@ from crewpost.config.team_file import TeamFile
 from crewpost.errors import Conflict
 from crewpost.model.attempt import CheckRun
 from crewpost.model.events.teams import BranchLanded
+from crewpost.model.figures import counted
 from crewpost.model.jsontext import Record
 from crewpost.model.merge_plan import Check
-from crewpost.model.plaintext import listed
+from crewpost.model.plaintext import brief, listed
 from crewpost.runtime import commands
 from crewpost.runtime.merge import standalone
 from crewpost.runtime.merge.standalone import StandaloneChecker
@@ -30,6 +31,15 @@ class Landed(NamedTuple):
 
     def to_json(self) -> Record:
         return self._asdict()
+
+    def describe(self) -> str:
+        if not self.commits:
+            return f"{self.into} has all the work of {self.branch} already."
+        commits = counted(self.commits, "commit")
+        text = f"Merged {commits} from {self.branch} into {self.into}, now at {self.commit[:10]}."
+        if not self.checks:
+            return f"{text}\nThe result was not checked, since the team has no check."
+        return f"{text}\nThe result passed {listed([f'`{brief(c)}`' for c in self.checks])}."
 
 
 def land(team: Team, file: TeamFile, *, by: str) -> Landed:

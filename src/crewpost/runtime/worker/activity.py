@@ -15,7 +15,7 @@ _SILENT_SECONDS = 600.0
 class ActivityReporter:
     """A member's state, process, conversation and usage, stored whenever they change."""
 
-    def __init__(self, team: Team, spec: MemberSpec) -> None:
+    def __init__(self, team: Team, spec: MemberSpec, folder: str) -> None:
         self._team = team
         self._name = spec.name
         self.current = Activity(
@@ -23,6 +23,7 @@ class ActivityReporter:
             team.now(),
             processes.current(),
             host=team.hosts.here,
+            folder=folder,
             patience=_SILENT_SECONDS if spec.backend.is_model else None,
         )
         before = team.presence.activity(spec.name)

@@ -61,13 +61,39 @@ class EventTable:
         rows = self._database.fetch(queries.events_of_types(len(types)), **numbered)
         return [_entry(row) for row in rows]
 
+    def steps_of_member(self, member: str, before: int, limit: int) -> list[LogEntry]:
+        """The member's claims, words and tool calls, newest first."""
+        rows = self._database.fetch(
+            queries.STEPS_OF_MEMBER, member=member, before=before, limit=limit
+        )
+        return [_entry(row) for row in rows]
+
+    def steps_of_task(
+        self, task: str, member: str, after: int, before: int, limit: int
+    ) -> list[LogEntry]:
+        """The member's words and tool calls for the task, newest first."""
+        window = {"after": after, "before": before, "limit": limit}
+        rows = self._database.fetch(queries.STEPS_OF_TASK, task=task, member=member, **window)
+        return [_entry(row) for row in rows]
+
+    def tool_results(self, member: str, after: int) -> Iterator[LogEntry]:
+        """Oldest first."""
+        while page := self._database.fetch(queries.TOOL_RESULTS, member=member, after=after):
+            for entry in map(_entry, page):
+                yield entry
+                after = entry.seq
+
+    def milestones_of(self, task: str) -> list[LogEntry]:
+        """The events about the task, without those of which an attempt has very many."""
+        return [_entry(row) for row in self._database.fetch(queries.MILESTONES_OF_TASK, task=task)]
+
     def latest_messages(
-        self, words: Sequence[str] = (), recipient: str | None = None
+        self, words: Sequence[str] = (), recipient: str | None = None, before: int | None = None
     ) -> Iterator[LogEntry]:
         """The messages, newest first. A message that lacks one of the words may be left out."""
         query = queries.messages_before(len(words), has_recipient=bool(recipient))
         patterns = _patterns(words)
-        before = self.last_seq() + 1
+        before = before or self.last_seq() + 1
         while page := self._database.fetch(query, before=before, recipient=recipient, **patterns):
             for entry in map(_entry, page):
                 yield entry

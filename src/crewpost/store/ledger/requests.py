@@ -38,6 +38,11 @@ class RequestTable:
         """The undecided requests, oldest first."""
         return [_request(row) for row in self._database.fetch(queries.OPEN_REQUESTS)]
 
+    def latest_decided(self, limit: int) -> list[RequestRow]:
+        """Newest first."""
+        rows = self._database.fetch(queries.LATEST_DECIDED_REQUESTS, limit=limit)
+        return [_request(row) for row in rows]
+
     def decide(self, request_id: str, decision: Record) -> bool:
         """Returns False if the request has a decision already, because the first one stands."""
         text = encode_text(decision)

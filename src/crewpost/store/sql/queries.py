@@ -24,6 +24,29 @@ DELETE_EVENT_UNLESS_UNHANDLED = Write(
     " (SELECT 1 FROM queue WHERE recipient = events.target AND queue.seq = events.seq)"
 )
 
+# Transcripts. SQLite uses the index `steps` only for a query that repeats the index's condition.
+
+_MEMBERS_STEPS = (
+    _EVENTS + " WHERE actor = {member}"
+    " AND type IN ('task_claimed', 'member_said', 'tool_called', 'tool_returned')"
+)
+STEPS_OF_MEMBER = Read(
+    _MEMBERS_STEPS + " AND type <> 'tool_returned' AND seq < {before}"
+    " ORDER BY seq DESC LIMIT {limit}"
+)
+TOOL_RESULTS = Read(
+    _MEMBERS_STEPS + " AND type = 'tool_returned' AND seq > {after} ORDER BY seq LIMIT 100"
+)
+STEPS_OF_TASK = Read(
+    _EVENTS + " WHERE ref = {task} AND target IS NULL AND actor = {member}"
+    " AND type IN ('member_said', 'tool_called') AND seq > {after} AND seq < {before}"
+    " ORDER BY seq DESC LIMIT {limit}"
+)
+MILESTONES_OF_TASK = Read(
+    _EVENTS + " WHERE ref = {task} AND target IS NULL AND type NOT IN"
+    " ('member_said', 'tool_called', 'tool_returned', 'model_called', 'policy_ruled') ORDER BY seq"
+)
+
 
 @cache
 def events_between(patterns: int) -> Read:
@@ -140,6 +163,9 @@ ADD_REQUEST = Write(
 )
 REQUEST = Read(_REQUESTS + " WHERE id = {id}")
 OPEN_REQUESTS = Read(_REQUESTS + " WHERE ending IS NULL ORDER BY opened")
+LATEST_DECIDED_REQUESTS = Read(
+    _REQUESTS + " WHERE ending IS NOT NULL ORDER BY opened DESC LIMIT {limit}"
+)
 DECIDE_REQUEST = Write(
     "UPDATE requests SET ending = {decision} WHERE id = {id} AND ending IS NULL RETURNING id"
 )

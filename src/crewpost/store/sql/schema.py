@@ -48,8 +48,17 @@ _ATTEMPT_TABLES = (
         PRIMARY KEY (task, number))""",
     "CREATE TABLE checks (id TEXT PRIMARY KEY, at DOUBLE PRECISION NOT NULL, data TEXT NOT NULL)",
 )
+_INDEXES_FOR_PAGES = (
+    """CREATE INDEX steps ON events (actor, seq)
+        WHERE type IN ('task_claimed', 'member_said', 'tool_called', 'tool_returned')""",
+    "CREATE INDEX decided_requests ON requests (opened) WHERE ending IS NOT NULL",
+)
 
-MIGRATIONS = (Migration(_FIRST_TABLES), Migration(_ATTEMPT_TABLES, conversions.to_lifecycle))
+MIGRATIONS = (
+    Migration(_FIRST_TABLES),
+    Migration(_ATTEMPT_TABLES, conversions.to_lifecycle),
+    Migration(_INDEXES_FOR_PAGES),
+)
 VERSION = len(MIGRATIONS)
 
 

@@ -59,10 +59,9 @@ class History:
             else:
                 return
 
-    def latest_mail(self, search: str, most: int) -> list[LogEntry]:
-        """The messages that hold all the words of `search`, newest first."""
-        mail = self._ledger.events.latest_messages(search.split()[:_MOST_PREFILTERS])
-        return list(islice((event for event in mail if holds(event.to_json(), search)), most))
+    def latest_mail(self, search: str = "", *, before: int | None = None) -> Iterator[LogEntry]:
+        """Newest first. A message that lacks a word of `search` may be left out."""
+        return self._ledger.events.latest_messages(search.split()[:_MOST_PREFILTERS], before=before)
 
     def last_roster(self) -> Record:
         return self._ledger.records.roster()

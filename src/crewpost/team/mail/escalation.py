@@ -106,18 +106,21 @@ class Escalation:
         return not is_last
 
 
-def notify_user(command: str | None, text: str) -> None:
+def notify_user(command: str | None, text: str, link: str | None = None) -> None:
     """Gives the text to the user's own notify command, on standard input."""
     if command:
-        _detach(["/bin/sh", "-c", command], excerpt(text, 4_000) + "\n")
+        variables = {"CREWPOST_URL": link} if link else {}
+        _detach(["/bin/sh", "-c", command], excerpt(text, 4_000) + "\n", variables)
 
 
-def _detach(command: list[str], standard_input: str) -> None:
+def _detach(
+    command: list[str], standard_input: str, variables: dict[str, str] | None = None
+) -> None:
     # The shell exits at once, so the caller has no child to wait for.
     subprocess.run(
         ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 &', "sh", *command],
         input=standard_input.encode(errors="replace"),
-        env=os.environ | backend_from_environment().environment(),
+        env=os.environ | backend_from_environment().environment() | (variables or {}),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,

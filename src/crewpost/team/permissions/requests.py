@@ -110,6 +110,11 @@ class Requests:
             if request.id not in answered[request.asker] and not self._lapse(request, roster, now)
         ]
 
+    def latest_ended(self, most: int) -> list[Request]:
+        """The latest first, without those whose content `cleanup` has deleted."""
+        ended = map(_request, self._store.ledger.requests.latest_decided(most))
+        return [request for request in ended if request.payload.fields]
+
     def get(self, request_id: str) -> Request | None:
         row = self._store.ledger.requests.get(request_id)
         return _request(row) if row else None

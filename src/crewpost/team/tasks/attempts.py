@@ -54,6 +54,10 @@ class Attempts:
                     attempt.checks.append(run)
         return list(attempts.values())
 
+    def check(self, check_id: str) -> CheckRun | None:
+        """None once `cleanup` has deleted it."""
+        return self._store.check(check_id)
+
     def usage_of(self, task_id: str) -> Usage | None:
         return usage.total(attempt.usage for attempt in self.of(task_id))
 

@@ -1,0 +1,1 @@
+"""What a requested edit would do to a member's files as they are now, whichever agent asks."""

@@ -1,0 +1,110 @@
+"""Requests as the page shows them. Whoever answers a request sees all of it."""
+
+from typing import NamedTuple
+
+from crewpost.team.permissions.answers import NETWORK, PLAN, describe_update
+from crewpost.team.permissions.policy import Rule
+from crewpost.team.permissions.requests import Request
+from crewpost.web.diffs import ShownFile
+from crewpost.web.edits import preview
+from crewpost.web.edits.files import DraftFiles
+from crewpost.web.live.team import LiveTeam
+from crewpost.web.rendering import View
+from crewpost.web.views.transcript import in_words
+from crewpost.web.views.visit import Visit
+
+_MOST_IN_HISTORY = 200
+_GRANTS = {
+    "edit": "edit any file in its workspace",
+    "read": "read any file that you can read",
+    "only edit": "edit {}",
+    "only read": "read {}",
+    "only run": "run this very command",
+    "run": "run any command that fits `{}`",
+    "net": "reach {}",
+    "tool": "call {} with any input",
+}
+_MODES = {
+    "acceptEdits": "edit any file in its workspace",
+    "bypassPermissions": "do anything that no rule denies",
+}
+
+
+class Card(NamedTuple):
+    """An open request, taken apart."""
+
+    request: Request
+    wants: str
+    """Completes "ada wants to ..."."""
+    plan: str | None = None
+    command: str | None = None
+    files: list[ShownFile] = []
+    fields: dict[str, str] = {}
+    """Whatever else the request holds."""
+    warning: str | None = None
+    grants: list[str] = []
+    """What "always" would allow. Each completes "From now on ada may ..."."""
+
+
+def cards(visit: Visit, requests: list[Request]) -> list[Card]:
+    return [_card(visit, request) for request in requests]
+
+
+def latest_ended(live: LiveTeam) -> list[Request]:
+    """Also those of which it is known only that they are open no longer."""
+    with live.mutex:
+        ended = {each.id: each for each in (*live.lost_requests, *live.survey.ended_requests)}
+    still_open = {request.id for request in live.survey.requests}
+    shown = (request for request in ended.values() if request.id not in still_open)
+    return sorted(shown, key=lambda request: request.opened, reverse=True)
+
+
+def page(visit: Visit) -> View:
+    stored = visit.team.requests.latest_ended(_MOST_IN_HISTORY)
+    ended = {request.id: request for request in (*latest_ended(visit.live), *stored)}
+    facts = {
+        "cards": cards(visit, visit.live.survey.requests),
+        "ended": sorted(ended.values(), key=lambda request: request.opened, reverse=True),
+        "is_cut": len(stored) == _MOST_IN_HISTORY,
+    }
+    return View("requests", facts)
+
+
+def _card(visit: Visit, request: Request) -> Card:
+    asked = request.payload.fields
+    if request.kind == PLAN:
+        return Card(request, "have its plan approved", plan=asked["plan_content"])
+    if request.kind == NETWORK:
+        fields = {"host": asked["host_pattern"].get("host"), "for": asked.get("wanted")}
+        stated = {name: value for name, value in fields.items() if value}
+        return Card(request, "reach a host", fields=in_words(stated))
+
+    tool, given = asked["tool_name"], asked.get("input")
+    card = Card(request, f"call {tool}", grants=_grants(asked.get("permission_suggestions")))
+    if not isinstance(given, dict):
+        return card._replace(fields=in_words({"input": given}))
+    if edit := preview.of_call(tool, given, DraftFiles.of_member(visit.team, request.asker)):
+        wants = "change files" if len(edit.files) > 1 else "change a file"
+        rest = in_words(edit.rest)
+        return card._replace(wants=wants, files=edit.files, fields=rest, warning=edit.warning)
+    if tool == "Bash" and isinstance(given.get("command"), str):
+        rest = in_words({name: value for name, value in given.items() if name != "command"})
+        return card._replace(wants="run a command", command=given["command"], fields=rest)
+    return card._replace(fields=in_words(given))
+
+
+def _grants(updates: object) -> list[str]:
+    if not isinstance(updates, list):
+        return []
+    return [grant for update in updates for grant in _grants_of(update)]
+
+
+def _grants_of(update: object) -> list[str]:
+    match update:
+        case {"type": "addRules", "behavior": "allow", "rules": [*rules], "destination": "session"}:
+            parsed = [rule for rule in map(Rule.from_native, rules) if rule]
+            if len(parsed) == len(rules):
+                return [_GRANTS[rule.kind].format(rule.pattern) for rule in parsed]
+        case {"type": "setMode", "mode": str(mode), "destination": "session"} if mode in _MODES:
+            return [f"{_MODES[mode]} (the mode {mode})"]
+    return [f"do what this setting allows: {describe_update(update)}"]
