@@ -5,6 +5,7 @@ import os
 import pytest
 
 from crewpost import Conflict, NotFound, Team
+from support import attempts
 from support.project import crewpost, crewpost_json
 
 pytestmark = pytest.mark.usefixtures("each_store")
@@ -69,3 +70,18 @@ def test_old_logs_and_the_history_of_deleted_teams_go_too(team):
     assert [os.path.getsize(team.log_of(name)) for name in ("old", "new")] == [0, 5]
     crewpost_json("cleanup", "--all-teams", "--older-than", "0s")
     assert [event["type"] for event in Team.history_of("gone").events()] == ["history_trimmed"]
+
+
+def test_steps_and_check_output_go_once_their_task_is_finished(team, ada):
+    done, begun = (attempts.begin_with_a_step_and_a_check(ada, name) for name in ("done", "begun"))
+    ada.complete(done, "Its result.")
+    assert crewpost_json("cleanup", "--older-than", "1d")["events"] == 0
+    assert attempts.story_of(team, done) == [("done", ["Said in done."], ["Printed in done."])]
+
+    crewpost("cleanup", "--older-than", "0s")
+
+    assert attempts.story_of(team, done) == [("done", [], [])]
+    assert attempts.story_of(team, begun) == [(None, ["Said in begun."], ["Printed in begun."])]
+    crewpost("teams", "export", "backup")
+    with open("backup") as backup:
+        assert " in done." not in backup.read()

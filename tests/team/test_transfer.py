@@ -6,7 +6,7 @@ import pytest
 
 from crewpost import Team
 from crewpost.team.admin import transfer
-from support import faults
+from support import attempts, faults
 from support.project import crewpost
 
 pytestmark = pytest.mark.usefixtures("each_store")
@@ -56,3 +56,17 @@ def test_a_backup_that_an_editor_has_saved_is_the_same(backup):
     backup.write_text(backup.read_text().replace("\n", "\r\n\r\n"), "utf-8-sig", newline="")
     crewpost("teams", "import", backup, "--team", "renamed")
     assert [message.text for message in Team.open("renamed").member().peek()] == ["Kept."]
+
+
+def test_a_backup_holds_each_attempt_with_its_steps_and_checks(team, ada):
+    task = attempts.begin_with_a_step_and_a_check(ada, "first")
+    ada.release(task)
+    ada.complete(ada.claim(task.id), "At last.")
+    crewpost("teams", "export", "backup")
+    crewpost("teams", "import", "backup", "--team", "copy")
+    copy = Team.open("copy")
+    assert copy.attempts.whole(task.id) == team.attempts.whole(task.id)
+    assert attempts.story_of(copy, task) == [
+        ("cut short", ["Said in first."], ["Printed in first."]),
+        ("done", [], []),
+    ]
