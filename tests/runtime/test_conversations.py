@@ -67,3 +67,10 @@ def test_the_lead_sleeps_through_a_failed_check_that_the_run_sends_back(project,
     tasks = project.run()
     assert (tasks["a"]["attempts"], tasks["goal"]["usage"]["turns"]) == (2, 2)
     assert "My attempt at task" in acp.heard("team-lead")
+
+
+def test_a_task_that_fills_one_conversation_after_another_fails_in_the_end(project, acp):
+    project.write(ALLOW + member_text("ada", "acp") + tasks_text({"a": {"attempts": 1}}))
+    acp.script("ada", *[shell("true"), Refuse(400)] * 9)
+    assert project.run(status=1)["a"]["outcome"] == "failed"
+    assert len(acp.requests["ada"]) == 4 * 2

@@ -8,7 +8,8 @@ from support.clock import SkippingClock
 from support.model import Refuse, done
 from support.project import crewpost, crewpost_json, member_text, state_of, tasks_text, until
 
-ADA = member_text("ada", "acp") + tasks_text({"a": {"attempts": 1}})
+ONE_TASK = tasks_text({"a": {"attempts": 1}})
+ADA = member_text("ada", "acp") + ONE_TASK
 
 
 def test_an_outage_is_told_once_and_ends_the_member_only_after_a_day(
@@ -50,3 +51,15 @@ def test_a_run_stops_at_once_while_its_member_waits_and_status_says_why_it_stopp
     acp.script("ada", *done("Done."))
     project.run()
     assert crewpost_json("status")["last_run"]["cause"] is None
+
+
+def test_a_member_with_another_model_takes_over_but_one_with_the_same_does_not(project, acp):
+    other = member_text("cy", "acp", command=["acp-agent", "--other-login"])
+    project.write(member_text("ada", "acp") + member_text("bo", "acp") + other)
+    acp.script("ada", *[Refuse(429)] * 9)
+    acp.script("cy", *done("Taken over."))
+    project.start("--stay")
+    until(lambda: all(state_of(name) == "idle" for name in ("ada", "bo", "cy")))
+    crewpost("tasks", "add", "Do it")
+    until(lambda: Team.open("crew").tasks.get("1").completed)
+    assert [len(acp.requests[name]) for name in ("ada", "bo", "cy")] == [1, 0, 2]

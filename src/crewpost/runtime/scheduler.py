@@ -37,7 +37,9 @@ class Scheduler:
     def dispatch(self) -> None:
         self._decide_contests()
         free: dict[str, Worker] = {}
-        for worker in self._pool:
+        # A member whose model is failing for another member is the last to be given a task.
+        failing = {worker.wait.account for worker in self._pool if worker.wait.current}
+        for worker in sorted(self._pool, key=lambda each: each.wait.account in failing):
             if worker.available and worker.context.exhausted:
                 worker.show_idle()
             elif worker.available:

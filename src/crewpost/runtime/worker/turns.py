@@ -39,8 +39,6 @@ class Prompt:
     has_task: bool = False
     mail: TakenMail = NO_MAIL
     notes: list[str] = field(default_factory=list)
-    is_test: bool = False
-    """It only shows whether the model answers, and so holds nothing of the job."""
 
 
 class Turns:
@@ -64,6 +62,8 @@ class Turns:
         self._before_turn = before_turn
         self._has_been_answered = False
         """A model call of the running turn has succeeded."""
+        self._is_testing = False
+        """The running turn only shows whether the model answers, and holds nothing of the job."""
 
     async def take(self, job: Job, prompt: Prompt) -> str:
         """Returns the member's last words, once its turn has ended as the member meant it to."""
@@ -89,6 +89,11 @@ class Turns:
         self._backend.interrupt()
 
     def model_answered(self) -> None:
+        self._note_answer()
+        if self._is_testing:
+            self._backend.interrupt()  # One answer is all that the test has to show.
+
+    def _note_answer(self) -> None:
         self._has_been_answered = True
         self._memory.has_history = True
         self._wait.model_answered()
@@ -113,8 +118,9 @@ class Turns:
 
     async def _require_working_model(self, job: Job) -> None:
         """A new conversation was refused. A prompt without the task shows what is to blame."""
+        self._is_testing = True
         try:
-            await self._deliver(job, Prompt(notes=[prompts.CONNECTION_TEST], is_test=True))
+            await self._deliver(job, Prompt())
         except Crashed:
             raise
         except TurnFailed as error:
@@ -123,6 +129,9 @@ class Turns:
                 f"The model refuses even a new conversation with no task. It said: {error}\n"
                 "Check the member's model, its prompt and the agent's settings.",
             ) from error
+        finally:
+            self._is_testing = False
+        # The test is too small to be the cause of a later refusal.
         self._memory.has_history = False
 
     async def _deliver(self, job: Job, prompt: Prompt) -> str:
@@ -132,13 +141,13 @@ class Turns:
         sent_mail = NO_MAIL
         while True:
             was_interrupted = await self._wait.sit_out()
-            if was_interrupted and not prompt.is_test:
+            if was_interrupted and not self._is_testing:
                 prompt.mail = self._inbox.take()
             await self._before_turn()
             if self._wait.current and not self._context.exhausted:
                 continue  # Another member has reached the account's limit meanwhile.
-            if prompt.is_test:
-                turn = Turn(None, {}, [], prompt.notes, read_only=True)
+            if self._is_testing:
+                turn = Turn(None, {}, [], [prompts.CONNECTION_TEST], read_only=True)
             elif sent_to == self._agent.starts:
                 turn = self._continuation(prompt, sent_mail)
             else:
@@ -148,6 +157,8 @@ class Turns:
             try:
                 return await self._one_turn(turn)
             except Interrupted:
+                if self._is_testing:
+                    return ""
                 sent_to = None
                 self._note_interrupt(job, prompt)
             except Unavailable as fault:
@@ -162,8 +173,7 @@ class Turns:
         job.begin_turn()
         self._context.record(TurnInterrupted())
         self._context.note(prompts.INTERRUPTED)
-        if not prompt.is_test:
-            prompt.mail = self._inbox.take()
+        prompt.mail = self._inbox.take()
 
     def _compose(self, job: Job, prompt: Prompt) -> Turn:
         context = self._context
@@ -215,7 +225,7 @@ class Turns:
         try:
             with misreading():
                 text = await self._backend.turn(turn)
-            self.model_answered()
+            self._note_answer()
             meter.refuse_unmetered_turn(is_complete=True)
         except Interrupted:
             meter.refuse_unmetered_turn(is_complete=False)
