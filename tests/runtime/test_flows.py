@@ -45,7 +45,7 @@ def test_the_grace_time_ends_an_agent_and_its_children(project, acp, home, agree
     assert ["sleep", "600"] not in processes_under(home)
     task = crewpost_json("tasks", "show", 1)
     assert (state_of("ada"), task["owner"], task["attempts"]) == (None, None, 0)
-    assert ("without its answer" in events("shutdown_ended")[0]["reason"]) != agrees
+    assert ("before it answered" in events("shutdown_ended")[0]["reason"]) != agrees
 
 
 def test_a_program_finishes_its_task_before_it_leaves(project):

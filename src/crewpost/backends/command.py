@@ -20,6 +20,8 @@ from crewpost.model.jsontext import Record
 
 
 class CommandBackend(Backend):
+    """Runs a command once for each turn, and takes its output as the result."""
+
     accepts = frozenset({"command", "prompt"})
 
     _running: "asyncio.Timeout | None" = None
@@ -31,7 +33,9 @@ class CommandBackend(Backend):
     @classmethod
     def command_of(cls, settings: Settings) -> list[str]:
         if settings.command is None:
-            raise BadInput("It has no command.", 'Add one, like command = ["python3", "work.py"].')
+            raise BadInput(
+                "`command` is missing.", 'Add it, like command = ["python3", "work.py"].'
+            )
         remedy = "Install it, or give its path. Each argument is its own item of the list."
         return locate(settings.command, settings.folder, remedy)
 
@@ -43,22 +47,7 @@ class CommandBackend(Backend):
             raise Crashed(str(error)) from error
 
     async def turn(self, turn: Turn) -> str:
-        task, settings = turn.task, self._launch.settings
-        given = {
-            "id": task and task.id,
-            "key": task and task.key,
-            "subject": task and task.subject,
-            "description": task and task.description,
-            "inputs": turn.inputs,
-            "mail": [message.to_json() for message in turn.mail],
-            "attempt": task and task.attempts + 1,
-            "error": task and task.error,
-            "prompt": settings.prompt,
-            "notes": turn.team_notes,
-            "candidate": (task.candidate or None) if task else None,
-            "review": _as_json(turn.review) if turn.review else None,
-        }
-        line = jsontext.encode(given) + b"\n"
+        line = jsontext.encode(_input_of(turn, self._launch.settings)) + b"\n"
         try:
             async with asyncio.timeout(None) as self._running:
                 return await oneshot.run(
@@ -79,6 +68,25 @@ class CommandBackend(Backend):
 
     async def stop(self) -> None:
         """Nothing outlives a turn."""
+
+
+def _input_of(turn: Turn, settings: Settings) -> Record:
+    """What the program reads. In a turn for mail, the task's fields are null."""
+    task = turn.task
+    return {
+        "id": task.id if task else None,
+        "key": task.key if task else None,
+        "subject": task.subject if task else None,
+        "description": task.description if task else None,
+        "inputs": turn.inputs,
+        "mail": [message.to_json() for message in turn.mail],
+        "attempt": task.attempts + 1 if task else None,
+        "error": task.error if task else None,
+        "prompt": settings.prompt,
+        "notes": turn.team_notes,
+        "candidate": task.candidate if task and task.candidate else None,
+        "review": _as_json(turn.review) if turn.review else None,
+    }
 
 
 def _as_json(review: Review) -> Record:

@@ -16,22 +16,31 @@ _IMPORT_SECONDS = 120
 
 
 class PythonBackend(CommandBackend):
+    """Calls a function once for each turn, and takes what it returns as the result."""
+
     accepts = frozenset({"function", "prompt"})
 
     @classmethod
     def check(cls, settings: Settings) -> None:
         command = cls.command_of(settings)
-        fault = _import_fault(command, settings.folder) if settings.trusted else _absence(settings)
+        fault = (
+            _import_fault(command, settings.folder)
+            if settings.trusted
+            else _missing_module(settings)
+        )
         if fault:
             raise BadInput(
                 f"The function {settings.function!r} cannot be loaded: {fault}.",
-                "Its module must be in the team file's folder, or installed beside crewpost.",
+                "Put its module in the team file's folder, or install it beside crewpost.",
             )
 
     @classmethod
     def command_of(cls, settings: Settings) -> list[str]:
         if not re.fullmatch(r"[\w.]+:[\w.]+", settings.function or ""):
-            raise BadInput("It names no function.", 'Write it like function = "module:name".')
+            raise BadInput(
+                f"`function` is {settings.function!r}, which names no function.",
+                'Write it like function = "module:name".',
+            )
         return [sys.executable, "-P", _CALLER, settings.folder, str(settings.function)]
 
 
@@ -47,13 +56,13 @@ def _import_fault(command: list[str], folder: str) -> str | None:
             errors="replace",
         )
     except subprocess.TimeoutExpired:
-        return f"importing it took over {_IMPORT_SECONDS} s"
+        return f"importing its module took over {_IMPORT_SECONDS} s"
     if trial.returncode == 0:
         return None
     return trial.stderr.strip().rpartition("\n")[2] or f"status {trial.returncode}"
 
 
-def _absence(settings: Settings) -> str | None:
+def _missing_module(settings: Settings) -> str | None:
     """Looks for the module's file, and imports neither the module nor its packages."""
     module = str(settings.function).partition(":")[0]
     top, *inner = module.split(".")

@@ -18,7 +18,10 @@ def note_unknown(host: Host, kind: str, noted: set[str]) -> None:
 
 
 class JsonLines:
-    """`on_message` must not block. `on_end` is called once, unless `stop` ended the program."""
+    """Starts the program, and passes messages to and from it.
+
+    `on_message` must not block. `on_end` is called once, unless `stop` ended the program.
+    """
 
     def __init__(
         self, host: Host, on_message: Callable[[Record], None], on_end: Callable[[Crashed], None]
@@ -71,6 +74,6 @@ class JsonLines:
         try:
             self._on_message(jsontext.decode(line))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            # Not JSON, or not the shape we know: a newer program may write either.
+            # A newer program may write a line that is not JSON, or that has an unknown shape.
             text = line[:300].decode(errors="replace")
             self._host.record(LineIgnored(line=text, reason=repr(error)))

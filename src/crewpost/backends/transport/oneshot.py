@@ -7,25 +7,25 @@ from crewpost.backends.base import Host, TurnFailed
 from crewpost.backends.transport.child import Child
 from crewpost.model import limits
 
-_SHOWN = 2_000
+_SHOWN_LENGTH = 2_000
 
 
 async def run(
     host: Host, command: Sequence[str], folder: str, environment: Mapping[str, str], given: bytes
 ) -> str:
-    """Its output, less the final newline. Raises TurnFailed unless it exits with status 0."""
+    """Returns the output without its final newline. Raises TurnFailed unless the status is 0."""
     output = bytearray()
-    room = asyncio.timeout(None)
+    size_limit = asyncio.timeout(None)  # It expires when the output grows too long.
 
     def collect(data: bytes) -> None:
         if len(output) <= limits.LINE_BYTES:
             output.extend(data)
             if len(output) > limits.LINE_BYTES:
-                room.reschedule(0)
+                size_limit.reschedule(0)
 
     child = Child(host, collect)
     try:
-        async with room:
+        async with size_limit:
             await child.start(command, folder, environment)
             child.write(given, last=True)
             status = await child.wait()
@@ -38,6 +38,6 @@ async def run(
     text = output.decode(errors="replace")
     text = text[:-2] if text.endswith("\r\n") else text.removesuffix("\n")
     if status:
-        shown = f"\nIts output ends: {text[-_SHOWN:]}" if text.strip() else ""
+        shown = f"\nIts output ends: {text[-_SHOWN_LENGTH:]}" if text.strip() else ""
         raise TurnFailed(child.obituary(status) + shown)
     return text

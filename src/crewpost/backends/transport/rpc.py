@@ -15,6 +15,8 @@ _BAD_PARAMETERS = -32602
 
 
 class RpcError(TurnFailed):
+    """The program answered a request with an error."""
+
     def __init__(self, error: Any) -> None:
         details = error if isinstance(error, dict) else {"message": error}
         super().__init__(f"{details.get('message')} {details.get('data') or ''}".strip())
@@ -22,6 +24,8 @@ class RpcError(TurnFailed):
 
 
 class Rpc:
+    """Starts the program, sends it requests, and serves its requests with `handlers`."""
+
     def __init__(
         self,
         host: Host,
@@ -52,7 +56,7 @@ class Rpc:
         return await self.expect(self.send(method, **parameters))
 
     def send(self, method: str, **parameters: object) -> int:
-        """A request whose answer is ignored, unless `expect` is awaited at once."""
+        """Sends a request. Its answer is ignored, unless `expect` is awaited at once."""
         number = next(self._ids)
         self._write({"id": number, "method": method, "params": parameters})
         return number
@@ -61,7 +65,7 @@ class Rpc:
         self._write({"method": method, "params": parameters})
 
     async def expect(self, key: object) -> Record:
-        """What `settle` is given for this key. Raises Crashed if the program ends first."""
+        """Returns what `settle` is given for this key. Raises Crashed if the program ends first."""
         if self._crash:
             raise self._crash
         outcome: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
@@ -87,9 +91,7 @@ class Rpc:
 
     def _receive(self, message: Record) -> None:
         if "method" not in message:
-            failure = RpcError(message["error"]) if message.get("error") else None
-            result = message.get("result")
-            self.settle(message["id"], failure or (result if isinstance(result, dict) else {}))
+            self.settle(message["id"], _outcome_of(message))
         elif "id" not in message:
             self._on_notice(message["method"], message.get("params") or {})
         elif message["method"] in self._handlers:
@@ -119,3 +121,10 @@ class Rpc:
         for key in list(self._awaited):
             self.settle(key, crash)
         self._host.crashed(str(crash))
+
+
+def _outcome_of(answer: Record) -> Record | RpcError:
+    if answer.get("error"):
+        return RpcError(answer["error"])
+    result = answer.get("result")
+    return result if isinstance(result, dict) else {}

@@ -35,7 +35,7 @@ class Inbox:
         self._has_chat = False
         self._waited: set[str] = set()
         self.wakes = False
-        """Whether it holds mail that is worth a turn."""
+        """The inbox holds mail that is worth a turn."""
 
     def open(self) -> None:
         self._consumer_lock.enter_context(self._team.mail.consume(self._name))
@@ -51,7 +51,7 @@ class Inbox:
         self._has_chat = self.wakes = False
 
     def poll(self) -> bool:
-        """Apply the control that it holds. Returns whether there was any."""
+        """Obeys the control messages in the inbox. Returns whether there were any."""
         unread = self._team.mail.peek(self._name)
         chat = [message for message in unread if not self._is_control(message)]
         self._has_chat = bool(chat)
@@ -100,6 +100,6 @@ class Inbox:
             return message.kind in _CONTROL
         # A request is chat only for a model that can still answer it.
         payload = message.payload
-        request = payload and self._team.requests.get(payload.request_id)
-        ended = bool(request and request.decision)
-        return ended or not self._spec.answers(message.kind, message.sender)
+        request = self._team.requests.get(payload.request_id) if payload else None
+        is_decided = request is not None and request.decision is not None
+        return is_decided or not self._spec.answers(message.kind, message.sender)

@@ -42,7 +42,7 @@ class Shutdown:
             self._timeout = None
 
     def ask(self, request_id: str, grace: float) -> bool:
-        """False for a request that it has seen before."""
+        """Takes a request to leave. Returns False if the member has had that request before."""
         seen = request_id in self._unanswered or self._team.shutdowns.recorded(request_id)
         if seen or not self._machine.can("request"):
             return False
@@ -62,8 +62,8 @@ class Shutdown:
         self._send(approve, reason)
 
     def conclude(self) -> None:
-        """Its processes are gone, so every request still open has been met."""
-        self._send(True, "It was ended without its answer.")
+        """The member's processes are gone, so every request still open has been met."""
+        self._send(True, "The member was ended before it answered.")
 
     def _send(self, approve: bool, reason: str) -> None:
         while self._unanswered:

@@ -15,7 +15,7 @@ class TimeLimit:
 
     @asynccontextmanager
     async def of(self, seconds: float) -> AsyncIterator[None]:
-        """Raises TimeoutError."""
+        """Cancels its block, and raises TimeoutError, once the seconds have been used."""
         self._left = seconds
         try:
             async with asyncio.timeout(None if self._pauses else seconds) as self._timeout:
@@ -27,7 +27,8 @@ class TimeLimit:
     def paused(self) -> Iterator[None]:
         now = asyncio.get_running_loop().time
         self._pauses += 1
-        if self._timeout and (deadline := self._timeout.when()) is not None:
+        deadline = self._deadline
+        if deadline is not None:
             self._left = deadline - now()
             self._move(None)
         try:
@@ -38,11 +39,15 @@ class TimeLimit:
                 self._move(now() + self._left)
 
     def extend(self, seconds: float) -> None:
-        if self._timeout and (deadline := self._timeout.when()):
-            self._move(deadline + seconds)
+        if self._deadline:
+            self._move(self._deadline + seconds)
 
     def expire(self) -> None:
         self._move(0)
+
+    @property
+    def _deadline(self) -> float | None:
+        return self._timeout.when() if self._timeout else None
 
     def _move(self, deadline: float | None) -> None:
         if self._timeout and not self._timeout.expired():
