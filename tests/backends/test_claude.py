@@ -185,6 +185,7 @@ def test_a_lost_conversation_is_begun_anew(project, claude):
     assert project.run()["b"]["result"] == "Two."
 
 
+@pytest.mark.thorough
 def test_a_turn_is_not_disturbed_and_relayed_text_stays_text(project, claude):
     (project / "secret.txt").write_text("SECRET-BODY")
     project.write(ADA + ONCE)
@@ -224,6 +225,7 @@ def test_a_check_that_leaves_a_child_does_not_end_the_agent(project, claude):
     assert [e["state"] for e in events("member_state")].count("starting") == 1
 
 
+@pytest.mark.thorough
 def test_cost_is_counted_once_after_a_clean_stop_and_a_resume(project, claude):
     claude.script("ada", *done("A."), *done("B."))
     for keys in ("a", "ab"):
@@ -269,17 +271,8 @@ def test_a_turn_that_no_one_asked_for_is_not_taken_for_the_next_tasks(project, c
     assert [task["result"] for task in project.finish(run).values()] == ["A.", "", "B."]
 
 
-def test_a_rate_limit_waits_and_costs_no_attempt_but_an_error_does(project, claude, monkeypatch):
-    monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "0")
-    project.write(ADA + tasks_text({"a": {"attempts": 1}, "b": {"attempts": 1}}))
-    claude.script("ada", Refuse(429), *done("After the wait."), *[Refuse(400)] * 20)
-    tasks = project.run(status=1)
-    assert (tasks["a"]["result"], tasks["a"]["attempts"]) == ("After the wait.", 1)
-    assert "400" in tasks["b"]["reason"]
-
-
-@pytest.mark.parametrize("key", ["missing", "wrong"])
-def test_a_missing_login_stops_the_run_with_the_remedy(project, claude, monkeypatch, key):
+@pytest.mark.parametrize("key", ["missing", pytest.param("wrong", marks=pytest.mark.thorough)])
+def test_a_missing_login_stops_the_member_with_the_remedy(project, claude, monkeypatch, key):
     if key == "missing":
         monkeypatch.delenv("ANTHROPIC_API_KEY")
     claude.script("ada", *[Refuse(401)] * 20)

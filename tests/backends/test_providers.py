@@ -34,7 +34,7 @@ def set_in_settings(vendor, variables, **claude_keys):
         (Path.home() / f".{vendor}/.env").write_text("".join(lines))
 
 
-@pytest.mark.parametrize("command", ["run", "ask"])
+@pytest.mark.parametrize("command", [pytest.param("run", marks=pytest.mark.thorough), "ask"])
 def test_an_isolated_member_keeps_the_provider_and_its_key(
     project, in_project, model, vendor, home, monkeypatch, command
 ):
@@ -97,11 +97,11 @@ def test_damaged_settings_stop_an_isolated_member_before_any_request(project, mo
 @pytest.mark.parametrize(
     ("place", "name", "isolated"),
     [
-        ("environment", "NO_PROXY", False),
         ("environment", "no_proxy", False),
         ("settings", "NO_PROXY", False),
-        ("settings", "no_proxy", False),
-        ("settings", "NO_PROXY", True),
+        pytest.param("environment", "NO_PROXY", False, marks=pytest.mark.thorough),
+        pytest.param("settings", "no_proxy", False, marks=pytest.mark.thorough),
+        pytest.param("settings", "NO_PROXY", True, marks=pytest.mark.thorough),
     ],
 )
 def test_neither_the_users_exceptions_nor_the_team_tools_go_to_the_proxy(

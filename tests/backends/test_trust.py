@@ -92,7 +92,7 @@ def test_a_question_runs_nothing_from_a_fresh_clone(
 
 
 @pytest.mark.agents
-@pytest.mark.parametrize("how", ["flag", "dialog"])
+@pytest.mark.parametrize("how", [pytest.param("flag", marks=pytest.mark.thorough), "dialog"])
 def test_a_question_uses_the_settings_of_a_trusted_folder(project, model, vendor, traces, how):
     plant(traces)
     if how == "dialog":
@@ -127,7 +127,9 @@ def test_a_clones_env_file_chooses_neither_host_nor_account(gemini, home, monkey
 
 
 @pytest.mark.agents
-@pytest.mark.parametrize("workspace", ["shared", "worktree"])
+@pytest.mark.parametrize(
+    "workspace", [pytest.param("shared", marks=pytest.mark.thorough), "worktree"]
+)
 def test_a_run_uses_the_folders_settings_and_records_no_trust(
     project, repository, model, vendor, traces, home, workspace
 ):
