@@ -34,6 +34,7 @@ NOT_FOR_A_TEST = (
     "apt-get install",  # changes the machine
     "uv pip compile",  # changes the checkout
     "python3 benchmarks/",  # takes half an hour
+    ".venv/bin/python benchmarks/",
 )
 
 

@@ -125,7 +125,7 @@ MEANINGS = {
     "count": "Above 1, the members are NAME-1, NAME-2 and so on.",
     "deny": "Rules for what is never allowed.",
     "description": "More words about it.",
-    "fallback": "Who takes its tasks while it is rate limited, or gone.",
+    "fallback": "Who takes its tasks while it waits for its model's provider, or is gone.",
     "for": "The member, group or role that is to do it.",
     "function": 'For the backend python: "module:name".',
     "goal": "What a model, as team-lead, is to reach.",
