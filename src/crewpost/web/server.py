@@ -18,7 +18,7 @@ from crewpost.web.guard import Guard
 
 _ASSETS = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_LOOK_SECONDS = 0.04
+LOOK_SECONDS = 0.04
 _HEARTBEAT_SECONDS = 2.0
 
 RevisionReader = Callable[[HTTPConnection], str]
@@ -59,7 +59,7 @@ class Server:
         """A WebSocket takes none of the six connections that a browser allows for each host."""
         await page.accept()
         closed = asyncio.create_task(page.receive())
-        told, told_at = "", 0.0
+        told, told_at = "", time.monotonic()
         self.watchers += 1
         try:
             while not closed.done():
@@ -67,7 +67,7 @@ class Server:
                 if revision != told or time.monotonic() - told_at > _HEARTBEAT_SECONDS:
                     told, told_at = revision, time.monotonic()
                     await page.send_text(revision)
-                await asyncio.wait([closed], timeout=_LOOK_SECONDS)
+                await asyncio.wait([closed], timeout=LOOK_SECONDS)
         except (WebSocketDisconnect, RuntimeError):
             pass  # The page was closed while it was being told.
         finally:

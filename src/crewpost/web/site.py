@@ -1,9 +1,11 @@
 """The addresses of the teams' pages, and what answers at each."""
 
 import asyncio
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse, Response
@@ -18,6 +20,7 @@ from crewpost.web.address import Address, Links
 from crewpost.web.live.teams import LiveTeams
 from crewpost.web.operations import Operations
 from crewpost.web.rendering import View
+from crewpost.web.server import LOOK_SECONDS
 from crewpost.web.views import (
     board,
     changes,
@@ -71,7 +74,8 @@ class TeamSite:
         self._address = address
         self._teams = LiveTeams(default_team)
         self._operations: defaultdict[str, Operations] = defaultdict(Operations)
-        rendering.load_templates()
+        self._revisions: dict[str | None, tuple[float, str]] = {}
+        threading.Thread(target=self._get_ready, daemon=True).start()
 
     def routes(self) -> list[BaseRoute]:
         return [
@@ -82,17 +86,33 @@ class TeamSite:
         ]
 
     def revision(self, request: HTTPConnection) -> str:
+        """However many pages show a team, the store is asked only as often as for one."""
+        name = request.query_params.get("team")
+        read_at, revision = self._revisions.get(name, (0.0, ""))
+        if time.monotonic() - read_at >= LOOK_SECONDS:
+            self._revisions[name] = time.monotonic(), revision
+            revision = self._read_revision(name)
+            self._revisions[name] = time.monotonic(), revision
+        return revision
+
+    def wait_for_operations(self) -> None:
+        for operations in list(self._operations.values()):
+            operations.wait()
+
+    def _get_ready(self) -> None:
+        """Does what the first page would wait for, while the user is still opening the link."""
+        rendering.load_templates()
+        with suppress(CrewpostError):
+            self._teams.get(None)
+
+    def _read_revision(self, team: str | None) -> str:
         try:
-            live = self._teams.get(request.query_params.get("team"))
+            live = self._teams.get(team)
             live.watch()
             operations = self._operations[live.team.name]
             return f"{id(live)}.{live.revision}.{operations.revision}.{len(self._teams.names())}"
         except CrewpostError as error:
             return ascii(str(error))
-
-    def wait_for_operations(self) -> None:
-        for operations in list(self._operations.values()):
-            operations.wait()
 
     def _visit(self, request: Request) -> Visit:
         live = self._teams.get(request.query_params.get("team"))

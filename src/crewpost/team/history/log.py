@@ -59,6 +59,10 @@ class History:
             else:
                 return
 
+    def of_types(self, *kinds: type[Event]) -> list[LogEntry]:
+        """Oldest first."""
+        return self._ledger.events.of_types([kind.type_name() for kind in kinds])
+
     def latest_mail(self, search: str = "", *, before: int | None = None) -> Iterator[LogEntry]:
         """Newest first. A message that lacks a word of `search` may be left out."""
         return self._ledger.events.latest_messages(search.split()[:_MOST_PREFILTERS], before=before)

@@ -49,6 +49,9 @@ class Transcripts:
             self._events.steps_of_task(task_id, own.actor, own.seq, end, PAGE_SIZE + 1)
         )
 
+    def last_of(self, member: str) -> LogEntry | None:
+        return next(iter(self._events.steps_of_member(member, _END, 1)), None)
+
     def step(self, member: str, seq: int) -> Step | None:
         found = self._events.steps_of_member(member, seq + 1, 1)
         return self._page(found).steps[0] if found and found[0].seq == seq else None

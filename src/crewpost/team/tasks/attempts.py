@@ -41,6 +41,10 @@ class Attempts:
         """The task's attempts and reviews, oldest first."""
         return self._store.of_task(task_id)
 
+    def all(self) -> list[Attempt]:
+        """By task, and each task's oldest first."""
+        return self._store.all()
+
     def whole(self, task_id: str) -> list[WholeAttempt]:
         """The task's attempts and reviews, each with its steps and the checks that judged it."""
         attempts = {each.number: WholeAttempt(each, [], []) for each in self.of(task_id)}

@@ -46,6 +46,19 @@ class Survey(NamedTuple):
         last_run = self.status["last_run"]
         return last_run["reason"] if last_run else None
 
+    def gist_of(self, request: Request) -> str:
+        """The request's subject, but of a call on files only the tool and the paths."""
+        match request.payload.fields:
+            case {"tool_name": tool, "input": {"file_path": path}}:
+                paths = [path]
+            case {"tool_name": tool, "input": {"paths": [first, *others]}}:
+                paths = [first, *others]
+            case _:
+                return request.subject
+        folder = self.folders.get(request.asker)
+        shown = [str(path).removeprefix(f"{folder}/") if folder else str(path) for path in paths]
+        return f"{tool}: {', '.join(shown)}"
+
 
 def take(team: Team) -> Survey:
     if team.roster.made_by_claude_code:

@@ -16,8 +16,8 @@ from crewpost.web.live import survey
 from crewpost.web.live.board import BoardIndex
 from crewpost.web.live.recent import Recent
 
-_FIRST_EVENTS = 5_000
-"""How far back the log is read when a team is opened."""
+_MOST_EVENTS_READ = 5_000
+"""After more than these, as when no page was open, the team is read anew."""
 _SURVEY_SECONDS = 1.0
 _BRANCH_SECONDS = 5.0
 _REST_FACTOR = 8
@@ -36,10 +36,10 @@ class LiveTeam:
         self.team = team
         self.mutex = threading.RLock()
         self.board = BoardIndex()
-        self.recent = Recent()
+        self._seen = team.history.last_seq()
+        self.recent = Recent(team, self._seen)
         self.lost_requests: deque[Request] = deque(maxlen=5)
         """Requests that were open and are not now, though the ledger has no decision on them."""
-        self._seen = max(team.history.last_seq() - _FIRST_EVENTS, 0)
         self._changes = 0
         self._reread: set[str] = set()
         """The tasks that were read again since the last survey began."""
@@ -47,11 +47,10 @@ class LiveTeam:
         self._is_survey_wanted = False
         self._branch_due = 0.0
 
-        self._read_log()
+        self.board.match(team.tasks.by_id())
+        self.branch = survey.branch_of(team)
         began = time.monotonic()
         self.survey = survey.take(team)
-        self.branch = survey.branch_of(team)
-        self.board.match(team.tasks.by_id(max_age=60))
         self._surveyed_at = time.monotonic()
         self._survey_seconds = self._surveyed_at - began
 
@@ -79,13 +78,18 @@ class LiveTeam:
         if self._survey_seconds < patience or time.monotonic() - self._surveyed_at > 2 * usual_age:
             with self._surveying:
                 self._take_survey()
+            self._read_log()  # A survey copies Claude Code's own mail to the log.
 
     def _read_log(self) -> bool:
         """Returns whether the board has changed."""
         with self.mutex:
-            revision = self.board.revision
+            last_seq, revision = self.team.history.last_seq(), self.board.revision
+            if last_seq == self._seen:
+                return False
+            if last_seq - self._seen > _MOST_EVENTS_READ:
+                self.recent, self._seen = Recent(self.team, last_seq), last_seq
+                self._is_survey_wanted, self._branch_due = True, 0.0
             changed: dict[str, None] = {}
-            self._seen = max(self._seen, self.team.history.last_seq() - _FIRST_EVENTS)
             for entry in self.team.history.after(self._seen):
                 self._seen = entry.seq
                 self.recent.note(entry)

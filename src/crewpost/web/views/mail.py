@@ -1,13 +1,15 @@
 """The team's mail: what its members and the user wrote, without the protocol's own messages."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import islice
 
 from crewpost.errors import NotFound
 from crewpost.model import envelope, stamps
 from crewpost.model.events.base import LogEntry
 from crewpost.team.mail import receipts
+from crewpost.team.team import Team
 from crewpost.web.rendering import View
 from crewpost.web.views.members import natural_order
 from crewpost.web.views.visit import Visit
@@ -45,16 +47,20 @@ def page(visit: Visit) -> View:
 
 def fragment(visit: Visit) -> View:
     search, before = visit.text("search").strip(), visit.number("before") or None
-    entries = visit.team.history.latest_mail(search, before=before)
-    found = (letter for letter in _without_repeats(_letters(entries)) if letter.has_all(search))
-    letters = list(islice(found, _PAGE_SIZE + 1))
+    found = _search(visit.team, search, before, visit.live.recent.last_message_seq)
+    letters = [replace(each, receipt=_receipt_of(visit, each)) for each in found[:_PAGE_SIZE]]
     earlier = None
-    if len(letters) > _PAGE_SIZE:
-        letters.pop()
+    if len(found) > _PAGE_SIZE:
         earlier = visit.link("parts", "mail", search=search, before=letters[-1].number)
-    for letter in letters:
-        letter.receipt = _receipt_of(visit, letter)
     return View("parts/mail", {"letters": letters, "earlier": earlier, "search": search})
+
+
+@lru_cache(maxsize=8)
+def _search(team: Team, search: str, before: int | None, last_message_seq: int) -> list[Letter]:
+    """A page of letters and one more. It may take a whole log, so it is kept until mail comes."""
+    entries = team.history.latest_mail(search, before=before or last_message_seq + 1)
+    found = (letter for letter in _without_repeats(_letters(entries)) if letter.has_all(search))
+    return list(islice(found, _PAGE_SIZE + 1))
 
 
 def _letters(entries: Iterable[LogEntry]) -> Iterator[Letter]:

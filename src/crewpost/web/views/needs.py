@@ -10,7 +10,6 @@ from crewpost.model.jsontext import Record
 from crewpost.model.plaintext import brief
 from crewpost.model.records import MemberState
 from crewpost.model.task import Task
-from crewpost.team.permissions.requests import Request
 from crewpost.web.live.survey import Branch
 from crewpost.web.views.visit import Visit
 
@@ -28,7 +27,8 @@ class Denied(NamedTuple):
 class Needs(NamedTuple):
     """The things that wait for the user. Of a long list, it holds the first."""
 
-    requests: list[Request]
+    requests: dict[str, str]
+    """What each open request asks, by its id."""
     questions: list[Message]
     question_count: int
     stopped: str | None
@@ -53,7 +53,7 @@ class Needs(NamedTuple):
     @property
     def headlines(self) -> dict[str, str]:
         """One line for each need, under a key that stays the same for as long as the need does."""
-        lines = {each.id: f"{each.asker} asks: {each.subject}" for each in self.requests}
+        lines = self.requests.copy()
         lines |= {each.id: f"{each.sender}: {each.text}" for each in self.questions}
         lines |= {f"task {each.id}.{each.fence}": f"{each.label} failed" for each in self.failed}
         lines |= {f"member {m['name']}": f"{m['name']} is {m['state']}" for m in self.members}
@@ -82,7 +82,9 @@ def of(visit: Visit) -> Needs:
     times = Counter(tuple(entry.data["rules"]) for entry in denials)
     latest = {tuple(entry.data["rules"]): entry for entry in denials}
     return Needs(
-        requests=survey.requests,
+        requests={
+            each.id: f"{each.asker} asks: {survey.gist_of(each)}" for each in survey.requests
+        },
         questions=survey.questions[-_MOST_LISTED:],
         question_count=len(survey.questions),
         stopped=stopped,

@@ -2,32 +2,18 @@
 
 from typing import NamedTuple
 
-from crewpost.team.permissions.answers import NETWORK, PLAN, describe_update
-from crewpost.team.permissions.policy import Rule
+from crewpost.team.permissions.answers import NETWORK, PLAN
 from crewpost.team.permissions.requests import Request
 from crewpost.web.diffs import ShownFile
 from crewpost.web.edits import preview
 from crewpost.web.edits.files import DraftFiles
 from crewpost.web.live.team import LiveTeam
 from crewpost.web.rendering import View
+from crewpost.web.views import grants
 from crewpost.web.views.transcript import in_words
 from crewpost.web.views.visit import Visit
 
 _MOST_IN_HISTORY = 200
-_GRANTS = {
-    "edit": "edit any file in its workspace",
-    "read": "read any file that you can read",
-    "only edit": "edit {}",
-    "only read": "read {}",
-    "only run": "run this very command",
-    "run": "run any command that fits `{}`",
-    "net": "reach {}",
-    "tool": "call {} with any input",
-}
-_MODES = {
-    "acceptEdits": "edit any file in its workspace",
-    "bypassPermissions": "do anything that no rule denies",
-}
 
 
 class Card(NamedTuple):
@@ -44,10 +30,16 @@ class Card(NamedTuple):
     warning: str | None = None
     grants: list[str] = []
     """What "always" would allow. Each completes "From now on ada may ..."."""
+    needs_signature: bool = False
+    """Only the Claude Code that spawned the member can answer."""
 
 
 def cards(visit: Visit, requests: list[Request]) -> list[Card]:
-    return [_card(visit, request) for request in requests]
+    presence, roster = visit.team.presence, visit.team.roster
+    return [
+        _card(visit, each)._replace(needs_signature=presence.wants_signature(each.asker, roster))
+        for each in requests
+    ]
 
 
 def latest_ended(live: LiveTeam) -> list[Request]:
@@ -80,7 +72,12 @@ def _card(visit: Visit, request: Request) -> Card:
         return Card(request, "reach a host", fields=in_words(stated))
 
     tool, given = asked["tool_name"], asked.get("input")
-    card = Card(request, f"call {tool}", grants=_grants(asked.get("permission_suggestions")))
+    always = grants.describe(
+        asked.get("permission_suggestions"),
+        given.get("command") if isinstance(given, dict) else None,
+        is_supervised=visit.team.presence.is_supervised(request.asker),
+    )
+    card = Card(request, f"call {tool}", grants=always)
     if not isinstance(given, dict):
         return card._replace(fields=in_words({"input": given}))
     if edit := preview.of_call(tool, given, DraftFiles.of_member(visit.team, request.asker)):
@@ -91,20 +88,3 @@ def _card(visit: Visit, request: Request) -> Card:
         rest = in_words({name: value for name, value in given.items() if name != "command"})
         return card._replace(wants="run a command", command=given["command"], fields=rest)
     return card._replace(fields=in_words(given))
-
-
-def _grants(updates: object) -> list[str]:
-    if not isinstance(updates, list):
-        return []
-    return [grant for update in updates for grant in _grants_of(update)]
-
-
-def _grants_of(update: object) -> list[str]:
-    match update:
-        case {"type": "addRules", "behavior": "allow", "rules": [*rules], "destination": "session"}:
-            parsed = [rule for rule in map(Rule.from_native, rules) if rule]
-            if len(parsed) == len(rules):
-                return [_GRANTS[rule.kind].format(rule.pattern) for rule in parsed]
-        case {"type": "setMode", "mode": str(mode), "destination": "session"} if mode in _MODES:
-            return [f"{_MODES[mode]} (the mode {mode})"]
-    return [f"do what this setting allows: {describe_update(update)}"]
