@@ -9,7 +9,7 @@ import hypothesis
 import pytest
 
 from crewpost import Team
-from support import agents
+from support import agents, conda
 from support.model import ScriptedModel
 from support.pages import Lines
 from support.postgres import Server
@@ -115,7 +115,16 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def model():
+def bubblewrap(tmp_path):
+    """bubblewrap on PATH, as the link that this returns."""
+    link = tmp_path / "bin" / "bwrap"
+    link.symlink_to(conda.installed("bubblewrap") / "bwrap")
+    return link
+
+
+@pytest.fixture
+def model(bubblewrap):
+    """As for most users, a model in a worktree then works in the sandbox."""
     with ScriptedModel() as model:
         yield model
 

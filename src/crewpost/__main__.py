@@ -1,10 +1,15 @@
 """The `crewpost` command."""
 
 import gc
+import os
 import sys
 
 
 def main() -> int:
+    if gateway := os.environ.get("CREWPOST_SANDBOX"):
+        from crewpost.sandbox import client
+
+        return client.main(gateway, sys.argv[1:])
     if len(sys.argv) == 4 and sys.argv[1] == "hook" and not sys.argv[2].startswith("-"):
         from crewpost.hooks import quick
 

@@ -26,7 +26,7 @@ MODELS = {
     "gemini": ("gemini-3.1-pro-preview", 2, 0.2, 12),
 }
 ONCE = tasks_text({"a": {"attempts": 1}})
-ALLOW = '[policy]\nallow = ["run:touch *"]\n'
+ALLOW = '[policy]\nask = true\nallow = ["run:touch *"]\n'
 
 
 @pytest.fixture(params=list(MODELS))

@@ -134,7 +134,9 @@ def test_a_run_uses_the_folders_settings_and_records_no_trust(
     project, repository, model, vendor, traces, home, workspace
 ):
     plant(traces)
-    project.write(member_text("ada", vendor, workspace=workspace) + tasks_text({"a": {}}))
+    # In the sandbox, the planted programs could leave no trace.
+    member = member_text("ada", vendor, workspace=workspace, sandbox=False)
+    project.write(member + tasks_text({"a": {}}))
     repository.commit()
     model.script("ada", *done("Done."))
     project.run()

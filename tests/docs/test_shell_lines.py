@@ -71,7 +71,7 @@ def test_a_goal_is_led(lines, claude):
 def test_the_readmes_team_is_watched_and_steered(lines, project, repository, claude, codex):
     project.file.write_text(blocks("README.md", "toml")[0])
     for builder in ("builder-1", "builder-2"):
-        claude.script(builder, shell("touch asked"))
+        claude.script(builder, Call("WebSearch", {"query": "CSV"}))
     project.start("--stay")
     [request] = until(Team.open("release").requests.open)
     assert request.id in lines.run("requests")

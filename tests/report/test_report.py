@@ -146,7 +146,7 @@ def test_a_paused_queue_says_why(project, repository, home):
 
 @pytest.mark.agents
 def test_a_models_requests_denials_and_cost_are_reported(project, repository, claude):
-    top = '[policy]\ndeny = ["run:git push *"]'
+    top = '[policy]\nask = true\ndeny = ["run:git push *"]'
     write_team(project, repository, {"a": "Build it."}, member_text("ada", "claude"), top)
     pushes = [shell("git push origin main")] * 2
     claude.script("ada", *pushes, shell("touch built"), *done("Built."))

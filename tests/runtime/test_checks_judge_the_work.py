@@ -102,7 +102,7 @@ def test_p13_a_server_that_a_model_leaves_running_ends_before_the_check(
     put_on_path("setsid")
     task = {"a": {"check": "! kill -0 $(cat ~/server) || grep -q ') Z' /proc/$(cat ~/server)/stat"}}
     members = member_text("ada", "acp") + tasks_text(task)
-    project.write(f'workspace = "worktree"\n[policy]\nallow = ["run:*"]\n{members}')
+    project.write(f'workspace = "worktree"\nsandbox = false\npolicy.allow = ["run:*"]\n{members}')
     repository.commit()
     (home / "serve").write_text("setsid sleep 600 > /dev/null 2>&1 &\necho $! > ~/server\n")
     acp.script("ada", shell(f"sh {home}/serve"), *done("Left it running."))

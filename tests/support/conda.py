@@ -9,6 +9,7 @@ from support.agents import TOOLS, required
 
 PINNED = {
     "actionlint": "1.7.12",
+    "bubblewrap": "0.11.1",
     "gh": "2.102.0",
     "gitea": "1.25.5",
 }

@@ -44,6 +44,13 @@ def requests():
     return Team.open("crew").requests.open()
 
 
+def request_for(host):
+    """Waits for a request for this host. No test may approve a host that is not its own."""
+    [asked] = until(requests)
+    assert asked.subject == f"Network: {host}"
+    return asked
+
+
 def process_of(name):
     return Team.open("crew").presence.activity(name).process
 

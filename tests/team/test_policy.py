@@ -60,7 +60,7 @@ def test_a_command_is_allowed_when_a_rule_fits_every_part(policy, command):
         "pytest-evil",
         "./pytest",
         "PATH=. pytest",
-        "ls -la",
+        "ls -la /",
         "'pytest -q'",
         "",
     ],

@@ -30,7 +30,8 @@ def die(team, name):
 def findings(*flags, status):
     listed = crewpost_json("doctor", *flags, status=status)["findings"]
     assert all(finding["remedy"] for finding in listed)
-    return sorted((f["kind"], f["fixed"]) for f in listed if not f["kind"].endswith("_cli"))
+    about_teams = [f for f in listed if not f["kind"].endswith(("_cli", "no_sandbox"))]
+    return sorted((f["kind"], f["fixed"]) for f in about_teams)
 
 
 def test_resume_rebinds_the_lead_resets_the_stale_and_tells_the_others(team, ada, bo, monkeypatch):

@@ -5,7 +5,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from crewpost.errors import BadInput
@@ -18,6 +18,9 @@ from crewpost.sandbox.needs import AgentNeeds, Confinement
 from crewpost.system.processes import Process
 from crewpost.team.permissions.answers import Decision
 from crewpost.team.permissions.policy import Action
+
+if TYPE_CHECKING:
+    from crewpost.sandbox.sandbox import Sandbox
 
 TOOL_SERVER = "crewpost"
 HOOK_TOOL = "hook"
@@ -62,6 +65,7 @@ class Launch(NamedTuple):
     private_folder: str
     """The member's own folder for files that its program needs. It outlives the run."""
     deny: Sequence[str] = ()
+    allow: Sequence[str] = ()
     confinement: Confinement = Confinement.NONE
     """In the sandbox, `private_folder` is read-only, and `Backend.sandbox_needs` applies."""
 
@@ -130,6 +134,12 @@ class Gate(Protocol):
     async def ask(self, action: Action) -> Decision:
         """Put the program's request to the policy or the user. Cancelling withdraws the request."""
 
+    def allows(self, action: Action) -> bool:
+        """Whether a rule allows this. For a tool whose calls cannot be put to the policy."""
+
+    def assumes_folder(self, action: Action) -> bool:
+        """Whether a command is allowed only because it starts in the workspace."""
+
     def is_harmless(self, action: Action) -> bool:
         """For a program that asks about everything: whether it may do this unasked."""
 
@@ -158,6 +168,10 @@ class Host(ProcessOwner, Protocol):
 
     @property
     def gate(self) -> Gate: ...
+    @property
+    def sandbox(self) -> "Sandbox | None":
+        """Where the member's program has to run. `transport` sees to that."""
+
     def session_started(self, session: str) -> None: ...
     def note(self, text: str) -> None:
         """Tell the model this at the next chance, for a program whose answers hold no reason."""
@@ -321,6 +335,11 @@ class Backend(ABC):
         return AgentNeeds(obstacle="its backend does not support the sandbox")
 
     @classmethod
+    def has_own_sandbox(cls, settings: Settings) -> bool:
+        """Whether `start` can honour `Confinement.VENDOR` on this machine."""
+        return False
+
+    @classmethod
     def cap_gap(cls, settings: Settings) -> str | None:
         """Why the program cannot report its tokens at each model call, with the remedy.
 
@@ -339,6 +358,11 @@ class Backend(ABC):
         This is called from within `host.used` or `host.billed`. A turn may also end by itself.
         """
         self.interrupt()
+
+    async def tell(self, text: str) -> None:
+        """Tell the model something about the command that is running, as soon as it can hear."""
+        if self.is_model:
+            self.host.note(text)
 
     async def hook(self, call: Record) -> Record:
         """A call that the program itself, not its model, makes to the team tools' endpoint."""
@@ -368,6 +392,11 @@ def misreading() -> Iterator[None]:
         yield
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise Crashed(f"The program's answer could not be read: {error!r}.") from error
+
+
+def outside_path(host: Host, path: str) -> str:
+    """Where the run finds a file that the member's program has at that path."""
+    return host.sandbox.outside_path(path) if host.sandbox else path
 
 
 def host_of(url: str) -> str:

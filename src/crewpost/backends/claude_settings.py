@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from crewpost.backends import vendor_settings
-from crewpost.backends.base import Launch
+from crewpost.backends.base import Launch, Settings
 from crewpost.backends.vendor_settings import read, read_or_empty, table
 from crewpost.model.jsontext import Record
+from crewpost.sandbox.needs import Confinement
+from crewpost.sandbox.variables import PROXY_VARIABLES
 from crewpost.system.folders import claude_folder
 
 _MANAGED = (
@@ -20,10 +22,19 @@ _PROVIDER_KEYS = (
     *("awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"),
     *("forceLoginMethod", "forceLoginOrgUUID", "forceLoginGatewayUrl"),
 )
+_IN_OUR_SANDBOX = {"sandbox": {"enabled": False}, "env": PROXY_VARIABLES}
+_IN_ITS_OWN_SANDBOX = {
+    "sandbox": {
+        "enabled": True,
+        "failIfUnavailable": True,  # Otherwise commands would silently run unconfined.
+        "allowUnsandboxedCommands": False,
+        "autoAllowBashIfSandboxed": False,  # The policy decides, as the member's mode may change.
+    }
+}
 
 
 def trusts(folder: str) -> bool:
-    projects = table(_state(), "projects")
+    projects = table(state(), "projects")
     accepted = {
         path: True for path in projects if table(projects, path).get("hasTrustDialogAccepted")
     }
@@ -35,16 +46,31 @@ def additions(launch: Launch) -> Record:
     in_command = _in_command(launch.settings.command or (), launch.folder)
     if launch.settings.isolated:
         added = _merged([*_kept_in_isolation(launch.settings.folder), in_command])
-        loaded = []
+        files = []
     else:
         added = in_command
-        loaded = [read_or_empty(path) for path in (_users_file(), *_project_files(launch.folder))]
-    stated = table(_merged([_state(), *loaded, added, *_managed()]), "env")
+        files = [read_or_empty(path) for path in (_users_file(), *_project_files(launch.folder))]
+    if launch.confinement is Confinement.SANDBOX:
+        # The variables have reached the process already, without their secrets.
+        return _merged([vendor_settings.without(added, "env"), _IN_OUR_SANDBOX])
+    if launch.confinement is Confinement.VENDOR:
+        added = _merged([added, _IN_ITS_OWN_SANDBOX])
+    stated = table(_merged([state(), *files, added, *_managed()]), "env")
     # Variables in settings replace those of the process, and the exception for the team tools too.
     if stated.keys() & {"NO_PROXY", "no_proxy"}:
         variables = {**launch.environment, **{name: str(value) for name, value in stated.items()}}
         added = _merged([added, {"env": vendor_settings.proxy_exceptions(variables)}])
     return {} if added == in_command else added
+
+
+def loaded(settings: Settings) -> Record:
+    """The settings that a member in a worktree runs under, as the user has written them."""
+    if settings.isolated:
+        files = _kept_in_isolation(settings.folder)
+    else:
+        files = [read_or_empty(_users_file()), read_or_empty(_project_files(settings.folder)[0])]
+    in_command = _in_command(settings.command or (), settings.folder)
+    return _merged([{"env": table(state(), "env")}, *files, in_command, *_managed()])
 
 
 def _kept_in_isolation(folder: str) -> list[Record]:
@@ -81,9 +107,13 @@ def _merged(layers: Sequence[Record]) -> Record:
     return merged
 
 
-def _state() -> Record:
+def state() -> Record:
+    return read_or_empty(state_file())
+
+
+def state_file() -> str:
     folder = os.environ.get("CLAUDE_CONFIG_DIR") or "~"
-    return read_or_empty(os.path.expanduser(f"{folder}/.claude.json"))
+    return os.path.abspath(os.path.expanduser(f"{folder}/.claude.json"))
 
 
 def _users_file() -> str:

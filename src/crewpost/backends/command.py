@@ -17,6 +17,7 @@ from crewpost.backends.transport import oneshot
 from crewpost.errors import BadInput
 from crewpost.model import jsontext
 from crewpost.model.jsontext import Record
+from crewpost.sandbox.needs import AgentNeeds
 
 
 class CommandBackend(Backend):
@@ -38,6 +39,10 @@ class CommandBackend(Backend):
             )
         remedy = "Install it, or give its path. Each argument is its own item of the list."
         return locate(settings.command, settings.folder, remedy)
+
+    @classmethod
+    def sandbox_needs(cls, settings: Settings) -> AgentNeeds:
+        return AgentNeeds()
 
     async def start(self, launch: Launch) -> None:
         self._launch = launch

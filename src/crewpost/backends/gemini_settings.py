@@ -4,15 +4,21 @@ import os
 from pathlib import Path
 
 from crewpost.backends import vendor_settings
-from crewpost.backends.base import Launch
+from crewpost.backends.base import Launch, Settings
 from crewpost.backends.vendor_settings import table
 from crewpost.model import jsontext
+from crewpost.model.jsontext import Record
+from crewpost.sandbox.needs import AgentNeeds, Confinement
 
 _LOGIN_FILES = ("oauth_creds.json", "gemini-credentials.json", "google_accounts.json", ".env")
 # Gemini takes these from a folder's `.env` even if it does not trust the folder.
 _ACCOUNT_VARIABLES = (
     *("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
 )
+_KEY_VARIABLES = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+_URL_VARIABLES = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT")
+_GOOGLE_APIS = ("generativelanguage", "cloudcode-pa", "oauth2", "aiplatform")
+_INSTRUCTIONS = ("GEMINI.md", "agents", "commands", "extensions", "policies", "skills")
 
 
 def trusts(folder: str) -> bool:
@@ -31,10 +37,47 @@ def variables(launch: Launch) -> dict[str, str]:
         # In such a folder Gemini skips the user's `.env` too, and with it the user's provider.
         users = dict.fromkeys(_ACCOUNT_VARIABLES, "") | from_file
         added = {name: users[name] for name in users if name not in launch.environment} | added
-    if launch.settings.isolated:
+    if launch.settings.isolated and launch.confinement is not Confinement.SANDBOX:
         _prepare_home(launch.private_folder)
         added["GEMINI_CLI_HOME"] = launch.private_folder
     return added | vendor_settings.proxy_exceptions({**from_file, **launch.environment})
+
+
+def sandbox_needs(settings: Settings) -> AgentNeeds:
+    home = _users_home()
+    folder = f"{home}/.gemini"
+    if settings.isolated:
+        copied = _kept_in_isolation()
+    else:
+        copied = vendor_settings.read_or_empty(f"{folder}/settings.json")
+    from_file = vendor_settings.read_variables(f"{folder}/.env")
+    from_file = from_file or vendor_settings.read_variables(f"{home}/.env")
+    variables = {**from_file, **os.environ}
+    logins = [f"{folder}/{name}" for name in _LOGIN_FILES if name != ".env"]
+    method = table(table(copied, "security"), "auth").get("selectedType")
+
+    obstacle = None
+    if not any(map(variables.get, _KEY_VARIABLES)):
+        if method in ("vertex-ai", "compute-default-credentials", "cloud-shell"):
+            obstacle = "Gemini CLI logs in with your cloud account"
+        elif method and not any(map(os.path.exists, logins)):
+            obstacle = "Gemini CLI keeps its login in the system's keyring"
+    region = variables.get("GOOGLE_CLOUD_LOCATION", "global")
+    providers = [variables.get(name, "") for name in _URL_VARIABLES]
+    for host in (*_GOOGLE_APIS, f"{region}-aiplatform"):
+        providers.append(f"https://{host}.googleapis.com")
+    return AgentNeeds(
+        folders=[folder],
+        copies={f"{folder}/settings.json": jsontext.encode(copied)},
+        read_only=[] if settings.isolated else [f"{folder}/{name}" for name in _INSTRUCTIONS],
+        logins=logins,
+        login_variables=[*_KEY_VARIABLES, *_URL_VARIABLES, "GEMINI_DEFAULT_AUTH_TYPE"],
+        variables={name: from_file[name] for name in from_file if name not in os.environ},
+        providers=providers,
+        servers=vendor_settings.server_urls(table(copied, "mcpServers")),
+        ignored_hosts=("play.googleapis.com",),
+        obstacle=obstacle,
+    )
 
 
 def _file_variables(launch: Launch) -> dict[str, str]:
@@ -56,15 +99,19 @@ def _prepare_home(home: str) -> None:
     os.makedirs(f"{home}/.gemini", exist_ok=True)
     vendor_settings.share((".env",), users_home, home)
     vendor_settings.share(_LOGIN_FILES, f"{users_home}/.gemini", f"{home}/.gemini")
-    settings = vendor_settings.read(f"{users_home}/.gemini/settings.json")
-    kept = {
+    kept = jsontext.encode(_kept_in_isolation())
+    vendor_settings.write_private(f"{home}/.gemini/settings.json", kept)
+
+
+def _kept_in_isolation() -> Record:
+    settings = vendor_settings.read(f"{_users_home()}/.gemini/settings.json")
+    return {
         "security": {"auth": table(table(settings, "security"), "auth")},
         "model": table(settings, "model"),
         "advanced": {"ignoreLocalEnv": bool(table(settings, "advanced").get("ignoreLocalEnv"))},
         # Without the user's refusal, Gemini would send usage statistics to Google.
         "privacy": table(settings, "privacy"),
     }
-    vendor_settings.write_private(f"{home}/.gemini/settings.json", jsontext.encode(kept))
 
 
 def _users_home() -> str:

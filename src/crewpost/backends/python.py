@@ -7,9 +7,10 @@ import subprocess
 import sys
 from importlib.machinery import PathFinder
 
-from crewpost.backends.base import Settings
+from crewpost.backends.base import Launch, Settings
 from crewpost.backends.command import CommandBackend
 from crewpost.errors import BadInput
+from crewpost.sandbox.needs import Confinement
 
 _CALLER = os.path.join(os.path.dirname(__file__), "python_caller.py")
 _IMPORT_SECONDS = 120
@@ -42,6 +43,12 @@ class PythonBackend(CommandBackend):
                 'Write it like function = "module:name".',
             )
         return [sys.executable, "-P", _CALLER, settings.folder, str(settings.function)]
+
+    async def start(self, launch: Launch) -> None:
+        if launch.confinement is Confinement.SANDBOX:
+            # The user's folder is not there, so the module comes from the workspace.
+            launch = launch._replace(settings=launch.settings._replace(folder=launch.folder))
+        await super().start(launch)
 
 
 def _import_fault(command: list[str], folder: str) -> str | None:

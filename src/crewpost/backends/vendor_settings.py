@@ -66,6 +66,16 @@ def table(settings: Record, name: str) -> Record:
     return found if isinstance(found, dict) else {}
 
 
+def without(settings: Record, *keys: str) -> Record:
+    return {key: value for key, value in settings.items() if key not in keys}
+
+
+def server_urls(servers: Record) -> list[str]:
+    """Those of the MCP servers that are reached over the network."""
+    found = (table(servers, name).get(key) for name in servers for key in ("url", "httpUrl"))
+    return [url for url in found if isinstance(url, str)]
+
+
 def write_private(path: str, content: bytes) -> None:
     """Only the user can read the file, since copied settings may hold a key."""
     with open(path, "wb") as file:

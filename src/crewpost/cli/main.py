@@ -11,7 +11,15 @@ from collections.abc import Sequence
 
 import crewpost
 from crewpost.cli import output
-from crewpost.cli.command import FAILED, Command, Parser, as_sentence, common_options, help_width
+from crewpost.cli.command import (
+    FAILED,
+    Action,
+    Command,
+    Parser,
+    as_sentence,
+    common_options,
+    help_width,
+)
 from crewpost.errors import CrewpostError
 
 # Each command's module and summary, by heading.
@@ -77,10 +85,11 @@ COMMANDS = {
 _BY_NAME = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, check: Action | None = None) -> int:
+    """`check` may refuse the command once it has been parsed."""
     try:
         try:
-            return _run(list(sys.argv[1:] if arguments is None else arguments))
+            return _run(list(sys.argv[1:] if arguments is None else arguments), check)
         finally:
             sys.stdout.flush()
     except OSError:
@@ -91,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _run(words: list[str]) -> int:
+def _run(words: list[str], check: Action | None) -> int:
     if words[:1] == ["help"]:
         words = [*words[1:], "--help"]
     if words and words[0] not in _BY_NAME:
@@ -104,6 +113,8 @@ def _run(words: list[str]) -> int:
     options.passed_on = passed_on
     options.words = words[1:]
     try:
+        if check:
+            check(options)
         status: int = options.run(options) or 0
         sys.stdout.flush()
     except BrokenPipeError:

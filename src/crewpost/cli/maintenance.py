@@ -15,10 +15,11 @@ from crewpost.team.team import Team
 
 def doctor(options: Options) -> int:
     from crewpost.backends import versions
+    from crewpost.sandbox import bubblewrap
     from crewpost.team.admin.doctor import examine
 
     findings: list[Record] = []
-    of_agents = ((None, finding) for finding in versions.examine())
+    of_agents = ((None, finding) for finding in chain(versions.examine(), bubblewrap.examine()))
     for team, finding in chain(examine(options.team), of_agents):
         row = finding._asdict() | {"team": team, "fix": finding.fix is not None, "fixed": False}
         if options.fix and finding.fix:

@@ -64,7 +64,9 @@ class Progress:
             for member in self._run.file.members
             if member.backend.is_model and not member.read_only
         ]
-        if models and not self._can_ask:
+        if models and not any(member.answer_timeout for member in models):
+            self._print("This run is unattended: whatever needs your answer is denied at once.")
+        elif models and not self._can_ask:
             self._print(
                 "There is nobody to ask here: this is not a terminal. A request that no rule "
                 f"answers waits for `crewpost approve ID --team {self._team.name}` from another "
@@ -217,6 +219,9 @@ def _is_routine(event: Record) -> bool:
         return bool(event["kind"] != "text")
     if event["type"] == "task_checked":
         return not (event["failure"] or event["flaky"])
+    if event["type"] == "permission_denied":
+        # The other denials are shown by their request's end, or by their rule.
+        return bool(event["cause"] != "unattended")
     if event["type"] == "member_state":
         return not event["detail"]
     if event["type"] == "conversation_replaced":

@@ -180,6 +180,7 @@ COMMANDS = {
         switch("--detach", "--stay, in the background"),
         switch("--fresh", "discard what earlier runs did, and start over"),
         switch("--retry", "reopen the tasks that failed in earlier runs"),
+        switch("--unattended", "never wait for an answer: deny at once what no rule allows"),
         switch("--verbose", "show every event, the agents' words and tool calls included"),
         *web.RUN_OPTIONS,
         *RULES,

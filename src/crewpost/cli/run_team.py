@@ -76,8 +76,11 @@ def _overrides(options: Options) -> Record:
     """What the options say, in the form of a team file."""
     caps = {cap: getattr(options, f"max_{cap}") for cap in CAPS}
     settings = {key: getattr(options, key) for key in ("workspace", "setup", "check")}
+    policy = {"allow": options.allow, "deny": options.deny}
+    if options.unattended:
+        policy["timeout"] = 0
     return {
-        "policy": {"allow": options.allow, "deny": options.deny},
+        "policy": policy,
         "limits": {cap: value for cap, value in caps.items() if value is not None},
         **{key: value for key, value in settings.items() if value},
     }

@@ -1,8 +1,10 @@
 """A run's closing summary."""
 
+import shlex
 from collections import Counter
 
 from crewpost.cli import output
+from crewpost.model import plaintext
 from crewpost.model.jsontext import Record
 from crewpost.runtime.summary import Summary
 
@@ -29,6 +31,12 @@ def render(summary: Summary) -> str:
     if remarks:
         lines.append("Worth a look:")
         lines.append(output.indented("\n".join(output.first_of(remarks, _MOST_LISTED))))
+    unchanged = [_name_of(task) for task in summary.tasks if task["unchanged"]]
+    if unchanged:
+        lines.append(f"Completed without changing any file: {plaintext.listed(unchanged)}.")
+    if summary.denied:
+        denied = output.first_of(list(map(_denial_line, summary.denied)), _MOST_LISTED)
+        lines += ["Denied:", output.indented("\n".join(denied))]
     for member in summary.members:
         if member["usage"]:
             lines.append(f"{member['name']} used {output.usage(member['usage'])}.")
@@ -49,6 +57,15 @@ def render(summary: Summary) -> str:
         lines.append(f"See why with {show}. Run again with --retry to reopen failed tasks.")
     lines.append(f"For each task's changes, checks, reviews and cost: crewpost report {team}")
     return "\n".join(lines)
+
+
+def _denial_line(denial: Record) -> str:
+    times = f", {denial['times']} times" if denial["times"] > 1 else ""
+    what = f"{output.brief(denial['subject'], 100)} ({', '.join(denial['members'])}{times})"
+    if not denial["rules"]:
+        return f"{what}. {output.brief(denial['reason'], 160)}"
+    options = " ".join(f"--allow {shlex.quote(rule)}" for rule in denial["rules"])
+    return f"{what}. To allow it: {output.brief(options, 300)}"
 
 
 def _task_row(task: Record) -> list[str]:

@@ -8,6 +8,7 @@ from crewpost.backends.base import Backend, Settings
 from crewpost.backends.prices import Price
 from crewpost.config import roles, schema
 from crewpost.config.agents import AgentChoice
+from crewpost.config.sandbox import SandboxSettings
 from crewpost.config.schema import Caps, MemberTable, MergeTable, PolicyTable, PriceTable, TeamCaps
 from crewpost.errors import BadInput
 from crewpost.model import names
@@ -29,6 +30,7 @@ class TeamDefaults(NamedTuple):
     """For the tasks that have none of their own."""
     protect: tuple[str, ...]
     merge: MergeTable
+    sandbox: SandboxSettings
     trusted: bool = True
     """False for a command that only looks, which must run no code from the folder."""
     reviewer: str | None = None
@@ -50,6 +52,7 @@ class MemberSpec(NamedTuple):
     allow: list[str]
     deny: list[str]
     answer_timeout: float
+    """0 if nobody is there to be asked."""
     plan: bool
     approves: bool
     """A lead that may answer tool and network requests, not only plans."""
@@ -59,6 +62,8 @@ class MemberSpec(NamedTuple):
     worktree: bool
     setup: str | None
     check: str | None
+    sandbox: SandboxSettings = SandboxSettings()
+    asks_in_sandbox: bool = False
     read_only: bool = False
     price: Price | None = None
     role: str | None = None
@@ -72,6 +77,7 @@ class MemberSpec(NamedTuple):
             read_only=True,
             plan=False,
             worktree=False,
+            sandbox=SandboxSettings(),
             fallback=None,
             check=None,
         )
@@ -89,6 +95,12 @@ class MemberSpec(NamedTuple):
     @property
     def leads(self) -> bool:
         return self.name == names.LEAD
+
+    @property
+    def wants_sandbox(self) -> bool:
+        if self.sandbox.stated is None:
+            return self.backend.is_model and self.worktree
+        return self.sandbox.stated
 
     def can_price(self, model: str | None) -> bool:
         """Whether the cost of the member's calls can be known. None is a model not yet named."""
@@ -116,6 +128,14 @@ def read_policy(raw: object) -> PolicyTable:
     return policy
 
 
+def answer_timeout(team: PolicyTable, own: PolicyTable) -> float:
+    """If nobody is there for the team, nobody is there for any member."""
+    if team.timeout == 0:
+        return 0
+    stated = team.timeout if own.timeout is None else own.timeout
+    return schema.DEFAULT_ANSWER_SECONDS if stated is None else stated
+
+
 def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSpec]:
     membership.check_new_name(group)
     table = schema.convert(raw, MemberTable)
@@ -140,7 +160,7 @@ def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSp
         table.timeout,
         defaults.policy.allow + own.allow,
         defaults.policy.deny + own.deny,
-        own.timeout or defaults.policy.timeout or schema.DEFAULT_ANSWER_SECONDS,
+        answer_timeout(defaults.policy, own),
         bool(table.plan),
         bool(table.approves),
         table.fallback,
@@ -149,6 +169,8 @@ def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSp
         (table.workspace or defaults.workspace) == "worktree",
         table.setup or defaults.setup,
         defaults.check,
+        defaults.sandbox.extended_by(SandboxSettings.read(table, defaults.folder)),
+        bool(defaults.policy.ask if own.ask is None else own.ask),
     )
     if table.price is not None:
         with schema.place("price"):
@@ -162,7 +184,7 @@ def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSp
     if backend.is_model:
         _check_enforceable(spec, defaults.caps)
     else:
-        _check_program(table)
+        _check_program(table, is_sandboxed=spec.wants_sandbox)
     if (table.count or 1) == 1:
         return [spec]
     numbered = (f"{group}-{number + 1}" for number in range(table.count or 0))
@@ -198,9 +220,10 @@ def _check_lead(group: str, table: MemberTable, backend: type[Backend]) -> None:
         )
 
 
-def _check_program(table: MemberTable) -> None:
+def _check_program(table: MemberTable, *, is_sandboxed: bool) -> None:
     for key in ("policy", "plan", "limits", "price"):
-        if getattr(table, key):
+        # In the sandbox, the `net:` rules of a policy bind a program too.
+        if getattr(table, key) and not (key == "policy" and is_sandboxed):
             raise BadInput(
                 f"A {table.backend} member is no model, so {key!r} would not bind it.", "Remove it."
             )

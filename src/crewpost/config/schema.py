@@ -30,7 +30,8 @@ class _Table(Struct, forbid_unknown_fields=True, kw_only=True):
 class PolicyTable(_Table):
     allow: list[str] = []
     deny: list[str] = []
-    timeout: Seconds | None = None
+    ask: bool | None = None
+    timeout: Annotated[float, Meta(ge=0, le=1e9)] | None = None
 
 
 class Caps(_Table):
@@ -55,7 +56,7 @@ class PriceTable(_Table):
 class MergeTable(_Table):
     """The table `[merge]`, which sets up the merge queue."""
 
-    parallel: Annotated[int, Meta(ge=1, le=64)] = 1
+    parallel: Annotated[int, Meta(ge=1, le=64)] | None = None
     timeout: Seconds | None = None
 
 
@@ -78,6 +79,9 @@ class MemberTable(_Table):
     price: dict[str, Any] | None = None
     workspace: Workspace | None = None
     setup: Text | None = None
+    sandbox: bool | None = None
+    env: list[Text] = []
+    mounts: list[Text] = []
 
 
 class TaskTable(_Table):
@@ -104,6 +108,9 @@ class FileTable(_Table):
     workspace: Workspace | None = None
     setup: Text | None = None
     protect: list[str] = []
+    sandbox: bool | None = None
+    env: list[Text] = []
+    mounts: list[Text] = []
     merge: dict[str, Any] = {}
     policy: dict[str, Any] = {}
     limits: dict[str, Any] = {}
@@ -116,6 +123,7 @@ MEANINGS = {
     "allow": 'Rules for what needs no asking, such as "edit" or "run:pytest *".',
     "always_asks": "This ACP agent asks before every call.",
     "approves": "This lead also answers tool and network requests.",
+    "ask": "Keep the sandbox, and still ask about what no rule allows.",
     "attempts": "Tries in all.",
     "backend": "The kind of agent or program.",
     "cached_input": "US dollars for a million tokens read from the cache. Default: as `input`.",
@@ -125,6 +133,7 @@ MEANINGS = {
     "count": "Above 1, the members are NAME-1, NAME-2 and so on.",
     "deny": "Rules for what is never allowed.",
     "description": "More words about it.",
+    "env": "Variables that the sandbox gets although they look like secrets.",
     "fallback": "Who takes its tasks while it waits for its model's provider, or is gone.",
     "for": "The member, group or role that is to do it.",
     "function": 'For the backend python: "module:name".',
@@ -136,6 +145,7 @@ MEANINGS = {
     "members": "Each member or group by name; under [limits], how many may run at once.",
     "merge": "How the merge queue runs its checks.",
     "model": "The model, if not the CLI's own.",
+    "mounts": "Further folders or files that the sandbox may read.",
     "name": "The team's name.",
     "output": "US dollars for a million tokens out.",
     "parallel": "How many checks may run at once.",
@@ -150,6 +160,7 @@ MEANINGS = {
     "role": "It takes only what is for it: `reviewer`, or a role from `.claude/agents`.",
     "rounds": "How often a reviewer may send it back.",
     "candidates": "How many members try the task at once. One piece of work is merged.",
+    "sandbox": "Whether to use the sandbox. Default: for a model in a worktree.",
     "setup": "A shell command that prepares each worktree.",
     "subject": "What is to be done, in a line.",
     "tasks": "The board.",

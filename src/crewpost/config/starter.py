@@ -1,9 +1,11 @@
 """A first team file: one for the agents that are installed, or an example."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from importlib.resources.abc import Traversable
+from pathlib import Path
 
 import msgspec
 
@@ -12,6 +14,7 @@ from crewpost.config import schema
 from crewpost.errors import Conflict, NotFound, choices
 from crewpost.model import jsontext, limits, names
 from crewpost.model.jsontext import Record
+from crewpost.sandbox import package_managers
 from crewpost.team.team import Team
 from crewpost.vcs import repository
 
@@ -30,9 +33,9 @@ workspace = "{workspace}"
 # A task counts as completed only if this passes.
 # check = "pytest -q"
 
-# What no rule allows, you are asked.
+# In the sandbox, commands and edits need no rule. What else no rule allows, you are asked.
 [policy]
-allow = ["edit"]  # also "run:pytest *", "net:docs.python.org"
+allow = {allow}  # also "run:pytest *", "net:docs.python.org"
 deny = ["run:git push *"]
 
 # No further turn starts past these.
@@ -69,7 +72,9 @@ def write(agents: Sequence[str], folder: str, name: str | None) -> list[str]:
     """Returns the files' names."""
     name = names.check(name, "team") if name else _unused_name(folder)
     workspace = "worktree" if repository.has_commit(folder) else "shared"
-    text = _HEAD.format(schema=_SCHEMA_FILE, name=name, workspace=workspace)
+    hosts = package_managers.hosts_for(Path(folder), os.environ)
+    allow = json.dumps(["edit", *(f"net:{host}" for host in hosts)])
+    text = _HEAD.format(schema=_SCHEMA_FILE, name=name, workspace=workspace, allow=allow)
     text += "".join(_AGENT.format(backend=agent) for agent in dict.fromkeys(agents)) or _PROGRAM
     files = {FILE: (text + _TASKS.format(member=[*agents, "program"][0])).encode()}
     if not os.path.lexists(os.path.join(folder, _SCHEMA_FILE)):

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from crewpost.config.members import MemberSpec, TeamDefaults, read_group, read_policy
-from crewpost.config.schema import FileTable, MergeTable, TaskTable, TeamCaps, convert, place
+from crewpost.config.sandbox import SandboxSettings
+from crewpost.config.schema import (
+    DEFAULT_ANSWER_SECONDS,
+    FileTable,
+    MergeTable,
+    TaskTable,
+    TeamCaps,
+    convert,
+    place,
+)
 from crewpost.errors import BadInput, choices
 from crewpost.model import graph, jsontext, limits, names, paths, stamps
 from crewpost.model.jsontext import Record
@@ -55,6 +64,13 @@ class TeamFile(NamedTuple):
                 )
         return self._replace(only=wanted)
 
+    def answer_seconds(self, asker: MemberSpec, kind: str) -> float:
+        """How long a request waits. A model as lead answers even when the user is not there."""
+        has_model = any(member.answers(kind, asker.name) for member in self.members)
+        if asker.answer_timeout == 0 and has_model:
+            return DEFAULT_ANSWER_SECONDS
+        return asker.answer_timeout
+
     @property
     def folder(self) -> str:
         return self.defaults.folder
@@ -99,6 +115,7 @@ def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
         table.check,
         protect,
         merge,
+        SandboxSettings.read(table, folder),
         trusted,
     )
     members: dict[str, MemberSpec] = {}

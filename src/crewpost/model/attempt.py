@@ -102,6 +102,8 @@ class CheckRun(Stored, frozen=True, kw_only=True):
     """How the check failed, as in "exited with status 1". None if it passed."""
     output: str = ""
     """Standard output and standard error, in the order in which they were written."""
+    lacks_hosts: bool = False
+    """The set-up failed after the sandbox had refused it a host, which is no task's fault."""
 
     @property
     def passed(self) -> bool:

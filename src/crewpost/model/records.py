@@ -98,6 +98,16 @@ class Grants(TeamRecord, frozen=True):
     updates: tuple[Record, ...] = ()
 
 
+class SandboxTerms(Stored, frozen=True, kw_only=True):
+    """What the set-ups and checks of a team may reach from inside the sandbox."""
+
+    is_required: bool = False
+    """A team file has `sandbox = true`, so these commands never run without the sandbox."""
+    env: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+
+
 class RunRecord(TeamRecord, frozen=True, kw_only=True):
     """The last run on a host, with the settings that it had. Kept by host."""
 
@@ -126,6 +136,11 @@ class RunRecord(TeamRecord, frozen=True, kw_only=True):
     policy: Record = {}
     limits: Record = {}
     merge: Record = {}
+    sandbox: bool | None = None
+    env: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    check_sandbox: SandboxTerms | None = None
+    """None if no member's work has to be checked in the sandbox."""
 
 
 class Invocation(TeamRecord, frozen=True, kw_only=True):
@@ -184,6 +199,8 @@ class TerminalCommand(Stored, frozen=True):
     command: list[str]
     variables: dict[str, str]
     folder: str
+    kept_secrets: list[str] | None = None
+    """For a sandboxed member, the only secret variables that the command may inherit."""
 
 
 class ControlReply(TeamRecord, frozen=True):

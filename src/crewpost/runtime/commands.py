@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from crewpost.backends.base import Crashed, ProcessOwner
@@ -12,6 +13,8 @@ from crewpost.backends.transport.child import Child, describe_exit
 from crewpost.errors import BadInput, CrewpostError
 from crewpost.model import limits, shell, stamps
 from crewpost.model.attempt import CheckRun
+from crewpost.runtime.command_hosts import CommandHosts
+from crewpost.sandbox.sandbox import Sandbox
 from crewpost.system import processes, scripts
 from crewpost.system.processes import Process
 from crewpost.system.reaper import Reaper
@@ -29,6 +32,9 @@ class Place(NamedTuple):
     folder: str
     environment: Mapping[str, str]
     owner: ProcessOwner
+    sandbox: Sandbox | None = None
+    hosts: CommandHosts | None = None
+    """Judges the sandbox's connections, and knows afterwards which it refused."""
 
 
 class CommandOwner:
@@ -84,7 +90,17 @@ class Output:
 async def run_script(script: str, place: Place, seconds: float, output: Output) -> str | None:
     """Returns how the script failed, as in "exited with status 1", or None if it did not."""
     command = await asyncio.to_thread(scripts.shell_command, script)
-    child = Child(place.owner, output.add)
+    async with place.sandbox or nullcontext():
+        failure = await _run(script, command, place, seconds, output)
+    if failure and place.hosts and place.hosts.wanted:
+        output.add(f"\n{place.hosts.explanation}\n".encode())
+    return failure
+
+
+async def _run(
+    script: str, command: list[str], place: Place, seconds: float, output: Output
+) -> str | None:
+    child = Child(place.owner, output.add, place.sandbox)
     try:
         async with asyncio.timeout(seconds):
             await child.start(command, place.folder, place.environment, one_stream=True)
@@ -151,17 +167,18 @@ def refuse_missing_program(check: str, place: Place) -> None:
         if first[2] in _PYTHON_TOOLS and not _succeeds([program, "-c", finder, first[2]], place):
             missing = f"the module {first[2]!r} of {program}"
     if missing:
+        hidden = " If it is installed, name its folder in `mounts`." if place.sandbox else ""
         raise BadInput(
             f"The check `{check}` needs {missing}, which is not installed.",
-            "Install it, activate the environment that has it, or install it in `setup`.",
+            f"Install it, activate the environment that has it, or install it in `setup`.{hidden}",
         )
 
 
 def _succeeds(command: list[str], place: Place) -> bool:
     try:
         done = subprocess.run(
-            command,
-            cwd=place.folder,
+            place.sandbox.wrap(command, place.folder) if place.sandbox else command,
+            cwd="/" if place.sandbox else place.folder,
             env=place.environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -14,6 +14,7 @@ from crewpost.errors import Conflict, CrewpostError
 from crewpost.model.jsontext import Record
 from crewpost.model.records import Activity, ControlCommand, MemberState
 from crewpost.runtime.worker.agent import START_SECONDS
+from crewpost.sandbox import variables
 from crewpost.system.waiting import wait_until
 from crewpost.team import membership
 from crewpost.team.directory import Directory
@@ -31,6 +32,7 @@ def hosting(team: Team, overrides: Record) -> TeamFile:
         raw |= {"workspace": latest.workspace, "remote": latest.remote, "setup": latest.setup}
         raw |= {"check": latest.check, "protect": list(latest.protect), "merge": latest.merge}
         raw |= {"policy": latest.policy, "limits": latest.limits}
+        raw |= {"sandbox": latest.sandbox, "env": list(latest.env), "mounts": list(latest.mounts)}
     folder = os.path.realpath(last.folder if last else folder)
     return team_file.read(team_file.overlay(raw, overrides), folder)._replace(name=team.name)
 
@@ -138,7 +140,10 @@ def attach(team: Team, name: str, *, by: str, on_wait: Callable[[], None]) -> in
         # Ctrl-C is the UI's. A handler, unlike ignoring, is not inherited.
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            environment = os.environ | Directory().child_environment() | terminal.variables
+            environment = os.environ | Directory().child_environment()
+            if terminal.kept_secrets is not None:
+                environment = variables.without_secrets(environment, terminal.kept_secrets)
+            environment |= terminal.variables
             return subprocess.call(terminal.command, cwd=terminal.folder, env=environment)
         finally:
             signal.signal(signal.SIGINT, before)

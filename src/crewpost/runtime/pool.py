@@ -10,7 +10,7 @@ from crewpost.config import members
 from crewpost.config.members import MemberSpec
 from crewpost.errors import BadInput, Conflict, CrewpostError, NotFound
 from crewpost.model import names
-from crewpost.model.events.teams import TokenRefused
+from crewpost.model.events.teams import Notice, TokenRefused
 from crewpost.model.jsontext import Record
 from crewpost.model.records import MemberState
 from crewpost.runtime.budget import Budget
@@ -86,6 +86,7 @@ class WorkerPool:
                 f"The team has reached its limit of {defaults.caps.members} members.",
                 "Use the members that it has, or stop one first.",
             )
+        self._record_protection(spec)
         self._team.enrol([spec.joiner])
         self._start_worker(spec)
         self._team.hosts.keep_spawned(name, table)
@@ -107,6 +108,13 @@ class WorkerPool:
     async def _wait_for_workers(self) -> None:
         if self._tasks:
             await asyncio.wait(self._tasks)
+
+    def _record_protection(self, spec: MemberSpec) -> None:
+        """Commands that check the member's work after this run must know to confine it."""
+        in_force, last = self.run.sandboxes.describe([spec]), self._team.hosts.last_run()
+        if in_force and last:
+            record = last.replace(check_sandbox=self.run.sandboxes.terms)
+            self._team.hosts.record_run(record, Notice(text=in_force))
 
     def _count_members(self) -> int:
         """The members that run on any host, apart from the lead."""

@@ -2,12 +2,15 @@
 
 import os
 import sysconfig
-from typing import NamedTuple
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
 
 from crewpost.config.members import MemberSpec
 from crewpost.config.team_file import TeamFile
 from crewpost.model.merge_plan import Check
 from crewpost.model.task import Task
+from crewpost.runtime.sandboxes import Sandboxes
 from crewpost.system.clock import Clock
 from crewpost.system.ports import Ports
 from crewpost.team.directory import Directory
@@ -18,7 +21,13 @@ from crewpost.workspace.project import Project
 from crewpost.workspace.workspace import Workspace
 
 
-class Run(NamedTuple):
+def temporary_folder_of(run_id: str) -> str:
+    # The name is short, since programs make sockets there.
+    return os.path.join(tempfile.gettempdir(), f"crewpost-{run_id[:10]}")
+
+
+@dataclass(frozen=True)
+class Run:
     """One `crewpost run` of one team on this host."""
 
     id: str
@@ -31,6 +40,23 @@ class Run(NamedTuple):
     """None for a team that has no worktrees."""
     clock: Clock
     ports: Ports
+
+    @cached_property
+    def sandboxes(self) -> Sandboxes:
+        return Sandboxes(self.file, self.directory, self.team)
+
+    @property
+    def checks_at_once(self) -> int:
+        return self.file.defaults.merge.parallel or self.sandboxes.checks_at_once
+
+    def temporary_folder(self, member: str) -> str:
+        """The TMPDIR of a model that works outside the sandbox."""
+        return os.path.join(temporary_folder_of(self.id), member)
+
+    def make_temporary_folder(self, member: str) -> str:
+        for folder in (temporary_folder_of(self.id), self.temporary_folder(member)):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+        return self.temporary_folder(member)
 
     def folder_of(self, member: MemberSpec) -> str:
         if member.worktree and self.project:

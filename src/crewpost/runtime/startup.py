@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import msgspec
 
@@ -13,8 +14,9 @@ from crewpost.model.events.teams import RunStarted
 from crewpost.model.plaintext import listed
 from crewpost.model.records import Invocation, RunRecord
 from crewpost.model.task import Task
+from crewpost.runtime import protection
 from crewpost.runtime.merge import branch_startup, leftovers, rejecting
-from crewpost.runtime.run import Run
+from crewpost.runtime.run import Run, temporary_folder_of
 from crewpost.runtime.task_sync import sync_tasks
 from crewpost.system import processes
 from crewpost.system.clock import Clock, SystemClock
@@ -22,6 +24,7 @@ from crewpost.system.ports import Ports
 from crewpost.team.directory import Directory
 from crewpost.team.liveness import presence
 from crewpost.team.team import Team
+from crewpost.workspace import folders
 from crewpost.workspace.project import Project
 
 
@@ -30,6 +33,8 @@ def open_run(
     file: TeamFile, *, fresh: bool = False, retry: bool = False, clock: Clock | None = None
 ) -> Iterator[Run]:
     directory = Directory()
+    for member in file.hosted:
+        protection.choose(member, directory.folders())  # It refuses before anything has changed.
     project = _project_of(file, directory)
     lock = directory.take_run_lock(file.name)
     team = directory.find(file.name)
@@ -64,7 +69,12 @@ def open_run(
             _take_over(run, retry=retry)
         for notice in (*notices, *_folder_notices(run)):
             team.history.announce(notice)
-        yield run
+        if in_force := run.sandboxes.describe(file.hosted):
+            team.history.announce(in_force)
+        try:
+            yield run
+        finally:
+            _remove_temporary_folder(run.id)
 
 
 def _project_of(file: TeamFile, directory: Directory) -> Project | None:
@@ -125,6 +135,12 @@ def _end_leftover_processes(team: Team) -> None:
         activities = team.presence.activities().values()
         recorded = [each.process for each in activities if each.host == team.hosts.here]
         processes.end(filter(None, recorded), presence.run_mark(last.id))
+        _remove_temporary_folder(last.id)
+
+
+def _remove_temporary_folder(run_id: str) -> None:
+    with suppress(OSError):
+        folders.remove(Path(temporary_folder_of(run_id)))
 
 
 def _take_over(run: Run, *, retry: bool) -> None:
@@ -203,6 +219,10 @@ def _record_of(run: Run, members: tuple[str, ...], has_had_worktrees: bool) -> R
         policy=msgspec.to_builtins(defaults.policy),
         limits=msgspec.to_builtins(defaults.caps),
         merge=msgspec.to_builtins(defaults.merge),
+        sandbox=defaults.sandbox.stated,
+        env=defaults.sandbox.env,
+        mounts=defaults.sandbox.mounts,
+        check_sandbox=run.sandboxes.terms,
     )
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from crewpost.config.team_file import is_goal_key
 from crewpost.model import envelope, graph, usage
 from crewpost.model.envelope import Message
 from crewpost.model.graph import Tasks
@@ -9,6 +10,7 @@ from crewpost.model.jsontext import Record
 from crewpost.model.task import State, Task
 from crewpost.runtime.run import Run
 from crewpost.runtime.task_sync import goal_task
+from crewpost.team.permissions import denials
 
 _OUTCOMES = {
     State.MERGED: "completed",
@@ -32,6 +34,8 @@ class Summary(NamedTuple):
     report: str | None
     """The lead's report, if the team had a goal."""
     git: Record | None
+    denied: list[Record]
+    """What this run denied, each with the rules that would allow it."""
 
     def to_json(self) -> Record:
         return self._asdict()
@@ -76,7 +80,9 @@ def of(
             unread[name] = count
     ok = all(task["outcome"] in ("completed", "cancelled") for task in tasks)
     report = goal.result if goal else None
-    return Summary(team.name, ok, tasks, members, unread, stopped, round(seconds, 3), report, git)
+    denied = [denial._asdict() for denial in denials.since(team.history, run.first_seq)]
+    seconds = round(seconds, 3)
+    return Summary(team.name, ok, tasks, members, unread, stopped, seconds, report, git, denied)
 
 
 def _repeats_an_outcome(message: Message) -> bool:
@@ -99,9 +105,16 @@ def _describe(run: Run, task: Task, board: Tasks, stopped: str | None) -> Record
         "member": task.author,
         "reviewer": task.work.reviewed_by if task.work else None,
         "commit": task.work.merged_as if task.work else None,
+        "unchanged": _changed_nothing(task),
         "remarks": list(task.work.remarks) if task.work else [],
         "reason": reason,
     }
+
+
+def _changed_nothing(task: Task) -> bool:
+    """A lead's goal is reached by the tasks of others, and a shared folder shows no changes."""
+    has_commit = task.work is not None and task.work.merged_as is not None
+    return task.state is State.MERGED and not has_commit and not is_goal_key(task.key)
 
 
 def _why_blocked(run: Run, task: Task, board: Tasks, stopped: str | None) -> str:

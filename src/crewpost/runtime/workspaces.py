@@ -4,12 +4,18 @@ import asyncio
 import threading
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from crewpost.backends.base import ProcessOwner
 from crewpost.runtime import commands
+from crewpost.runtime.command_hosts import CommandHosts
 from crewpost.runtime.commands import CommandOwner, Output, Place
 from crewpost.runtime.run import Run
+from crewpost.sandbox import setups
+from crewpost.sandbox.sandbox import Access, Sandbox
+from crewpost.sandbox.setups import Reach
+from crewpost.sandbox.site import Site
 from crewpost.system import processes
 from crewpost.system.reaper import Reaper
 from crewpost.workspace.workspace import Workspace
@@ -23,7 +29,11 @@ class RunWorkspace:
     def __init__(self, run: Run, name: str, reaper: Reaper) -> None:
         assert run.project
         self.workspace = Workspace(run.project, name)
+        self.lacks_hosts = False
+        """The last set-up failed after the sandbox had refused it a host."""
         self._run = run
+        self._site: Site | None = None
+        self._checked_out = ("", "")
         self._in_use = threading.Lock()
         # A server that the set-up starts stays until the set-up is run again.
         self._setup_owner = CommandOwner(run.mark_of(f"{name}.setup"), reaper)
@@ -38,21 +48,54 @@ class RunWorkspace:
 
         return await asyncio.to_thread(alone)
 
-    def place(self, member: str, owner: ProcessOwner) -> Place:
-        environment = self._run.environment(member, self.workspace)
-        return Place(str(self.workspace.folder), environment, owner)
+    def place(self, member: str, owner: ProcessOwner, reach: Reach | None = None) -> Place:
+        """For one command. Only a set-up has a `reach`."""
+        outside = self._run.environment(member, self.workspace)
+        folder, terms = str(self.workspace.folder), self._run.sandboxes.terms
+        is_users_own = reach is not None and reach.is_users_own
+        # A member that works outside the sandbox would miss what a set-up installs in its home.
+        if self._site is None or terms is None or (is_users_own and not self._is_confined):
+            return Place(folder, outside, owner)
+        hosts = CommandHosts(self._run, member)
+        access = Access(
+            secrets=terms.env,
+            readable=[*(reach.readable if reach else ()), *map(Path, terms.mounts)],
+            ports=hosts.policy.local_ports(),
+            has_whole_network=is_users_own,
+        )
+        sandbox = Sandbox(self._site, access, outside, hosts.permit)
+        return Place(folder, sandbox.variables, owner, sandbox, hosts)
 
     async def reset(self, head: str, tree: str | None = None, *, setup: str | None) -> None:
-        await self.call(partial(self.workspace.reset, head, tree, has_setup=setup is not None))
+        self._checked_out = head, tree or head
+        earlier, has_setup = self.workspace.preparation, setup is not None
+        await self.call(partial(self.workspace.reset, head, tree, has_setup=has_setup))
+        self._site = site = await self.call(partial(self._run.sandboxes.site_for, self.workspace))
+        if site and self._is_confined:
+            is_new = self.workspace.preparation is not earlier
+            if await self.call(partial(site.make_mount_points, has_setup=has_setup)) or is_new:
+                await site.vacate()
+            if is_new:
+                await self.call(site.wipe)
 
     async def set_up(self, setup: str | None, member: str, seconds: float) -> str | None:
         """Runs the set-up, unless its last run still holds. Returns why it failed, if it did."""
         if setup is None or self.workspace.has_run(setup):
             return None
+        while True:
+            reason, hosts = await self._run_setup(setup, member, seconds)
+            self.lacks_hosts = bool(reason and hosts and hosts.wanted)
+            if hosts is None or not await hosts.conclude(has_failed=reason is not None):
+                return reason
+
+    async def _run_setup(
+        self, setup: str, member: str, seconds: float
+    ) -> tuple[str | None, CommandHosts | None]:
         await self.end_servers()
         self._may_have_servers = True
+        reach = await self._clear_site(self._site, setup) if self._site else None
         watch = await self.call(self.workspace.before_setup)
-        output, place = Output(), self.place(member, self._setup_owner)
+        output, place = Output(), self.place(member, self._setup_owner, reach)
         try:
             failure = await commands.run_script(setup, place, seconds, output)
         except BaseException:
@@ -61,7 +104,20 @@ class RunWorkspace:
         if failure:
             await self._setup_owner.end_leftovers()
         await self.call(partial(self.workspace.after_setup, None if failure else setup, watch))
-        return commands.explain("set-up", setup, failure, output.text()) if failure else None
+        reason = commands.explain("set-up", setup, failure, output.text()) if failure else None
+        return reason, place.hosts
+
+    async def _clear_site(self, site: Site, setup: str) -> Reach:
+        """A set-up reaches further than a member, so it must run nothing that a member has left."""
+        await site.vacate()
+        self.workspace.forget_setup()
+        await self.call(site.wipe)
+        repository = self.workspace.project.repository
+        return await self.call(partial(setups.reach_of, setup, repository, *self._checked_out))
+
+    @property
+    def _is_confined(self) -> bool:
+        return self._run.sandboxes.holds_all_of(self.workspace.name)
 
     async def end_servers(self) -> None:
         """Ends what the set-up has left running. Such a set-up has to be run again."""

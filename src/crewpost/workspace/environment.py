@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crewpost.workspace.python_environment import PythonEnvironment, find_python_environment
+from crewpost.workspace.python_installation import Installation
 from crewpost.workspace.user_files import UserFiles
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
@@ -30,6 +31,11 @@ class UserEnvironment:
         self._lock = threading.Lock()
         self._has_looked = False
         self._python: PythonEnvironment | None = None
+
+    @property
+    def python_installations(self) -> list[Installation]:
+        """Known once a workspace has been redirected."""
+        return self._python.installations if self._python else []
 
     def redirect(self, workspace: Path, scratch: Path, *, has_setup: bool) -> Redirection:
         """Prepare a workspace whose files are checked out, and drop what was installed for it.

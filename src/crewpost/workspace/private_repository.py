@@ -38,6 +38,7 @@ class RepositoryTemplate:
         questions = "--absolute-git-dir", "--git-common-dir", "--show-object-format"
         answers = source("rev-parse", "--path-format=absolute", *questions).split("\n")
         git_folder, common_folder, object_format = Path(answers[0]), Path(answers[1]), answers[2]
+        self.borrowed_objects = common_folder / "objects"
 
         folders.remove(folder)
         folder.mkdir(parents=True)

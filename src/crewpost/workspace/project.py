@@ -58,6 +58,11 @@ class Project:
                 self._templates[source.folder] = RepositoryTemplate(source, folder)
             return self._templates[source.folder]
 
+    @property
+    def borrowed_objects(self) -> list[Path]:
+        """The user's object folders that the workspaces' repositories read."""
+        return [template.borrowed_objects for template in list(self._templates.values())]
+
     @cached_property
     def environment(self) -> UserEnvironment:
         return UserEnvironment(self.repository.root, os.environ)

@@ -75,6 +75,7 @@ class PythonEnvironment:
         installations = list(self._in_checkout.values())
         if self._active is not None:
             installations.append(self._active)
+        self.installations = installations
         self._shared_folders = self._find_shared_folders(installations)
         self._build_products = find_build_products(files, self._import_folders(installations))
 

@@ -35,6 +35,8 @@ class Workspace:
         self.preparation: Preparation | None = None
         self._scratch = self.control / "environment"
         self._global_git_settings = self._scratch / "gitconfig"
+        self.mount_points: list[str] = []
+        """Empty folders that a reset keeps, since removing one would undo a sandbox's mount."""
         self._head = ""
         self._tree = ""
         self._has_setup = False
@@ -55,7 +57,7 @@ class Workspace:
         if self.preparation and not self._still_holds(self.preparation):
             self.preparation = None
         kept = self.preparation.made if self.preparation else {}
-        self.checkout.clean(kept)
+        self.checkout.clean({*kept, *self.mount_points})
         for submodule in self.submodules():
             submodule.check_out(kept)
         self._install_repository()

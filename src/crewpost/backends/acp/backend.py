@@ -1,6 +1,7 @@
 """An ACP agent as a member: its process, its session and its prompts."""
 
 import asyncio
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -29,8 +30,10 @@ from crewpost.backends.transport import mcp_bridge
 from crewpost.backends.transport.lines import note_unknown
 from crewpost.backends.transport.rpc import Rpc, RpcError
 from crewpost.model.jsontext import Record
+from crewpost.sandbox.needs import AgentNeeds
 from crewpost.team.permissions.policy import Action
 
+_PROVIDER_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
 _ROUTINE_UPDATES = (
     "agent_thought_chunk",
     "available_commands_update",
@@ -80,6 +83,12 @@ class AcpBackend(Backend):
         if settings.always_asks:
             return None
         return "If the agent is set to ask before every call, say so with always_asks = true."
+
+    @classmethod
+    def sandbox_needs(cls, settings: Settings) -> AgentNeeds:
+        """An unknown agent may keep its sessions anywhere in the home folder."""
+        providers = [os.environ.get(name, "") for name in _PROVIDER_VARIABLES]
+        return AgentNeeds(folders=[os.path.expanduser("~")], providers=providers)
 
     def command(self, launch: Launch) -> tuple[list[str], Mapping[str, str]]:
         exceptions = vendor_settings.proxy_exceptions(launch.environment)

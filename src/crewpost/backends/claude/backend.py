@@ -18,13 +18,14 @@ from crewpost.backends.base import (
     Settings,
     Turn,
 )
-from crewpost.backends.claude import command, failures
+from crewpost.backends.claude import command, failures, sandbox
 from crewpost.backends.claude.permissions import Permissions, action_of
 from crewpost.backends.claude.usage import UsageReporter
 from crewpost.backends.transport.lines import JsonLines, note_unknown
 from crewpost.model import jsontext
 from crewpost.model.events.members import MemberRetrying, MemberSaid
 from crewpost.model.jsontext import Record
+from crewpost.sandbox.needs import AgentNeeds
 
 _ROUTINE_MESSAGES = ("system", "command_lifecycle", "keep_alive")
 _TOOL_HOOKS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
@@ -81,6 +82,14 @@ class ClaudeBackend(Backend):
         return None
 
     @classmethod
+    def sandbox_needs(cls, settings: Settings) -> AgentNeeds:
+        return sandbox.needs(settings)
+
+    @classmethod
+    def has_own_sandbox(cls, settings: Settings) -> bool:
+        return sandbox.has_own_sandbox(settings)
+
+    @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
         return [*command.program(launch.settings), f"--resume={launch.session}"], {}
 
@@ -131,6 +140,9 @@ class ClaudeBackend(Backend):
     def stop_at_cap(self) -> None:
         """The running tool calls finish, and the hook before the next model call ends the turn."""
         self._is_at_cap = True
+
+    async def tell(self, text: str) -> None:
+        self._permissions.keep_note(text)
 
     def interrupt(self) -> None:
         if self._prompt_id:

@@ -55,7 +55,9 @@ class Permissions:
         )
         decision = await self._host.gate.ask(action)
         if decision.note:
-            self._keep_note(action, prompts.approval_note(decision))
+            # The sandbox asks in the middle of a command, and does not say which command.
+            key = _ANY_COMMAND if action.tool == "SandboxNetworkAccess" else action.call_id
+            self.keep_note(prompts.approval_note(decision), key)
         if not decision.allow:
             return {"behavior": "deny", "message": decision.reason}
         given = action.input if decision.input is None else decision.input
@@ -88,7 +90,5 @@ class Permissions:
             action = action._replace(kind="own")  # If the tool needs permission, a request follows.
         return self._host.gate.forbids(action)
 
-    def _keep_note(self, action: Action, note: str) -> None:
-        # The sandbox asks in the middle of a command, and does not say which command.
-        key = _ANY_COMMAND if action.tool == "SandboxNetworkAccess" else action.call_id
+    def keep_note(self, note: str, key: str = _ANY_COMMAND) -> None:
         self._approval_notes[key] = f"{self._approval_notes.get(key, '')}\n{note}".strip()

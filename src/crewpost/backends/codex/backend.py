@@ -17,7 +17,7 @@ from crewpost.backends.base import (
     Turn,
     locate,
 )
-from crewpost.backends.codex import failures
+from crewpost.backends.codex import failures, sandbox
 from crewpost.backends.codex.permissions import Permissions
 from crewpost.backends.codex.steps import StepRecorder
 from crewpost.backends.codex.thread import Thread, open_thread
@@ -26,6 +26,7 @@ from crewpost.backends.transport.lines import note_unknown
 from crewpost.backends.transport.rpc import Rpc, RpcError
 from crewpost.model.events.members import MemberRetrying, MemberSaid
 from crewpost.model.jsontext import Record
+from crewpost.sandbox.needs import AgentNeeds
 
 _ROUTINE_NOTICES = (
     "account/",
@@ -86,6 +87,14 @@ class CodexBackend(Backend):
         return bool(codex_settings.recorded_trust(folder))
 
     @classmethod
+    def sandbox_needs(cls, settings: Settings) -> AgentNeeds:
+        return sandbox.needs(settings)
+
+    @classmethod
+    def has_own_sandbox(cls, settings: Settings) -> bool:
+        return sandbox.has_own_sandbox(_program(settings))
+
+    @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
         command = [*_command(launch), "--no-daemon", "resume", str(launch.session)]
         return command, codex_settings.variables(launch)
@@ -109,7 +118,7 @@ class CodexBackend(Backend):
             client = {"name": "crewpost", "version": crewpost.__version__}
             await self._rpc.call("initialize", clientInfo=client)
             self._rpc.notify("initialized")
-            self._thread = await open_thread(self._rpc, launch)
+            self._thread = await open_thread(self._rpc, launch, self.host.gate)
             login = await self._rpc.call("account/read")
         except (RpcError, LookupError) as error:
             raise Crashed(f"Codex refused to start: {error}") from error
@@ -143,11 +152,13 @@ class CodexBackend(Backend):
         assert self._thread
         self._ends_with_words = False
         self._usage.begin_turn()
+        # Inside our sandbox Codex cannot start its own, and the hook alone denies changes.
+        closes_sandbox = read_only and self.host.sandbox is None
         started = self._rpc.send(
             "turn/start",
             threadId=self._thread.id,
             input=[{"type": "text", "text": text}],
-            sandboxPolicy=_READ_ONLY_SANDBOX if read_only else self._thread.sandbox,
+            sandboxPolicy=_READ_ONLY_SANDBOX if closes_sandbox else self._thread.sandbox,
         )
         # Both are awaited together, since a quick turn's end can arrive in one read with its start.
         ending = asyncio.ensure_future(self._rpc.expect("turn"))
@@ -202,6 +213,12 @@ class CodexBackend(Backend):
         if self._is_at_cap:
             self.interrupt()
             await asyncio.Event().wait()
+
+    async def tell(self, text: str) -> None:
+        if self._rpc and self._turn_id:
+            await self._steer(text)
+        else:
+            self.host.note(text)
 
     async def _steer(self, text: str) -> None:
         """Adds words to the running turn. The model reads them with the call's result."""

@@ -139,14 +139,18 @@ class Permissions:
             return _denial("Give the patch absolute paths, or use the apply_patch tool.")
         if action.tool in calls.QUESTIONS:
             await self._steer(_NOBODY_ANSWERS)
+        is_in_our_sandbox = self._host.sandbox is not None
         if gate.is_harmless(action):
-            if action.kind == "run":
+            if action.kind == "run" and not is_in_our_sandbox:
                 return _changed_to({"command": calls.confined(action.target, self._folder)})
             return {}
 
         decision = await self._ask(action)
         if not decision.allow:
             return _denial(decision.reason)
+        if decision.by == "policy" and gate.assumes_folder(action) and not is_in_our_sandbox:
+            confined = calls.confined(action.target, self._folder)
+            decision = decision.replace(input={"command": confined})
         if decision.input is None or decision.input == given:
             self._allowed[action.call_id] = action
             return {}

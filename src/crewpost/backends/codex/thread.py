@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from crewpost.backends import codex_settings
-from crewpost.backends.base import HOOK_TOOL, TOOL_SERVER, Crashed, Launch
+from crewpost.backends.base import HOOK_TOOL, TOOL_SERVER, Crashed, Gate, Launch
+from crewpost.backends.codex import sandbox
 from crewpost.backends.transport.rpc import Rpc
 from crewpost.model.jsontext import Record
 
@@ -37,7 +38,7 @@ class Thread(NamedTuple):
     path: str | None
 
 
-async def open_thread(rpc: Rpc, launch: Launch) -> Thread:
+async def open_thread(rpc: Rpc, launch: Launch, gate: Gate) -> Thread:
     """Resumes the member's conversation, or begins one."""
     parameters: Record = {
         "cwd": launch.folder,
@@ -48,6 +49,7 @@ async def open_thread(rpc: Rpc, launch: Launch) -> Thread:
         "developerInstructions": launch.role,
         "config": _config(launch, await _hook_trust(rpc, launch.folder)),
     }
+    parameters = sandbox.thread_parameters(launch, gate, parameters)
     if launch.session:
         opened = await rpc.call(
             "thread/resume", threadId=launch.session, excludeTurns=True, **parameters
@@ -57,6 +59,8 @@ async def open_thread(rpc: Rpc, launch: Launch) -> Thread:
     thread = Thread(
         opened["thread"]["id"], opened["sandbox"], opened["model"], opened["thread"].get("path")
     )
+    if parameters["approvalPolicy"] == "never" and opened["approvalPolicy"] != "never":
+        raise Crashed("Codex's managed settings let commands leave its sandbox.")
     if any(hook["trustStatus"] != "trusted" for hook in await _our_hooks(rpc, thread.id)):
         raise Crashed("Codex does not run crewpost's hook, so no rule would hold.")
     return thread

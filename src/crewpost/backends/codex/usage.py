@@ -7,7 +7,7 @@ So each call is taken from whichever of the two tells of it first.
 
 import asyncio
 
-from crewpost.backends.base import Host, Usage
+from crewpost.backends.base import Host, Usage, outside_path
 from crewpost.backends.session_log import SessionLog
 from crewpost.model.jsontext import Record
 
@@ -31,7 +31,7 @@ class UsageReporter:
         """`path` is that of the thread's file."""
         self.model = model
         if path:
-            self._log = SessionLog(path)
+            self._log = SessionLog(outside_path(self._host, path))
             self._log.skip_to_end()
 
     def begin_turn(self) -> None:

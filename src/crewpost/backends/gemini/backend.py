@@ -10,11 +10,12 @@ from collections.abc import Mapping
 from crewpost.backends import gemini_settings
 from crewpost.backends.acp import AcpBackend
 from crewpost.backends.acp.usage import UsageMeter
-from crewpost.backends.base import TOOL_SERVER, Launch, Settings, locate
+from crewpost.backends.base import TOOL_SERVER, Launch, Settings, locate, outside_path
 from crewpost.backends.gemini import failures
 from crewpost.backends.gemini.usage import GeminiUsageMeter
 from crewpost.backends.transport.rpc import RpcError
 from crewpost.model.jsontext import Record
+from crewpost.sandbox.needs import AgentNeeds
 from crewpost.team.permissions.policy import Action
 
 SYSTEM_POLICIES = (
@@ -84,6 +85,10 @@ class GeminiBackend(AcpBackend):
         return None
 
     @classmethod
+    def sandbox_needs(cls, settings: Settings) -> AgentNeeds:
+        return gemini_settings.sandbox_needs(settings)
+
+    @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:
         command = [*cls.program(launch.settings), f"--resume={launch.session}"]
         return command, gemini_settings.variables(launch)
@@ -112,7 +117,7 @@ class GeminiBackend(AcpBackend):
     def usage_meter(self, launch: Launch) -> UsageMeter:
         variables = {**launch.environment, **gemini_settings.variables(launch)}
         home = variables.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
-        return GeminiUsageMeter(self.host, f"{home}/.gemini/tmp")
+        return GeminiUsageMeter(self.host, outside_path(self.host, f"{home}/.gemini/tmp"))
 
     def failure_of(self, error: RpcError) -> Exception:
         return failures.failure_of(error, self.host.now()) or super().failure_of(error)

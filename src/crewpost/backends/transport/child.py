@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
 from crewpost.backends.base import CannotStart, Crashed, ProcessOwner
+from crewpost.sandbox.sandbox import Sandbox
 from crewpost.system import posix, processes
 from crewpost.system.processes import Process
 
@@ -27,7 +28,12 @@ def describe_exit(status: int) -> str:
 
 
 class Child(asyncio.SubprocessProtocol):
-    def __init__(self, host: ProcessOwner, on_output: Callable[[bytes], None]) -> None:
+    """One process, inside the sandbox if it is given one."""
+
+    def __init__(
+        self, host: ProcessOwner, on_output: Callable[[bytes], None], sandbox: Sandbox | None
+    ) -> None:
+        self._sandbox = sandbox
         self._host = host
         self._on_output = on_output
         self._mark = f"{host.mark}{next(_numbers)}/"
@@ -49,6 +55,9 @@ class Child(asyncio.SubprocessProtocol):
         errors = subprocess.STDOUT if one_stream else subprocess.PIPE
         environment = {**environment, processes.MARK: self._mark}
         try:
+            if self._sandbox:
+                # Started in the workspace, the launcher could load a library that a member wrote.
+                command, folder = self._sandbox.wrap(command, folder), "/"
             # Its own session: Ctrl-C reaches only us, and it cannot read the user's terminal.
             self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,

@@ -29,7 +29,7 @@ class JsonLines:
         self._host = host
         self._on_message = on_message
         self._on_end = on_end
-        self._child = Child(host, self._receive)
+        self._child = Child(host, self._receive, host.sandbox)
         self._line = bytearray()
         self._watcher: asyncio.Task[None] | None = None
         self._ended = False

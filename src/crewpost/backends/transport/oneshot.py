@@ -23,7 +23,7 @@ async def run(
             if len(output) > limits.LINE_BYTES:
                 size_limit.reschedule(0)
 
-    child = Child(host, collect)
+    child = Child(host, collect, host.sandbox)
     try:
         async with size_limit:
             await child.start(command, folder, environment)

@@ -7,11 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 from crewpost.config.schema import DEFAULT_TURN_SECONDS
+from crewpost.errors import BadInput
 from crewpost.model import stamps
 from crewpost.model.attempt import CheckRun
 from crewpost.model.merge_plan import Check
 from crewpost.model.plaintext import listed
 from crewpost.runtime import commands
+from crewpost.runtime.command_hosts import CommandHosts
 from crewpost.runtime.commands import CommandOwner, Output
 from crewpost.runtime.merge.hangs import Patience
 from crewpost.runtime.run import Run
@@ -49,6 +51,7 @@ class CheckResult(NamedTuple):
     """The check seemed to hang, and was ended before its time limit."""
     is_setup_broken: bool = False
     """The set-up has failed twice, and fails without the work too."""
+    hosts: CommandHosts | None = None
 
 
 class _SilenceWatch(CommandOwner):
@@ -90,7 +93,10 @@ class Checker:
     async def check(self, job: CheckJob, output: Output) -> CheckResult:
         async with self._workspace() as workspace:
             result, rewritten = await self._run_in(workspace, job, output)
+            while result.hosts and await result.hosts.conclude(has_failed=not result.run.passed):
+                result, rewritten = await self._run_in(workspace, job, Output())
             if not result.run.passed:
+                await self._refuse_check_without_its_hosts(workspace, job, result)
                 return result
             fixed = await self._fixed_by_the_check(workspace, job, rewritten)
         if not fixed:
@@ -123,11 +129,12 @@ class Checker:
         """Also returns the tracked files that a check which passed has changed."""
         try:
             if reason := await self._prepare(workspace, job, job.commit):
-                on_base = None
+                on_base, lacks_hosts = None, workspace.lacks_hosts
                 if job.is_second_run:
                     on_base = await self._prepare(workspace, job, job.base)
                 failure = "could not start, since its set-up failed"
                 run = self._failed_run(job, failure, on_base or reason, seconds=0)
+                run = run.replace(lacks_hosts=lacks_hosts)
                 return CheckResult(run, is_setup_broken=on_base is not None), []
             result = await self._run_check(workspace, job, output)
             rewritten = []
@@ -177,7 +184,22 @@ class Checker:
         finally:
             # The next check must not find a server that this one has left running.
             await owner.end_leftovers()
-        return CheckResult(run.replace(commit=job.commit))
+        return CheckResult(run.replace(commit=job.commit), hosts=place.hosts)
+
+    async def _refuse_check_without_its_hosts(
+        self, workspace: RunWorkspace, job: CheckJob, failed: CheckResult
+    ) -> None:
+        """No task is to blame if the check is refused a host even without the work."""
+        if not (job.is_second_run and failed.hosts and failed.hosts.wanted):
+            return
+        on_base, _ = await self._run_in(workspace, job._replace(commit=job.base), Output())
+        if on_base.hosts and on_base.hosts.wanted and not on_base.run.passed:
+            raise BadInput(
+                f"The check `{job.check.command}` fails even without the tasks' work. "
+                f"{on_base.hosts.explanation}.",
+                "Add them to `allow`, or to `deny` if the check can do without. "
+                "No task was charged an attempt.",
+            )
 
     async def _fixed_by_the_check(
         self, workspace: RunWorkspace, job: CheckJob, rewritten: list[str]

@@ -13,7 +13,7 @@ from crewpost.model.task import Task
 from crewpost.runtime import commands
 from crewpost.runtime.merge import catch_up, review_check
 from crewpost.runtime.merge.checker import Checker
-from crewpost.runtime.merge.entries import Entries, key_of
+from crewpost.runtime.merge.entries import Entries, EntryKey, key_of
 from crewpost.runtime.merge.holder import Holder
 from crewpost.runtime.merge.pauses import Pauses
 from crewpost.runtime.merge.stack import Layer, Stack, Stacker
@@ -24,6 +24,7 @@ from crewpost.team.tasks.merge_queue import QueueLost
 from crewpost.vcs.team_branch import BranchCheckedOut
 
 _LOOK_SECONDS = 0.5
+_LACKS_HOSTS = "Its set-up needs a host that is denied, so it waits for a run that allows the host."
 
 
 class _Accusation(NamedTuple):
@@ -60,6 +61,7 @@ class MergeQueue:
 
         self._suspects: dict[Suspect, _Accusation] = {}
         self._held: dict[str, str] = {}
+        self._lacking_hosts: set[EntryKey] = set()
         self._seen: object = None
         self._is_at_rest = False
         self._merged: list[Task] = []
@@ -163,7 +165,8 @@ class MergeQueue:
         if self.pause_reason:
             return await self._try_to_resume()
         stack = await self._build_stack()
-        self._held = stack.held
+        lacking = (task for task in self._entries.waiting() if key_of(task) in self._lacking_hosts)
+        self._held = stack.held | {task.id: _LACKS_HOSTS for task in lacking}
         if stack.conflicted or stack.missing:
             self._return_unmergeable(stack)
             return True
@@ -205,6 +208,7 @@ class MergeQueue:
                 del self._suspects[suspect]
         suspected = {suspect.task for suspect in self._suspects}
         others = [task for task in entries if task.id not in suspected]
+        others = [task for task in others if key_of(task) not in self._lacking_hosts]
         reserved, giving_way = self._entries.reserved(), self._trials.hangs.giving_way(others)
         build = self._stacker.build
         return await asyncio.to_thread(build, self._holder.tip, others, reserved, giving_way)
@@ -244,6 +248,10 @@ class MergeQueue:
     def _blame(self, suspect: Suspect) -> None:
         entry, failed = self._suspects.pop(suspect)
         assert entry.work
+        if failed.lacks_hosts:
+            self._lacking_hosts.add(key_of(entry))
+            self._run.team.history.announce(f"Task {entry.id}: {_LACKS_HOSTS} {failed.output}")
+            return
         reason = commands.explain_check(failed)
         if entry.work.commit:
             reason += f"\nThe work is on the branch {entry.work.branch}."

@@ -38,7 +38,7 @@ async def failure_before_review(
             return None
         trials.forget(tree)
         # The queue sees to a check that hangs or is broken, and charges no task for the latter.
-        if result.was_cut_off:
+        if result.was_cut_off or result.run.lacks_hosts:
             return None
         if check.command in run.team.merge_queue.once_passed():
             base_tree = await asyncio.to_thread(tree_of, base)

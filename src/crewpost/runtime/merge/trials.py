@@ -38,7 +38,7 @@ class Trials:
     def __init__(self, run: Run, checker: Checker, on_change: Callable[[], None]) -> None:
         self.verdicts = Verdicts()
         self.hangs = Hangs()
-        self.parallel = run.file.defaults.merge.parallel
+        self.parallel = run.checks_at_once
         self.room = asyncio.Semaphore(self.parallel)
         """Whoever calls `check` holds this, since checks may share a port or a database."""
         self._run = run

@@ -3,12 +3,16 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 
 from crewpost.backends.base import CannotStart, Crashed, Launch, ToolAccess, misreading
 from crewpost.errors import BadInput, Conflict
 from crewpost.model.records import MemberState, TerminalCommand
 from crewpost.runtime.worker import instructions
 from crewpost.runtime.worker.context import WorkerContext
+from crewpost.runtime.worker.member_sandbox import MemberSandbox
+from crewpost.sandbox import variables
+from crewpost.sandbox.needs import Confinement
 from crewpost.system import processes
 from crewpost.system.processes import Process
 
@@ -33,6 +37,9 @@ class Agent:
         self._tools = tools
         self._environment = environment
         self._launch: Launch | None = None
+        self._sandbox: MemberSandbox | None = None
+        self._terminal: tuple[list[str], dict[str, str]] | None = None
+        """What the user's terminal is about to start inside the sandbox."""
         self._own_processes: set[Process] = set()
         """What the program had started before it was given any work."""
 
@@ -43,8 +50,9 @@ class Agent:
     async def start(self) -> None:
         context = self._context
         context.activity.enter(MemberState.STARTING)
-        self._launch = launch = await self._describe_launch()
+        launch = await self._describe_launch()
         try:
+            self._launch = launch = await self._confine(launch)
             async with asyncio.timeout(START_SECONDS):
                 with misreading():
                     await self.backend.start(launch)
@@ -64,6 +72,7 @@ class Agent:
     async def stop(self) -> None:
         self.running = False
         await self.backend.stop()
+        await self._close_sandbox()
 
     async def sweep(self) -> None:
         """Ends all that the member has started, even what has left its process group."""
@@ -91,18 +100,57 @@ class Agent:
         if not (launch and terminal and session):
             raise Conflict(f"{name} has had no conversation yet.", f"Send {name} a message first.")
         self.wanted_by_user = True
-        return TerminalCommand(*terminal, launch.folder)
+        if launch.confinement is not Confinement.SANDBOX:
+            return TerminalCommand(*terminal, launch.folder)
+        self._terminal = terminal
+        command = ["/bin/sh", str(self._terminal_launcher)]
+        return TerminalCommand(command, {}, "/", self._kept_secrets())
 
     async def hand_to_user(self) -> None:
         """Returns once the user has left the conversation, however that happens."""
         context = self._context
         await self.stop()
+        if self._terminal:
+            launch = await self._confine(await self._describe_launch())
+            assert self._sandbox
+            self._sandbox.write_launcher(self._terminal_launcher, *self._terminal, launch.folder)
         context.activity.enter(MemberState.ATTACHED)
         with context.limit.paused():
             while context.team.presence.is_terminal_taken(context.name):
                 await asyncio.sleep(_LOOK_SECONDS)
-        self.wanted_by_user = False
+        self.wanted_by_user, self._terminal = False, None
         await self.start()
+
+    @property
+    def _terminal_launcher(self) -> Path:
+        return self._context.run.sandboxes.site_of(self._context.name).workspace.control / "attach"
+
+    async def _confine(self, launch: Launch) -> Launch:
+        """Opens the member's sandbox, if it has one. Returns the launch with its variables."""
+        context = self._context
+        if launch.confinement is Confinement.SANDBOX:
+            await self._close_sandbox()
+            self._sandbox = MemberSandbox(context, launch, self.backend.tell)
+            context.sandbox = sandbox = self._sandbox.sandbox
+            sandbox.site.stop_occupant = self.stop
+            await sandbox.open()
+            return launch._replace(environment=sandbox.variables)
+        environment = dict(launch.environment)
+        if launch.confinement is Confinement.VENDOR:
+            environment = variables.without_secrets(environment, self._kept_secrets())
+        if self.backend.is_model:
+            environment["TMPDIR"] = context.run.make_temporary_folder(context.name)
+        return launch._replace(environment=environment)
+
+    def _kept_secrets(self) -> list[str]:
+        spec = self._context.spec
+        return [*spec.sandbox.env, *spec.backend.sandbox_needs(spec.settings).login_variables]
+
+    async def _close_sandbox(self) -> None:
+        closing, self._sandbox = self._sandbox, None
+        if closing:
+            closing.sandbox.site.stop_occupant = None
+            await closing.close()
 
     async def _start_anew(self, session: str, reason: str) -> None:
         context = self._context
@@ -125,7 +173,7 @@ class Agent:
         private_folder = f"{context.team.log_folder}/{spec.name}"
         if self.backend.is_model:
             tools = await self._tools(spec.name)
-            role = instructions.of(context.run, spec, tools.names)
+            role = f"{instructions.of(context.run, spec, tools.names)}\n\n{context.gate.briefing}"
             session = context.activity.current.session
             os.makedirs(private_folder, exist_ok=True)
         return Launch(
@@ -137,4 +185,6 @@ class Agent:
             session,
             private_folder,
             spec.deny,
+            context.gate.policy.allow_rules,
+            context.run.sandboxes.protection_of(spec).confinement,
         )

@@ -24,6 +24,7 @@ from crewpost.runtime.worker.retries import AgentRetries
 from crewpost.runtime.worker.shutdown import Shutdown
 from crewpost.runtime.worker.time_limit import TimeLimit
 from crewpost.runtime.worker.transcript import Transcript
+from crewpost.sandbox.sandbox import Sandbox
 from crewpost.system.processes import Process
 from crewpost.system.reaper import Reaper
 
@@ -58,6 +59,7 @@ class WorkerContext:
         self.activity = ActivityReporter(run.team, spec, run.folder_of(spec))
         self.meter = Meter(spec, budget, self.activity, self.record, self._charge_attempt)
         self.retries = AgentRetries(run.clock, self.limit, self.activity)
+        self.sandbox: Sandbox | None = None
         self._reaper = reaper
         self._listener = listener
         self._job: Job | None = None

@@ -16,6 +16,7 @@ from crewpost.runtime.worker.inbox import Inbox
 from crewpost.runtime.worker.job import Job, Setback
 from crewpost.runtime.worker.turns import Prompt, Turns
 from crewpost.team.mail.mailbox import TakenMail
+from crewpost.team.permissions.answers import PLAN
 
 
 class Conversation:
@@ -134,7 +135,7 @@ class Conversation:
                 MemberState.WAITING, "Waiting for the lead to answer a question."
             )
             with suppress(TimeoutError):
-                async with asyncio.timeout(context.spec.answer_timeout):
+                async with asyncio.timeout(context.run.file.answer_seconds(context.spec, PLAN)):
                     await self._until(lambda: self._inbox.wakes)
             return [] if self._inbox.wakes else [prompts.NO_REPLY]
         if job.task and context.spec.leads:

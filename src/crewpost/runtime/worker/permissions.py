@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from crewpost.backends import prompts
+from crewpost.backends import permission_prompts, prompts
+from crewpost.backends.permission_prompts import Terms
 from crewpost.config.members import MemberSpec
 from crewpost.errors import CrewpostError
 from crewpost.model import flows, names
@@ -13,10 +14,14 @@ from crewpost.model.events.base import Event
 from crewpost.model.events.permissions import ModeSet, PolicyRuled, RulesAdded, UpdateIgnored
 from crewpost.model.flows import ALLOWED, DENIED, Machine
 from crewpost.model.jsontext import Record
+from crewpost.runtime import permission_requests
+from crewpost.runtime.permission_requests import Asker
 from crewpost.runtime.run import Run
 from crewpost.runtime.worker.time_limit import TimeLimit
-from crewpost.team.permissions.answers import NETWORK, TOOL, Decision
-from crewpost.team.permissions.policy import MODES, Action, Policy, PolicyDecision, Rule
+from crewpost.sandbox.needs import Confinement
+from crewpost.sandbox.variables import TEMPORARY_FOLDER
+from crewpost.team.permissions.answers import NETWORK, PLAN, TOOL, Decision
+from crewpost.team.permissions.policy import MODES, SANDBOX, Action, Policy, PolicyDecision
 from crewpost.team.permissions.requests import Request
 
 
@@ -27,6 +32,7 @@ class PermissionBroker:
         self, run: Run, spec: MemberSpec, limit: TimeLimit, record: Callable[[Event], None]
     ) -> None:
         self._team = run.team
+        self._file = run.file
         self._spec = spec
         self._limit = limit
         self._record = record
@@ -35,7 +41,20 @@ class PermissionBroker:
         folder = run.folder_of(spec)
         copies = [file, os.path.join(folder, os.path.basename(file))] if file else []
         protected = [*copies, *run.directory.folders()]
-        self._policy = Policy(spec.allow, spec.deny, workspace=folder, protected=protected)
+        self._confinement = run.sandboxes.protection_of(spec).confinement
+        self._asks = self._confinement is Confinement.NONE or spec.asks_in_sandbox
+        is_inside = self._confinement is Confinement.SANDBOX
+        self.policy = Policy(
+            spec.allow,
+            spec.deny,
+            workspace=folder,
+            protected=protected,
+            temporary=TEMPORARY_FOLDER if is_inside else run.temporary_folder(spec.name),
+            sandbox_holds="nothing" if self._asks else "everything" if is_inside else "commands",
+        )
+        self._asker = Asker(run.team, spec.name, run.first_seq, record, self._answer_to)
+        self.calls_judged = 0
+        """Rises whenever the member begins a call or a job."""
         self.read_only = spec.read_only
         self._reviewed_check: str | None = None
         self._asking: dict[str, asyncio.Future[Decision]] = {}
@@ -43,7 +62,7 @@ class PermissionBroker:
         self._granted = self._team.requests.grants_of(spec.name)
         """The mode and permission updates that it was sent. They outlast a restart."""
         for update in self._granted.updates:
-            self._add_rules(update)
+            self.policy.add_update(update)
         self._plan = Machine(flows.PLAN, flows.WORKING)
         self._plan_request: Request | None = None
         self._plan_mode: str | None = None
@@ -72,19 +91,39 @@ class PermissionBroker:
             self.read_only = self._spec.read_only
             self._reviewed_check = None
 
+    @property
+    def briefing(self) -> str:
+        """What a model is told about its permissions at the start."""
+        if self._spec.read_only:
+            return prompts.READ_ONLY
+        is_unattended = not self._file.answer_seconds(self._spec, TOOL)
+        allow, deny = self.policy.allow_rules, self.policy.deny_rules
+        return permission_prompts.rules(
+            Terms(self._confinement, self._asks, allow, deny, is_unattended)
+        )
+
+    def allows(self, action: Action) -> bool:
+        verdict = self.policy.decide(action, self.mode)
+        return verdict is not None and verdict.allow
+
     def forbids(self, action: Action) -> str | None:
-        verdict = self._policy.decide(action, self.mode)
+        if action.destination is None:
+            self.calls_judged += 1
+        verdict = self.policy.decide(action, self.mode)
         return None if verdict is None or verdict.allow else self._ruled(action, verdict).reason
 
+    def assumes_folder(self, action: Action) -> bool:
+        return self._asks and self.policy.assumes_folder(action)
+
     def is_harmless(self, action: Action) -> bool:
-        return self._policy.is_harmless(action)
+        return self.policy.is_harmless(action)
 
     def allow_once(self, action: Action) -> None:
         self._allowed_once.append((action.kind, action.target))
 
     async def ask(self, action: Action) -> Decision:
         try:
-            if verdict := self._policy.decide(action, self.mode):
+            if verdict := self.policy.decide(action, self.mode):
                 return self._ruled(action, verdict)
             if self.read_only:
                 return Decision(DENIED, "policy", prompts.READ_ONLY)
@@ -93,7 +132,7 @@ class PermissionBroker:
             if (action.kind, action.target) in self._allowed_once:
                 self._allowed_once.remove((action.kind, action.target))
                 return Decision(ALLOWED, names.SYSTEM)
-            by_host = action.kind == "net" and all(part.target for part in action.parts)
+            by_host = permission_requests.kind_of(action) == NETWORK
             decision = await (self._ask_hosts(action) if by_host else self._ask_tool(action))
             # The mode or the rules may have tightened while it waited.
             if decision.allow and (reason := self.forbids(action)):
@@ -116,7 +155,7 @@ class PermissionBroker:
         """Apply one of Claude Code's permission updates."""
         if update.get("type") == "setMode" and update.get("mode") in MODES:
             self.set_mode(update["mode"])
-        elif rules := self._add_rules(update):
+        elif rules := self.policy.add_update(update):
             self._remember(updates=(*self._granted.updates, update))
             self._record(RulesAdded(behavior=update["behavior"], rules=rules))
         else:
@@ -124,6 +163,7 @@ class PermissionBroker:
 
     def turn_to(self, task_id: str | None) -> None:
         """A plan holds for the task that it was made for, and for further attempts at that."""
+        self.calls_judged += 1
         if task_id is None or task_id != self._planned_task:
             self._planned_task = task_id
             self._reset_plan()
@@ -132,7 +172,7 @@ class PermissionBroker:
         self.withdraw_plan()
         if self._plan.can("submit"):
             self._plan_request = self._team.requests.submit_plan(
-                self._spec.name, plan, self._spec.answer_timeout
+                self._spec.name, plan, self._file.answer_seconds(self._spec, PLAN)
             )
         self._plan.make("submit")
 
@@ -172,27 +212,30 @@ class PermissionBroker:
         self._plan.make("require" if needed else "waive")
 
     def _ruled(self, action: Action, verdict: PolicyDecision) -> Decision:
-        outcome = ALLOWED if verdict.allow else DENIED
-        on = action.target[:500]
-        self._record(PolicyRuled(outcome=outcome, tool=action.tool, on=on, rule=verdict.rule))
+        # Each call is in the transcript, and so many connections would flood the log.
+        if not (verdict.allow and (verdict.rule == SANDBOX or action.destination)):
+            outcome, on = ALLOWED if verdict.allow else DENIED, action.target[:500]
+            self._record(PolicyRuled(outcome=outcome, tool=action.tool, on=on, rule=verdict.rule))
+        if verdict.allow:
+            return Decision(ALLOWED, "policy")
         if verdict.rule == "plan mode":
-            return Decision(
-                outcome, "policy", prompts.READ_ONLY if self.read_only else prompts.PLAN_FIRST
-            )
-        return Decision(outcome, "policy", f"The team's rule {verdict.rule!r} denies this.")
+            reason = prompts.READ_ONLY if self.read_only else prompts.PLAN_FIRST
+            return Decision(DENIED, "policy", reason)
+        return self._with_advice(action, self._asker.deny_by_policy(action, self.policy, verdict))
+
+    def _with_advice(self, action: Action, decision: Decision) -> Decision:
+        """Whoever answers a request gives their own advice."""
+        if decision.allow or decision.by != names.SYSTEM or not self._spec.backend.is_model:
+            return decision
+        reason = permission_prompts.denial(action, decision.reason, self.policy.allow_rules)
+        return decision.replace(reason=reason)
+
+    async def _put(self, action: Action) -> Decision:
+        seconds = self._file.answer_seconds(self._spec, permission_requests.kind_of(action))
+        return self._with_advice(action, await self._asker.ask(action, self.policy, seconds))
 
     async def _ask_tool(self, action: Action) -> Decision:
-        decision = await self._put(
-            TOOL,
-            agent_id=self._spec.name,
-            tool_name="Bash"
-            if action.kind == "run"
-            else action.tool,  # as a lead's dialog knows it
-            tool_use_id=action.call_id,
-            description=action.description,
-            input=action.input,
-            permission_suggestions=self._policy.suggest(action),
-        )
+        decision = await self._put(action)
         for update in decision.updates or ():
             self.update(update)
         return decision
@@ -201,32 +244,15 @@ class PermissionBroker:
         """A host that was allowed stays allowed."""
         notes: list[str] = []
         for part in action.parts:
-            if self._policy.decide(part, self.mode):
+            if self.policy.decide(part, self.mode):
                 continue
-            decision = await self._put(
-                NETWORK,
-                worker_id=f"{self._spec.name}@{self._team.name}",
-                worker_name=self._spec.name,
-                host_pattern={"host": part.target},
-                wanted=action.input.get("url") or action.description or None,
-                created_at=int(self._team.now() * 1000),
-            )
+            decision = await self._put(part)
             if not decision.allow:
                 return decision.replace(note="\n".join(notes))
             if decision.note:
                 notes.append(decision.note)
-            rule = {"toolName": "WebFetch", "ruleContent": f"domain:{part.target}", "exact": True}
-            self.update({"type": "addRules", "behavior": "allow", "rules": [rule]})
+            self.update(permission_requests.host_grant(part.target))
         return Decision(ALLOWED, names.SYSTEM, note="\n".join(notes))
-
-    async def _put(self, kind: str, **fields: object) -> Decision:
-        asker, timeout = self._spec.name, self._spec.answer_timeout
-        request = self._team.requests.ask(asker, kind, timeout, **fields)
-        try:
-            return await self._answer_to(request)
-        except asyncio.CancelledError:
-            self._team.requests.withdraw(request, f"{asker} no longer asks.")
-            raise
 
     async def _answer_to(self, request: Request) -> Decision:
         answer: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
@@ -237,16 +263,6 @@ class PermissionBroker:
                 return await answer
         finally:
             del self._asking[request.id]
-
-    def _add_rules(self, update: Record) -> list[str]:
-        listed, behavior = update.get("rules"), update.get("behavior")
-        adds = update.get("type", "addRules") == "addRules" and behavior in ("allow", "deny")
-        if not (adds and isinstance(listed, list)):
-            return []
-        rules = list(filter(None, map(Rule.from_native, listed)))
-        for rule in rules:
-            self._policy.add(rule, allow=behavior == "allow")
-        return [rule.text for rule in rules]
 
     def _remember(self, **granted: object) -> None:
         self._granted = self._granted.replace(**granted)

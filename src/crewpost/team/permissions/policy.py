@@ -3,19 +3,24 @@
 import glob
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from crewpost.errors import BadInput, choices
-from crewpost.model import shell
+from crewpost.model import shell, shell_steps
 from crewpost.model.jsontext import Record
-from crewpost.team.permissions import read_only
+from crewpost.model.network import Destination, HostPattern
+from crewpost.team.permissions import command_lines, read_only
 
 Kind = Literal["read", "edit", "run", "net", "tool", "own"]
 """`own` is an agent's bookkeeping, such as its to-do list, which touches nothing outside it."""
 
 MODES = ("plan", "default", "acceptEdits", "dontAsk", "bypassPermissions")
+
+SANDBOX = "the sandbox"
+"""Stands in place of a rule for what is allowed because a sandbox holds it."""
 
 UNKNOWN_HOST = ""
 """Every rule that denies a host denies this one too."""
@@ -30,6 +35,10 @@ _EXAMPLES = {
 _NATIVE_KINDS = {"Bash": "run", "Edit": "edit", "Write": "edit", "Read": "read", "WebFetch": "net"}
 # Whoever edits these decides what is allowed, or what runs, next.
 _PROTECTED = frozenset({".git", ".claude", ".claude.json", ".mcp.json", ".codex", ".gemini"})
+# A rule for one of these programs is of use only if it also names what the program is to do.
+_HAS_SUBCOMMANDS = re.compile("cargo|docker|gh|git|go|npm|npx|pip3?|pnpm|poetry|uv|yarn")
+_HIGHEST_PORT = 65_535
+_NEEDS_NO_RULE = "for harmless calls"
 
 
 class Action(NamedTuple):
@@ -46,6 +55,18 @@ class Action(NamedTuple):
     """Further paths or hosts of the same call."""
     folder: str = ""
     """Where a command runs, if not at the top of the workspace."""
+    destination: Destination | None = None
+    """For a connection out of the sandbox, where it leads."""
+
+    @classmethod
+    def connection(cls, destination: Destination) -> "Action":
+        return cls("net", destination.label, "Network", {}, destination=destination)
+
+    @property
+    def subject(self) -> str:
+        """What is wanted, in the form of a rule."""
+        kind = "tool" if self.kind == "own" else self.kind
+        return f"{kind}:{', '.join(part.target for part in self.parts)}"[:500]
 
     @property
     def parts(self) -> list["Action"]:
@@ -78,6 +99,11 @@ class Rule(NamedTuple):
                     "Write a rule for each command, without pipes, redirection or `$`.",
                 )
             pattern = _joined(script.commands[0])
+        port = HostPattern.parse(pattern).port if kind == "net" else None
+        if port is not None and not 0 < port <= _HIGHEST_PORT:
+            raise BadInput(
+                f"The rule {text!r} names no valid port.", "Write it like 'net:localhost:5432'."
+            )
         return cls(text, kind, pattern)
 
     @classmethod
@@ -88,7 +114,10 @@ class Rule(NamedTuple):
         kind, content = _NATIVE_KINDS.get(tool, "tool"), str(rule.get("ruleContent") or "")
         if kind == "net":
             host = content.removeprefix("domain:")
-            text = f"net:{glob.escape(host) if rule.get('exact') else host or '*'}"
+            # The brackets of an IPv6 address with a port are no pattern.
+            if rule.get("exact") and HostPattern.parse(host).has_wildcard:
+                host = glob.escape(host)
+            text = f"net:{host if rule.get('exact') else host or '*'}"
         elif not content:
             text = {"run": "run:*", "tool": f"tool:{tool}"}.get(kind, kind)
         elif kind == "run" and not rule.get("exact") and "*" in content:
@@ -112,6 +141,8 @@ def check_mode(mode: str) -> str:
 
 
 class Policy:
+    """One member's rules."""
+
     def __init__(
         self,
         allow: Sequence[str],
@@ -119,7 +150,12 @@ class Policy:
         *,
         workspace: str,
         protected: Sequence[str] = (),
+        temporary: str | None = None,
+        sandbox_holds: Literal["everything", "commands", "nothing"] = "nothing",
     ) -> None:
+        """`temporary` is the member's own temporary folder. What a sandbox holds needs no rule."""
+        self._temporary = os.path.realpath(temporary) if temporary else None
+        self._sandbox_holds = sandbox_holds
         self._allow = [Rule.parse(rule) for rule in allow]
         self._deny = [Rule.parse(rule) for rule in deny]
         self._workspace = os.path.realpath(workspace)
@@ -132,6 +168,25 @@ class Policy:
     def add(self, rule: Rule, *, allow: bool) -> None:
         (self._allow if allow else self._deny).append(rule)
 
+    def add_update(self, update: Record) -> list[str]:
+        """Adds the rules of one of Claude Code's permission updates, and returns them."""
+        listed, behavior = update.get("rules"), update.get("behavior")
+        adds = update.get("type", "addRules") == "addRules" and behavior in ("allow", "deny")
+        if not (adds and isinstance(listed, list)):
+            return []
+        rules = list(filter(None, map(Rule.from_native, listed)))
+        for rule in rules:
+            self.add(rule, allow=behavior == "allow")
+        return [rule.text for rule in rules]
+
+    @property
+    def allow_rules(self) -> list[str]:
+        return [rule.text for rule in self._allow]
+
+    @property
+    def deny_rules(self) -> list[str]:
+        return [rule.text for rule in self._deny]
+
     def decide(self, action: Action, mode: str = "default") -> PolicyDecision | None:
         """None if no rule fits, and someone has to be asked."""
         for rule in self._deny:
@@ -139,6 +194,8 @@ class Policy:
                 return PolicyDecision(False, rule.text)
         if mode == "plan" and action.kind not in ("read", "net") and not self.is_harmless(action):
             return PolicyDecision(False, "plan mode")
+        if mode in ("default", "acceptEdits") and all(map(self._is_held, action.parts)):
+            return PolicyDecision(True, SANDBOX)
         fitting = [self._allowing(part, mode) for part in action.parts]
         if all(fitting):
             return PolicyDecision(
@@ -152,7 +209,7 @@ class Policy:
         """Whether it only looks, and only inside the workspace."""
         if action.kind == "own":
             return True
-        if any(rule.kind.endswith("read") for rule in self._deny):
+        if not self._places.may_look:
             return False
         if action.kind == "run":
             return read_only.only_looks(action.target, self._workspace, action.folder)
@@ -173,19 +230,64 @@ class Policy:
             rules = [{"toolName": action.tool}] * (action.kind != "net")
         return [{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "session"}]
 
+    def rules_for(self, action: Action) -> list[str]:
+        """The `allow` rules that would permit the action. Empty if there can be none."""
+        if action.kind == "run":
+            parts = command_lines.parts_needing_rules(action.target, action.folder, self._places)
+            if parts is None:
+                return ["run:*"]
+            missing = (words for words in parts if not self._rule_for_part(words))
+            return list(dict.fromkeys(map(_suggested_rule, missing)))
+        if action.kind == "net":
+            return [f"net:{part.target or '*'}" for part in action.parts]
+        if action.kind == "edit":
+            return ["edit"] if all(self._is_editable(part.target) for part in action.parts) else []
+        return ["read" if action.kind == "read" else f"tool:{action.tool}"]
+
+    def assumes_folder(self, action: Action) -> bool:
+        """Whether the command has a part that no rule fits, and that was judged by its paths."""
+        steps = shell_steps.steps(action.target, self._temporary) if action.kind == "run" else None
+        return any(step.inputs or not self._rule_for_part(step.words) for step in steps or ())
+
+    def local_ports(self) -> list[Destination]:
+        """The ports of the user's machine that rules open."""
+        patterns = (HostPattern.parse(rule.pattern) for rule in self._allow if rule.kind == "net")
+        return [pattern.local_port for pattern in patterns if pattern.local_port]
+
+    @property
+    def _places(self) -> command_lines.Places:
+        may_look = not any(rule.kind.endswith("read") for rule in self._deny)
+        return command_lines.Places(self._workspace, self._temporary, may_look)
+
+    def _is_held(self, action: Action) -> bool:
+        if self._sandbox_holds == "everything":
+            return action.kind in ("run", "edit", "read")
+        if self._sandbox_holds == "commands":
+            is_inside = action.kind == "edit" and self._is_editable(action.target)
+            return action.kind == "run" or is_inside
+        return False
+
     def _allowing_command(self, action: Action) -> list[str]:
-        """A rule for every part of the command, or none at all."""
-        rules = [rule for rule in self._allow if rule.kind == "run"]
-        if everything := [rule.text for rule in rules if rule.pattern == "*"]:
+        """A rule for every part of the command that needs one, or none at all."""
+        everything = [r.text for r in self._allow if r.kind == "run" and r.pattern == "*"]
+        if everything:
             return everything
-        script = shell.split(action.target)
-        fitting = [
-            next((rule.text for rule in rules if _fits(rule.pattern, words)), "")
-            for words in script.commands
-        ]
-        return fitting if all(fitting) and not script.opaque else []
+        parts = command_lines.parts_needing_rules(action.target, action.folder, self._places)
+        if parts is None:
+            return []
+        fitting = [self._rule_for_part(words) for words in parts]
+        return (fitting or [_NEEDS_NO_RULE]) if all(fitting) else []
+
+    def _rule_for_part(self, words: shell.Words) -> str:
+        spellings = (words, command_lines.without_time_limit(words))
+        for rule in self._allow:
+            if rule.kind == "run" and any(_fits(rule.pattern, each) for each in spellings):
+                return rule.text
+        return ""
 
     def _allowing(self, action: Action, mode: str) -> list[str]:
+        if action.kind in ("edit", "read") and self._places.is_temporary(action.target):
+            return [_NEEDS_NO_RULE]
         if action.kind == "edit" and self._is_protected(action.target):
             return []
         resolved = self._resolved(action)
@@ -197,7 +299,8 @@ class Policy:
             rules = [rule.text for rule in self._allow if rule.kind == "edit"]
             rules += ["acceptEdits mode"] * (mode == "acceptEdits")
             return rules if self._is_editable(action.target) else []
-        return [rule.text for rule in self._allow if _names(rule, action)][:1]
+        rules = [rule.text for rule in self._allow if _permits(rule, action)]
+        return rules[:1]
 
     def _resolved(self, action: Action) -> Action:
         if (
@@ -250,11 +353,30 @@ def _denies(rule: Rule, action: Action) -> bool:
 
 
 def _names(rule: Rule, action: Action) -> bool:
-    if rule.kind == "tool":
+    if rule.kind == "tool" and action.destination is None:
         return fnmatchcase(action.tool, rule.pattern)
     if rule.kind == action.kind == "net":
-        return fnmatchcase(action.target.lower().rstrip("."), rule.pattern.lower())
+        host, port = action.destination[:2] if action.destination else (action.target, None)
+        return HostPattern.parse(rule.pattern).covers(host, port)
     return rule.kind == action.kind
+
+
+def _permits(rule: Rule, action: Action) -> bool:
+    """Only a rule that names the user's machine outright opens that machine to the sandbox."""
+    is_local = action.destination is not None and action.destination.is_local
+    if is_local and (rule.kind != "net" or HostPattern.parse(rule.pattern).has_wildcard):
+        return False
+    return _names(rule, action)
+
+
+def _suggested_rule(words: shell.Words) -> str:
+    words = command_lines.without_time_limit(words)
+    length = 2 if _HAS_SUBCOMMANDS.fullmatch(words[0]) else 1
+    if "=" in words[0]:
+        length = 2
+    elif words[1:2] == ("-m",):
+        length = 3
+    return f"run:{shlex.join(words[:length])} *"
 
 
 def _spellings(words: shell.Words) -> Iterator[shell.Words]:

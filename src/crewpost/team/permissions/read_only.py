@@ -13,6 +13,9 @@ from crewpost.model import shell
 # Each program, and the arguments with which it would write, run something or follow links.
 _PROGRAMS = {
     **dict.fromkeys(["cat", "echo", "head", "ls", "nl", "pwd", "stat", "tail", "true"], "(?!)"),
+    **dict.fromkeys(["cut", "tr"], "(?!)"),
+    "sort": r"-\w*[oT].*|--.*",
+    "uniq": r"(?!-[cdiu]+$).*",
     "wc": r"--f.*",
     "grep": r"-\w*R\w*|--der.*",
     "rg": r"--(pre|hostname-bin|search-zip|follow).*|-\w*[zL]\w*",
@@ -25,13 +28,9 @@ _MOST_MATCHES = 10_000
 
 def only_looks(command: str, workspace: str, folder: str = "") -> bool:
     script, start = shell.split(command), os.path.join(workspace, folder)
-    return (
-        bool(script.commands)
-        and not script.opaque
-        and is_path(start)
-        and inside(start, workspace)
-        and all(_looks(words, start, workspace) for words in script.commands)
-    )
+    if script.opaque or not script.commands:
+        return False
+    return all(looks(words, start, workspace) for words in script.commands)
 
 
 def is_path(text: str) -> bool:
@@ -45,7 +44,11 @@ def inside(path: str, folder: str) -> bool:
     return os.path.commonpath([real, folder]) == folder
 
 
-def _looks(words: shell.Words, start: str, workspace: str) -> bool:
+def looks(words: shell.Words, start: str, workspace: str, temporary: str | None = None) -> bool:
+    """Whether one simple command, run in `start`, only reads inside those folders."""
+    if not (is_path(start) and inside(start, workspace)):
+        return False
+    readable = [workspace, temporary] if temporary else [workspace]
     program, *arguments = words
     unsafe = _PROGRAMS.get(program)
     if program == "sed" and len(arguments) > 1 and arguments[0] == "-n":
@@ -64,7 +67,8 @@ def _looks(words: shell.Words, start: str, workspace: str) -> bool:
         matches = list(islice(glob.iglob(argument, root_dir=start), _MOST_MATCHES))
         for word in argument, *matches:
             path = os.path.join(start, os.path.expanduser(word))
-            if re.fullmatch(unsafe, word, re.DOTALL) or not inside(path, workspace):
+            is_readable = any(inside(path, folder) for folder in readable)
+            if re.fullmatch(unsafe, word, re.DOTALL) or not is_readable:
                 return False
         if len(matches) == _MOST_MATCHES:
             return False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError
 from crewpost.model import envelope, limits, names, payloads, stamps, stored
 from crewpost.model.envelope import Message
-from crewpost.model.events.permissions import RequestEnded, RequestOpened
+from crewpost.model.events.permissions import RequestEnded, RequestOpened, UserReturned
 from crewpost.model.flows import ALLOWED, DENIED, TIMED_OUT, WITHDRAWN
 from crewpost.model.jsontext import Record
 from crewpost.model.payloads import Payload
@@ -214,6 +214,8 @@ class Requests:
         answered = request.id in self._answers_to(request.asker, roster)
         if answered or not self._end(request, decision, mail=True):
             first = (self.get(request.id) or request).decision
+            if first and first.outcome == TIMED_OUT:
+                self._store.ledger.record(UserReturned(actor=names.HUMAN, ref=request.id))
             how = f"{first.outcome}, by {first.by}" if first else "answered"
             raise Conflict(
                 f"The request {request.id} has ended: {how}.", "The first answer stands."
