@@ -269,7 +269,7 @@ def test_a_rate_limit_waits_an_error_fails_and_a_bad_login_stops(
 def test_the_users_own_instructions_apply_unless_isolated(project, model, backend, isolated):
     if backend == "acp":
         project.write(ada(backend, isolated=isolated))
-        assert "takes no 'isolated'" in crewpost("run", project.file, status=1).stderr
+        assert "'isolated' is not supported" in crewpost("run", project.file, status=1).stderr
         return
     folder = native.claude_folder() if backend == "claude" else Path.home() / f".{backend}"
     folder.mkdir(exist_ok=True)

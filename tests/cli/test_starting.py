@@ -29,7 +29,7 @@ def test_init_writes_a_team_file_that_runs_and_never_replaces_one(home):
     assert crewpost_json("run", "team.toml")["ok"]
     (home / "team.toml").write_text("Mine.")
     assert crewpost_json("init")["files"] == []
-    assert "here already" in crewpost("init", "--example", "survey", status=1).stderr
+    assert "team.toml already" in crewpost("init", "--example", "survey", status=1).stderr
     assert ((home / "team.toml").read_text(), (home / "scan.py").exists()) == ("Mine.", False)
 
 

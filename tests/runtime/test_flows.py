@@ -210,7 +210,7 @@ def test_a_member_outside_any_run_leaves_by_its_own_answer(team, ada, bo):
     crewpost("read", "--as", "team-lead")
     assert sorted(Team.open("crew").roster.members) == ["bo", "team-lead"]
     assert team.tasks.get(held_task).owner is None
-    assert "only the processes" in crewpost("stop", "bo", "--grace", 0, status=1).stderr
+    assert "only its own processes" in crewpost("stop", "bo", "--grace", 0, status=1).stderr
 
 
 def test_the_user_is_told_of_a_stall(project, acp, home, monkeypatch):

@@ -34,10 +34,10 @@ def store(backend):
     store.close()
 
 
-def post(store, *texts, place=True):
-    letters = [envelope.compose("ada", "bo", text, timestamp="now") for text in texts]
-    store.ledger.mail.post(letters)
-    if place:
+def post(store, *texts, deliver=True):
+    messages = [envelope.compose("ada", "bo", text, timestamp="now") for text in texts]
+    store.ledger.mail.post(messages)
+    if deliver:
         store.inboxes.deliver("bo")
 
 
@@ -73,23 +73,23 @@ def test_taken_mail_stays_unread_until_acknowledged_and_is_then_a_repeat(store):
     post(store, "one", "two")
     assert [m.redelivered for m in store.inboxes.take("bo").messages] == [False, False]
     post(store, "three")
-    delivery = store.inboxes.take("bo")
-    assert [m.redelivered for m in delivery.messages] == [True, True, False]
+    taken = store.inboxes.take("bo")
+    assert [m.redelivered for m in taken.messages] == [True, True, False]
     post(store, "four")
-    store.inboxes.mark_handled("bo", delivery, prune=True)
+    store.inboxes.mark_handled("bo", taken, prune=True)
     assert texts(store.inboxes.peek("bo")) == ["four"]
 
 
 def test_some_mail_can_be_handled_ahead_of_the_rest(store):
     post(store, "chat", "control", "more chat")
-    delivery = store.inboxes.take("bo", lambda message: message.text == "control")
-    store.inboxes.mark_handled("bo", delivery, prune=True)
+    taken = store.inboxes.take("bo", lambda message: message.text == "control")
+    store.inboxes.mark_handled("bo", taken, prune=True)
     rest = store.inboxes.take("bo").messages
     assert [(m.text, m.redelivered) for m in rest] == [("chat", False), ("more chat", False)]
 
 
-def test_mail_that_was_committed_and_never_placed_is_delivered_in_order(store):
-    post(store, "one", place=False)
+def test_mail_that_was_left_in_the_outbox_is_delivered_in_order(store):
+    post(store, "one", deliver=False)
     assert texts(store.inboxes.peek("bo")) == ["one"]
     post(store, "two")
     assert texts(store.inboxes.take("bo").messages) == ["one", "two"]
@@ -107,7 +107,7 @@ def test_a_transaction_that_fails_leaves_nothing(store):
 
     def half_done():
         with store.ledger.transaction():
-            post(store, "unsent", place=False)
+            post(store, "unsent", deliver=False)
             raise KeyError
 
     with pytest.raises(KeyError):
@@ -123,9 +123,9 @@ def test_a_change_that_raises_changes_nothing(store):
 
 
 def test_a_task_change_commits_its_events_and_mail_with_it(store):
-    letter = envelope.compose("ada", "bo", "yours", timestamp="now")
+    message = envelope.compose("ada", "bo", "yours", timestamp="now")
     added = add_task(store)
-    store.tasks.update(added.id, lambda t: Change(t.replace(result="42"), [EVENT], [letter]))
+    store.tasks.update(added.id, lambda t: Change(t.replace(result="42"), [EVENT], [message]))
     assert store.tasks.get(added.id).result == "42"
     assert [event.type for event in store.ledger.events.after()][-2:] == ["notice", "message"]
     assert texts(store.inboxes.peek("bo")) == ["yours"]
@@ -164,14 +164,14 @@ def test_no_update_is_lost_among_processes(backend, store):
     assert len(store.tasks.all()) == len(store.roster.read().members) == 41
 
 
-def test_a_seat_has_one_holder_and_is_freed_by_its_death(backend, store):
-    with store.locks.take("desk"):
-        assert backend.locks("crew").is_taken("desk")
-        assert backend.locks("crew").take("desk") is None
+def test_one_process_has_a_lock_until_it_dies(backend, store):
+    with store.locks.take("run"):
+        assert backend.locks("crew").is_taken("run")
+        assert backend.locks("crew").take("run") is None
 
-    def die_seated():
-        with store.locks.take("desk"):
+    def die_with_the_lock():
+        with store.locks.take("run"):
             faults.kill("")
 
-    assert faults.in_child(die_seated)() == faults.KILLED
-    until(lambda: not store.locks.is_taken("desk"), 5)  # a server needs a moment to notice
+    assert faults.in_child(die_with_the_lock)() == faults.KILLED
+    until(lambda: not store.locks.is_taken("run"), 5)  # a server needs a moment to notice

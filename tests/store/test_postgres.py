@@ -71,7 +71,7 @@ def test_a_transaction_is_not_played_again_on_what_has_changed(relay):
     assert (team.tasks.get(task).owner, team.tasks.get(task).fence) == ("bo", 1)
 
 
-def test_mail_waits_while_a_members_link_is_down_and_arrives_once(shared_server, team, ada):
+def test_mail_waits_while_a_members_connection_is_down_and_arrives_once(shared_server, team, ada):
     relay = Relay(os.environ["CREWPOST_STORE"], shared_server.port)
     there = {"env": os.environ | {"CREWPOST_STORE": relay.url, "CREWPOST_HOST": "there"}}
     relay.is_down = True
@@ -135,7 +135,7 @@ def test_the_servers_own_defaults_undo_no_promise(shared_server):
     assert team.store.ledger.database.fetch(setting) == [("on",)]
 
 
-def test_a_forked_child_does_not_keep_its_dead_parents_seat(team, home):
+def test_a_forked_child_does_not_keep_its_dead_parents_lock(team, home):
     def hold_and_die():
         with Team.open().member().receive():
             if os.fork() == 0:

@@ -1,5 +1,6 @@
 """`ask`."""
 
+import argparse
 import sys
 
 from crewpost.cli import output, run
@@ -22,7 +23,8 @@ from crewpost.system import posix
 
 def ask(options: Options) -> int:
     material = sys.stdin.read(limits.MESSAGE_BYTES + 1) if options.stdin else ""
-    material += asking.diff_of(options.diff, trusted=options.trust) if options.diff else ""
+    if options.diff:
+        material += asking.diff_of(options.diff, trusted=options.trust)
     if options.unanimous and not options.choices:
         options.usage_error("--unanimous needs --choices")
     question = asking.Question(options.question, material, options.choices, options.unanimous)
@@ -39,17 +41,18 @@ def ask(options: Options) -> int:
         try:
             verdict = asking.verdict(question, run.supervise(opened, sys.stderr))
         finally:
-            opened.team.discard()  # its log stays
+            # The team is deleted, but its log stays.
+            opened.team.discard()
     if not options.json:
         output.show(_render(verdict))
-    undecided = question.choices and not verdict["decision"]
-    if undecided and verdict["answers"] and (choice := _ask_user(question, verdict)):
-        verdict |= {"decision": choice, "decided_by": "the user"}
-    decided = f"Decided by {verdict['decided_by']}: {verdict['decision']}"
-    line = (
-        decided if verdict["decision"] else "The votes do not decide it, so it is yours to decide."
-    )
-    output.result(options.json, verdict, line * bool(question.choices))
+    line = ""
+    if question.choices:
+        if verdict["answers"] and not verdict["decision"]:
+            verdict |= _decision_by_user(question, verdict)
+        line = "The votes do not decide it, so it is yours to decide."
+        if verdict["decision"]:
+            line = f"Decided by {verdict['decided_by']}: {verdict['decision']}"
+    output.result(options.json, verdict, line)
     if not verdict["ok"]:
         return FAILED
     return NOTHING_CAME if question.choices and not verdict["decision"] else 0
@@ -64,24 +67,31 @@ def _render(verdict: Record) -> str:
     used = [
         f"{each['member']} used {output.usage(each['usage'])}." for each in asked if each["usage"]
     ]
-    return "\n\n".join([*blocks, *["\n".join(used)] * bool(used)])
+    if used:
+        blocks.append("\n".join(used))
+    return "\n\n".join(blocks)
 
 
-def _ask_user(question: asking.Question, verdict: Record) -> str | None:
+def _decision_by_user(question: asking.Question, verdict: Record) -> Record:
+    """Asks the user at a terminal. The result is empty if the user does not decide."""
     votes = ", ".join(f"{choice}: {verdict['votes'].get(choice, 0)}" for choice in question.choices)
     while sys.stderr.isatty() and posix.owns_terminal(0):
         output.write(f"The votes are {votes}. Your decision: ", sys.stderr)
         sys.stderr.flush()
         typed = sys.stdin.readline()
-        if (choice := question.vote_in(typed)) or not typed.strip():
-            return choice
-    return None
+        choice = question.vote_in(typed)
+        if choice:
+            return {"decision": choice, "decided_by": "the user"}
+        if not typed.strip():
+            break
+    return {}
 
 
 def two_or_more(text: str) -> list[str]:
     choices = list(filter(None, map(str.strip, text.split(","))))
-    if not len({choice.casefold() for choice in choices}) == len(choices) > 1:
-        raise ValueError(text)
+    distinct = {choice.casefold() for choice in choices}
+    if len(choices) < 2 or len(distinct) < len(choices):
+        raise argparse.ArgumentTypeError(f"{text!r} is not two or more different choices: use A,B")
     return choices
 
 

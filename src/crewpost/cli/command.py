@@ -19,6 +19,8 @@ Action = Callable[[Options], int | None]
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser with crewpost's help format, which takes no abbreviated option."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(formatter_class=_formatter, allow_abbrev=False, **settings)
 
@@ -84,7 +86,7 @@ def common_options(parser: argparse.ArgumentParser, default: str | None = None) 
 
 
 def seconds(text: str) -> float:
-    """Or with a unit, such as `10m`."""
+    """A number of seconds, or a duration with a unit such as `10m`."""
     try:
         value = settings.seconds(text)
     except BadInput:

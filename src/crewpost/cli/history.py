@@ -35,25 +35,29 @@ def log(options: Options) -> None:
     start = 0 if filtered or last is None else max(seen - last, 0)
     past = (e for e in history.events(search=options.search, after=start) if e["seq"] <= seen)
     events: Iterable[Record] = filter(is_wanted, past)
-    _show(events if last is None else deque(events, min(max(last, 0), sys.maxsize)), options)
-    for batch in history.batches(seen, follow=True) if options.follow else ():
+    if last is not None:
+        events = deque(events, maxlen=min(max(last, 0), sys.maxsize))
+    _show(events, options)
+    if not options.follow:
+        return
+    for batch in history.batches(seen, follow=True):
         shown = (event.to_json() for event in batch)
         _show((e for e in shown if is_wanted(e) and holds(e, options.search)), options)
         sys.stdout.flush()
 
 
 def follow(options: Options) -> None:
-    """Until the member is gone."""
+    """Shows what a member says and does, until the member is gone."""
     team = Team.open(options.team)
     name = membership.resolve(options.name, team.roster)
 
-    def its(events: Iterable[Record]) -> Iterable[Record]:
+    def of_member(events: Iterable[Record]) -> Iterable[Record]:
         concerning = (event for event in events if name in (event["actor"], event.get("to")))
         return (event for event in concerning if not event["type"].startswith("mail_"))
 
     seen, gone = team.history.last_seq(), False
     past = (event for event in team.history.events(search=name) if event["seq"] <= seen)
-    _show(deque(its(past), _RECENT_EVENTS), options)
+    _show(deque(of_member(past), _RECENT_EVENTS), options)
     with open(team.log_of(name), "a+", encoding="utf-8", errors="replace") as errors:
         errors.seek(max(errors.tell() - _RECENT_BYTES, 0))
         while not gone:
@@ -63,7 +67,7 @@ def follow(options: Options) -> None:
                 output.result(options.json, said, output.indented(line, "| "))
             events = list(team.history.events(after=seen))
             seen = events[-1]["seq"] if events else seen
-            _show(its(events), options)
+            _show(of_member(events), options)
             sys.stdout.flush()
             time.sleep(_LOOK_SECONDS)
 
@@ -98,7 +102,8 @@ def why(options: Options) -> None:
 def _explain(options: Options) -> None:
     receipt: Record = {}
     in_queue: Record = {}
-    with suppress(NotFound):  # The team may be gone, and the id need not be a message's.
+    # The team may be gone, and the id need not be a message's.
+    with suppress(NotFound):
         team = Team.open(options.team)
         team.back_up()
         in_queue = _place_in_queue(team, options.id.removeprefix("#"))

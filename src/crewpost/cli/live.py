@@ -15,7 +15,7 @@ from crewpost.team.team import Team
 
 _REDRAW_SECONDS = 0.5
 _MOST_QUEUE_LINES = 8
-_COLOURS = {
+_STATE_COLORS = {
     "busy": "green",
     "waiting": "yellow",
     "resting": "yellow",
@@ -69,7 +69,7 @@ class LiveBoard:
         rows.add_column(min_width=min(max(names, default=0), 20), no_wrap=True)
         for member in state["members"]:
             cells = status.member_row(member, state, tasks)
-            style = _COLOURS.get(member["state"], "dim")
+            style = _STATE_COLORS.get(member["state"], "dim")
             texts = [Text(safe(cell), no_wrap=True) for cell in cells]
             if member["color"]:
                 texts[0].stylize(f"color({output.TERMINAL_COLORS[member['color']]})")

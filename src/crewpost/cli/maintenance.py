@@ -31,17 +31,20 @@ def doctor(options: Options) -> int:
         findings.append(row)
     left = [row for row in findings if row["problem"] and not row["fixed"]]
     verdict = f"{output.counted(len(left), 'problem')}." if left else "No problems."
-    if not options.fix and (fixable := sum(row["fix"] for row in left)):
-        verdict += f" `crewpost doctor --fix` fixes {fixable}."
+    fixable = [row for row in left if row["fix"]]
+    if fixable and not options.fix:
+        verdict += f" `crewpost doctor --fix` fixes {len(fixable)}."
     text = "\n".join([*map(_render_finding, findings), verdict])
     output.result(options.json, {"ok": not left, "findings": findings}, text)
     return FAILED if left else 0
 
 
 def _render_finding(row: Record) -> str:
-    label = "fixed" if row["fixed"] else "problem" if row["problem"] else "note"
-    line = output.brief(f"{label}: {row['team'] + ': ' if row['team'] else ''}{row['text']}", 400)
-    return line if row["fixed"] else f"{line}\n{output.indented(row['remedy'])}"
+    text = f"{row['team']}: {row['text']}" if row["team"] else row["text"]
+    if row["fixed"]:
+        return output.brief(f"fixed: {text}", 400)
+    label = "problem" if row["problem"] else "note"
+    return f"{output.brief(f'{label}: {text}', 400)}\n{output.indented(row['remedy'])}"
 
 
 def config(options: Options) -> None:
@@ -81,11 +84,10 @@ def cleanup(options: Options) -> None:
     if age is not None:
         with output.working("Going through the history"):
             gone = retention.forget(only, age, dry_run=options.dry_run)
-        what = (
-            f"{output.counted(gone.events, 'event')} and {output.counted(gone.log_bytes, 'byte')}"
-        )
-        text += f"\n{'Would delete' if options.dry_run else 'Deleted'} {what} of logs"
-        text += f" from before {stamps.iso(max(time.time() - age, 0))}."
+        verb = "Would delete" if options.dry_run else "Deleted"
+        events, logs = output.counted(gone.events, "event"), output.counted(gone.log_bytes, "byte")
+        before = stamps.iso(max(time.time() - age, 0))
+        text += f"\n{verb} {events} and {logs} of logs from before {before}."
     output.result(options.json, {"moved": moved, **gone._asdict()}, text)
 
 

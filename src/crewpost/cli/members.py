@@ -5,6 +5,7 @@ import shlex
 
 from crewpost.cli import output
 from crewpost.cli.command import (
+    FAILED,
     RULES,
     Command,
     Options,
@@ -21,7 +22,7 @@ from crewpost.team.team import Team
 
 
 def spawn(options: Options) -> None:
-    from crewpost.config import agents, roles
+    from crewpost.config import roles
     from crewpost.runtime import detached
     from crewpost.team.admin import doctor
 
@@ -29,24 +30,35 @@ def spawn(options: Options) -> None:
     if options.pane:
         _open_pane(team, options)
         return
-    implied = (options.function and "python") or (options.command and "command")
     keys = ("command", "function", "prompt", "model", "plan", "isolated", "always_asks")
-    table = {key: value for key in keys if (value := getattr(options, key))}
-    table["backend"] = options.backend or implied or agents.installed(os.getcwd())[0]
+    table = {key: getattr(options, key) for key in keys if getattr(options, key)}
+    table["backend"] = _backend_of(options)
     role = options.role or roles.implied_by(options.name)
     if role:
         table["role"] = role
     if options.allow or options.deny:
         table["policy"] = {"allow": options.allow, "deny": options.deny}
-    with output.working("Waiting until it is ready"):
+    with output.working("Waiting until the member is ready"):
         detached.spawn(team, options.name, table, by=identity_of(options))
     if deaf := doctor.deaf_lead(team):
         output.warn(f"The lead will not hear {options.name} yet. {deaf.text} {deaf.remedy}")
     spawned = {"name": options.name, "team": team.name, "backend": table["backend"]}
     run = team.hosts.last_run()
     assert run
-    spawned["folder"] = folder = run.folder
-    output.result(options.json, spawned, f"{options.name} is running in {team.name}, at {folder}.")
+    text = f"{options.name} is running in {team.name}, at {run.folder}."
+    output.result(options.json, spawned | {"folder": run.folder}, text)
+
+
+def _backend_of(options: Options) -> str:
+    from crewpost.config import agents
+
+    if options.backend:
+        return str(options.backend)
+    if options.function:
+        return "python"
+    if options.command:
+        return "command"
+    return agents.installed(os.getcwd())[0]
 
 
 def _open_pane(team: Team, options: Options) -> None:
@@ -71,7 +83,7 @@ def lead(options: Options) -> None:
 def stop(options: Options) -> None:
     team, by = team_of(options), identity_of(options)
     if options.name:
-        with output.working("Waiting until it has left"):
+        with output.working("Waiting until the member has left"):
             team.shutdowns.stop(
                 options.name, options.reason, options.grace, force=options.force, by=by
             )
@@ -92,7 +104,8 @@ def attach(options: Options) -> int:
         output.warn(f"Taking over from {options.name}. Leave its UI to hand it back.")
 
     by = identity_of(options)
-    return min(abs(detached.attach(team_of(options), options.name, by=by, on_wait=on_wait)), 1)
+    status = detached.attach(team_of(options), options.name, by=by, on_wait=on_wait)
+    return FAILED if status else 0
 
 
 def mode(options: Options) -> None:

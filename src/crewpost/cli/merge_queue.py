@@ -16,6 +16,6 @@ def lines(queue: Record, tasks: Tasks) -> list[str]:
         shown += [f"  | {output.brief(line)}" for line in check["last_lines"].splitlines()]
     for entry in queue["entries"]:
         label = tasks[entry["id"]].label if entry["id"] in tasks else f"#{entry['id']}"
-        standing = "It is being checked." if entry["checking"] else entry["held"] or "It waits."
-        shown.append(f"Place {entry['place']}: {output.brief(label, 60)}. {standing}")
+        progress = "It is being checked." if entry["checking"] else entry["held"] or "It waits."
+        shown.append(f"Place {entry['place']}: {output.brief(label, 60)}. {progress}")
     return shown

@@ -59,7 +59,9 @@ def _save(observer: Observer, path: str) -> None:
 
 
 def _show(events: list[Record], options: Options) -> None:
-    for event in () if options.final else events:
+    if options.final:
+        return
+    for event in events:
         output.result(options.json, event, "" if options.json else _line(event))
     sys.stdout.flush()
 

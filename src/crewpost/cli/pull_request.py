@@ -42,8 +42,8 @@ def pull_request(options: Options) -> int:
             tell=partial(_tell, progress),
         )
         followed = follower.follow()
-    ending = {"rounds": followed.rounds, "ok": followed.ok, "reason": followed.reason}
-    shown = followed.published._replace(created=published.created).to_json() | ending
+    outcome = {"rounds": followed.rounds, "ok": followed.ok, "reason": followed.reason}
+    shown = followed.published._replace(created=published.created).to_json() | outcome
     output.result(options.json, shown, followed.reason)
     return 0 if followed.ok else FAILED
 

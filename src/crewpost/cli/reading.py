@@ -23,7 +23,9 @@ def read(options: Options) -> int:
         name = viewer = team.member(options.identity).name
     mark = name == viewer and not (options.peek or options.no_mark)
     if mark and not team.member(options.identity).may_consume:
-        output.warn(f"That you are {name} is only a guess, so its mail stays unread. See --as.")
+        output.warn(
+            f"That you are {name} is only a guess, so the mail stays unread. Add --as {name}."
+        )
         mark = False
     query = reading.Query(
         sender=options.sender,
@@ -37,7 +39,8 @@ def read(options: Options) -> int:
     )
     with reading.read(team.mail, name, viewer, query) as messages:
         show(messages, name, options)
-        sys.stdout.flush()  # if the reader has gone, the mail must stay unread
+        # If nobody reads the output any more, this raises, and the mail stays unread.
+        sys.stdout.flush()
     return NOTHING_CAME if options.timeout is not None and not messages else 0
 
 
@@ -70,10 +73,12 @@ def inbox(options: Options) -> None:
 
 
 def _inboxes(team: Team, options: Options) -> list[Record]:
-    rows, viewer = [], team.identity(options.identity).value if options.since_last_seen else None
+    viewer = team.identity(options.identity).value if options.since_last_seen else None
+    rows = []
     inboxes = team.mail.unread()
     for name in dict.fromkeys([*team.roster.members, *inboxes]):
-        if (unread := inboxes.get(name, [])) is None:
+        unread = inboxes.get(name, [])
+        if unread is None:
             output.warn(f"The inbox of {name} cannot be read. See `crewpost doctor`.")
             continue
         counts = reading.counts(team.mail, name, unread, viewer)
@@ -92,39 +97,41 @@ def _render(message: Message) -> list[output.Span]:
     if envelope.is_bare_notice(message):
         line = output.brief(f"{message.sender} is idle, {message.timestamp}", 200)
         return [output.Span(line, message.color)]
-    notes = [
-        message.timestamp,
-        message.kind != TEXT and message.kind,
-        message.redelivered and "repeat",
-        message.id,
-    ]
-    head = ", ".join([f"From {message.sender}", *(str(note) for note in notes if note)])
-    tag = f"[{envelope.PENDING_ACTION}] " * message.waited
+    details = [f"From {message.sender}", message.timestamp]
+    if message.kind != TEXT:
+        details.append(message.kind)
+    if message.redelivered:
+        details.append("repeat")
+    head = ", ".join(detail for detail in (*details, message.id) if detail)
+    tag = f"[{envelope.PENDING_ACTION}] " if message.waited else ""
     body = output.indented(tag + _body(message))
     return [output.Span(output.brief(head, 200), message.color), output.Span(f"\n{body}")]
 
 
 def _body(message: Message) -> str:
-    notice = message.payload if message.kind == "idle_notification" else None
+    notice = message.payload if message.kind == envelope.IDLE_NOTICE else None
     if notice is None:
         return message.text
     told = notice.fields
     task = told.get("completed_task_id")
-    head = task and f"Task {task}: {told.get('completed_status')}."
-    failure = told.get("failure_reason") and f"Failed: {told['failure_reason']}"
+    head = f"Task {task}: {told.get('completed_status')}." if task else None
+    failure = f"Failed: {told['failure_reason']}" if told.get("failure_reason") else None
     parts = [head, told.get("summary"), failure, told.get("result")]
     return "\n".join(map(str, filter(None, parts)))
 
 
 def timestamp(text: str) -> float:
-    if (value := stamps.seconds(text.strip().upper())) is None:
-        raise argparse.ArgumentTypeError("write it like 2027-01-31 or 2027-01-31T09:00Z")
+    value = stamps.seconds(text.strip().upper())
+    if value is None:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a time: write it like 2027-01-31 or 2027-01-31T09:00Z"
+        )
     return value
 
 
 def count(text: str) -> int:
     if int(text) < 1:
-        raise ValueError(text)
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number greater than 0")
     return int(text)
 
 

@@ -1,5 +1,7 @@
 """`requests`, `approve` and `deny`."""
 
+import argparse
+
 from crewpost.cli import output
 from crewpost.cli.command import Command, Options, argument, identity_of, switch, team_of
 from crewpost.model import jsontext
@@ -43,7 +45,7 @@ def _report(request: Request, verb: str, options: Options) -> None:
 def json_object(text: str) -> Record:
     value = jsontext.decode(text)
     if not (value and isinstance(value, dict)):
-        raise ValueError(text)
+        raise argparse.ArgumentTypeError(f"{text[:80]!r} is not a JSON object with a field")
     return value
 
 

@@ -32,9 +32,10 @@ def send(options: Options) -> int:
     team, to = addresses.locate(options.to, options.team)
     sender = _sender(team, options.identity, options.team)
     if options.dry_run:
-        return _pretend(sender, [membership.resolve(to, team.roster)], text, options)
+        return _dry_run(sender, [membership.resolve(to, team.roster)], text, options)
     tag = options.offline_action
-    tag = settings.get("messaging.offline_action").value if tag is None else tag
+    if tag is None:
+        tag = settings.get("messaging.offline_action").value
     within = settings.get("escalation.within").value if options.within is None else options.within
     receipt = sender.send(
         to,
@@ -61,7 +62,7 @@ def broadcast(options: Options) -> int:
     text, team = _text(options), team_of(options)
     sender = _sender(team, options.identity, options.team)
     if options.dry_run:
-        return _pretend(sender, team.mail.others(sender.name), text, options)
+        return _dry_run(sender, team.mail.others(sender.name), text, options)
     receipts = sender.broadcast(
         text, key=options.key, summary=options.summary or output.brief(text)
     )
@@ -76,18 +77,20 @@ def request(options: Options) -> int:
     from crewpost.cli import reading
 
     home, name = addresses.locate(options.sender, options.from_team or options.team)
-    stated = options.to_team or ("@" not in options.to and home.name) or None
-    team, to = addresses.locate(options.to, stated)
+    default_team = None if "@" in options.to else home.name
+    team, to = addresses.locate(options.to, options.to_team or default_team)
     asker, earlier = home.member(name), {message.id for message in home.mail.peek(name)}
 
     def answers(message: Message) -> bool:
         theirs = message.sender in (to, f"{to}@{team.name}")
         return theirs and message.kind == TEXT and message.id not in earlier
 
-    with home.mail.consume(asker.name):  # first, so that a refusal comes before anything is sent
+    # The inbox is taken first, so that a refusal comes before anything is sent.
+    with home.mail.consume(asker.name):
         _warn_about(_sender(team, name, home.name).send(to, options.text))
         came = home.mail.peek(name, options.timeout, answers)
-        reading.show((reply := home.mail.take(name, answers)).messages, name, options)
+        reply = home.mail.take(name, answers)
+        reading.show(reply.messages, name, options)
         sys.stdout.flush()
         home.mail.mark_handled(name, reply)
     return 0 if came else NOTHING_CAME
@@ -99,7 +102,7 @@ def acknowledge(options: Options) -> None:
     output.result(options.json, member.team.receipts.of(options.id).to_json(), "Acknowledged.")
 
 
-def _pretend(sender: Member, recipients: list[str], text: str, options: Options) -> int:
+def _dry_run(sender: Member, recipients: list[str], text: str, options: Options) -> int:
     envelope.check_text(text, "The message")
     team = sender.team
     would = [
@@ -118,7 +121,8 @@ def _pretend(sender: Member, recipients: list[str], text: str, options: Options)
 
 def _text(options: Options) -> str:
     file = getattr(options, "file", None)
-    if options.stdin == (options.text is not None) and (options.stdin or not file):
+    has_text = options.text is not None
+    if (has_text and options.stdin) or not (has_text or options.stdin or file):
         options.usage_error("give either TEXT or --stdin")
     text = options.text
     if options.stdin:
@@ -127,7 +131,8 @@ def _text(options: Options) -> str:
         text = given.read(limits.MESSAGE_BYTES + 1)
     if file and not os.path.isfile(file):
         raise BadInput(f"There is no file {file!r}.", "Check the path.")
-    return "\n\n".join(filter(None, [text, file and f"File reference: {os.path.abspath(file)}"]))
+    reference = f"File reference: {os.path.abspath(file)}" if file else None
+    return "\n\n".join(part for part in (text, reference) if part)
 
 
 def _sender(team: Team, stated: str | None, home: str | None) -> Member:
@@ -148,7 +153,7 @@ _MESSAGE = (
     argument("text", nargs="?", metavar="TEXT"),
     switch("--stdin", "take the text from standard input"),
     argument("--from", dest="identity", metavar="MEMBER", help="the same as --as"),
-    argument("--key", help="messages with the same key are stored once, so a retry is harmless"),
+    argument("--key", help="messages with the same key are stored once, so a retry is safe"),
     argument("--summary", help="a few words for Claude Code's preview"),
     switch("--dry-run", "check it, and send nothing"),
 )
@@ -182,7 +187,8 @@ COMMANDS = {
         argument("--from-team", metavar="TEAM", help="the sender's team"),
         argument("--to-team", metavar="TEAM", help="the recipient's team"),
         _TIMEOUT,
-        argument("--poll-interval", help=argparse.SUPPRESS),  # atm's; there is no polling here
+        # atm has this option. It is accepted and ignored, since nothing here polls.
+        argument("--poll-interval", help=argparse.SUPPRESS),
         example='request human reviewer "Is the diff safe?"',
     ),
     "ack": Command(

@@ -25,20 +25,19 @@ def welcome(_: Options) -> None:
     for name in names[-_MOST_TEAMS:]:
         try:
             with closing(Team.open(name)) as team:
-                facts = team.status()
+                state = team.status()
         except CrewpostError:
             rows.append((name, "unreadable", ""))
             steps["crewpost doctor"] = "find what is wrong"
             continue
-        live = facts["running"] or any(
-            m["state"] in (MemberState.BUSY, MemberState.RUNNING) for m in facts["members"]
+        live = state["running"] or any(
+            m["state"] in (MemberState.BUSY, MemberState.RUNNING) for m in state["members"]
         )
-        rows.append((name, "running" if live else "not running", status.progress(facts)))
-        if waiting := len(facts["requests"]):
-            steps[f"crewpost requests --team {name}"] = (
-                f"answer {output.counted(waiting, 'request')}"
-            )
-        if unread := facts["unread"].get(HUMAN):
+        rows.append((name, "running" if live else "not running", status.progress(state)))
+        if state["requests"]:
+            waiting = output.counted(len(state["requests"]), "request")
+            steps[f"crewpost requests --team {name}"] = f"answer {waiting}"
+        if unread := state["unread"].get(HUMAN):
             steps[f"crewpost read --team {name}"] = f"read {output.counted(unread, 'message')}"
         if live:
             steps[f"crewpost status {name}"] = "see who is doing what"
@@ -60,9 +59,9 @@ def init(options: Options) -> int:
 
     agents = options.only or [name for name in _VENDORS if options.remove or shutil.which(name)]
     if options.example and (options.remove or options.no_file or options.only or options.team):
-        options.usage_error("--example goes alone")
+        options.usage_error("--example goes with none of --remove, --no-file, --only and --team")
     if options.no_hooks and (options.remove or options.no_file):
-        options.usage_error("--no-hooks leaves nothing to do")
+        options.usage_error("--no-hooks with --remove or --no-file leaves nothing to do")
     files: list[str] = []
     if options.example:
         files = starter.copy_example(options.example, os.getcwd())
@@ -76,9 +75,10 @@ def init(options: Options) -> int:
             then = f"Try it with `crewpost ask QUESTION --file {starter.FILE}`."
         lines.append(f"Wrote {', '.join(files)}. {then}")
     idle = "There were no hooks." if options.remove else "There was nothing to write or install."
-    idle += f" None of {', '.join(_VENDORS)} is on PATH." * (not agents)
+    if not agents:
+        idle += f" None of {', '.join(_VENDORS)} is on PATH."
     failed = any("error" in hook for hook in hooks)
-    text = "\n".join(lines) or idle * (not failed)
+    text = "\n".join(lines) if lines or failed else idle
     output.result(options.json, {"files": files, "hooks": hooks}, text)
     return FAILED if failed else 0
 
@@ -97,11 +97,11 @@ def _install_hooks(agents: list[str], options: Options) -> tuple[list[Record], l
             done.append({"cli": name, "file": vendor.file, "error": str(error)})
             continue
         done.append({"cli": name, "file": vendor.file, "changed": changed})
-        if options.remove:
-            lines += [f"Took the hooks out of {vendor.file}."] * changed
-        else:
-            state = "are now" if changed else "were"
-            lines.append(f"The hooks {state} in {vendor.file}. {vendor.note}".rstrip())
+        if not options.remove:
+            verb = "are now" if changed else "were"
+            lines.append(f"The hooks {verb} in {vendor.file}. {vendor.note}".rstrip())
+        elif changed:
+            lines.append(f"Took the hooks out of {vendor.file}.")
     return done, lines
 
 
@@ -119,7 +119,7 @@ def completion(options: Options) -> None:
     from crewpost.config import starter
     from crewpost.team.permissions.policy import MODES
 
-    # Not the parsers' own choices: the library refuses these values, and says more.
+    # The parsers do not list these choices, because the library's own refusal says more.
     kinds = list(backends.BUILT_IN)
     values = {
         "example": list(starter.examples()),
@@ -133,10 +133,12 @@ def completion(options: Options) -> None:
             if action.metavar in ("FILE", "PATH", "FOLDER"):
                 vars(action)["complete"] = shtab.FILE
             action.choices = values.get(action.dest, action.choices)
-            for inner in action.choices.values() if isinstance(action.choices, dict) else ():
-                offer_values(inner)
+            if isinstance(action.choices, dict):
+                for inner in action.choices.values():
+                    offer_values(inner)
 
-    offer_values(parser := main.whole_parser())
+    parser = main.whole_parser()
+    offer_values(parser)
     script = shtab.complete(parser, options.shell)
     output.result(options.json, {"script": script}, script)
 

@@ -22,7 +22,8 @@ def status(options: Options) -> None:
     shown = None
     while True:
         began, state = time.monotonic(), team.status()
-        if team.roster.made_by_claude_code:  # which deletes its team when it exits
+        # Claude Code deletes its team when it exits.
+        if team.roster.made_by_claude_code:
             team.back_up()
         if redraws or state != shown:
             shown = state

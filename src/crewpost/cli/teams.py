@@ -32,7 +32,8 @@ def list_teams(options: Options) -> None:
     teams = []
     for name in Team.names():
         try:
-            teams.append(_describe(team := Team.open(name)))
+            team = Team.open(name)
+            teams.append(_describe(team))
             team.close()
         except CrewpostError as error:
             output.warn(str(error))
@@ -79,11 +80,15 @@ def resume(options: Options) -> None:
     )
     name, done = resumed.team, "Restored from the ledger" if resumed.restored else "Resumed"
     lines = [f"{done}: {name}."]
-    lines += [f"No longer active: {', '.join(resumed.reset)}."] * bool(resumed.reset)
-    lines += [f"Told: {', '.join(resumed.told)}."] * bool(resumed.told)
-    steps = [f"crewpost teams cleanup {name}"] * bool(resumed.reset)
+    steps = []
+    if resumed.reset:
+        lines.append(f"No longer active: {', '.join(resumed.reset)}.")
+        steps.append(f"crewpost teams cleanup {name}")
+    if resumed.told:
+        lines.append(f"Told: {', '.join(resumed.told)}.")
     flag = "--resume" if resumed.inside_session or options.session else "--session-id"
-    steps.append(f"crewpost lead {name}" + f" -- {flag} {resumed.session}" * bool(resumed.session))
+    passed_on = f" -- {flag} {resumed.session}" if resumed.session else ""
+    steps.append(f"crewpost lead {name}{passed_on}")
     if resumed.inside_session:
         lines.append(
             "A running Claude Code has cached its team, and needs a restart: leave it first."
@@ -106,7 +111,7 @@ def clean_up(options: Options) -> int:
     if removed:
         lines.append(f"Their mail stays in `crewpost log --team {team.name}`.")
     if "unknown" in kept.values() or (options.member and kept):
-        lines.append("To remove one that is not known to be dead, name it and add --force.")
+        lines.append("To remove a member that is not known to be dead, name it and add --force.")
     left = _tidy_worktrees(team, dry_run=options.dry_run)
     lines += output.git_report(left)
     output.result(options.json, {"removed": removed, "kept": kept, "git": left}, "\n".join(lines))
@@ -117,13 +122,14 @@ def export(options: Options) -> None:
     from crewpost.team.admin import transfer
 
     team = Team.open(options.name or options.team)
-    # Under another name until it is whole, so that a failure spares the last backup.
+    # The file has another name until it is whole, so that a failure spares the last backup.
     folder = os.path.dirname(options.file) or "."
     with output.working("Exporting"), tempfile.NamedTemporaryFile(dir=folder) as draft:
         rows = transfer.export(team, cast(BinaryIO, draft))
         draft.flush()
         os.fsync(draft.fileno())
-        os.link(draft.name, whole := f"{draft.name}.whole")
+        whole = f"{draft.name}.whole"
+        os.link(draft.name, whole)
     os.replace(whole, options.file)
     done = {"name": team.name, "file": options.file, "rows": rows}
     output.result(options.json, done, f"Exported {team.name} to {options.file}.")

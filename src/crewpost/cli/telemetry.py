@@ -25,7 +25,9 @@ def telemetry(options: Options) -> None:
     for batch in team.history.batches(options.after, follow=options.follow):
         if batch or time.monotonic() >= due:
             exporter.send(batch)
-            due, last = time.monotonic() + _METRICS_SECONDS, batch[-1].seq if batch else last
+            due = time.monotonic() + _METRICS_SECONDS
+        if batch:
+            last = batch[-1].seq
     output.result(options.json, {"last": last}, f"Sent the events up to number {last}.")
 
 

@@ -44,6 +44,8 @@ class TeamDefaults(NamedTuple):
 
 
 class MemberSpec(NamedTuple):
+    """One member as a run starts it, with the team's defaults filled in."""
+
     name: str
     group: str
     backend: type[Backend]
@@ -69,7 +71,8 @@ class MemberSpec(NamedTuple):
     role: str | None = None
 
     def for_one_question(self, seconds: float, tokens: int | None, turns: int) -> "MemberSpec":
-        if self.backend.is_model and (gap := self.backend.deny_gap(self.settings)):
+        gap = self.backend.deny_gap(self.settings) if self.backend.is_model else None
+        if gap:
             raise BadInput(f"{self.name} could not be kept from making changes.", gap)
         return self._replace(
             timeout=seconds,
@@ -144,7 +147,7 @@ def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSp
     given = {name: getattr(table, name) for name in keys}
     for name, value in given.items():
         if value is not None and name not in backend.accepts:
-            raise BadInput(f"A {table.backend} member takes no {name!r}.", "Remove it.")
+            raise _unsupported(name, table)
     with schema.place("policy"):
         own = read_policy(table.policy or {})
     with schema.place("limits"):
@@ -178,9 +181,11 @@ def read_group(group: str, raw: object, defaults: TeamDefaults) -> list[MemberSp
     if table.role:
         spec = _with_role(spec, names.check(table.role, "role"))
     if table.setup and not spec.worktree:
-        raise BadInput("A set-up command prepares a worktree.", 'Add workspace = "worktree".')
+        raise BadInput(
+            f"'setup' prepares a worktree, and {group} has none.", 'Add workspace = "worktree".'
+        )
     if "\0" in f"{spec.setup}{spec.check}":
-        raise BadInput("The set-up command or the check holds a NUL character.", "Remove it.")
+        raise BadInput("The set-up or the check holds a NUL character.", "Remove that character.")
     if backend.is_model:
         _check_enforceable(spec, defaults.caps)
     else:
@@ -211,31 +216,45 @@ def _with_role(spec: MemberSpec, name: str) -> MemberSpec:
 
 
 def _check_lead(group: str, table: MemberTable, backend: type[Backend]) -> None:
-    if names.fold(group) != names.LEAD:
+    lead = names.LEAD
+    if names.fold(group) != lead:
         if table.approves is not None:
-            raise BadInput(f"Only {names.LEAD} answers requests.", "Remove 'approves'.")
-    elif group != names.LEAD or not backend.is_model or (table.count or 1) > 1 or table.plan:
+            raise BadInput(f"Only {lead} answers requests.", "Remove 'approves'.")
+    elif group != lead:
+        raise BadInput(f"{group!r} would share an inbox with {lead}.", f"Write it as {lead}.")
+    elif not backend.is_model:
         raise BadInput(
-            f"{names.LEAD} is the user, or one model that needs no plan.", "Choose another name."
+            f"{lead} must use a model backend, but uses {table.backend!r}.",
+            "Give this member another name.",
         )
+    elif (table.count or 1) > 1:
+        raise BadInput(f"A team has one {lead}, but 'count' is {table.count}.", "Remove 'count'.")
+    elif table.plan:
+        raise BadInput(f"{lead} approves plans, and so cannot need one.", "Remove 'plan'.")
 
 
 def _check_program(table: MemberTable, *, is_sandboxed: bool) -> None:
     for key in ("policy", "plan", "limits", "price"):
         # In the sandbox, the `net:` rules of a policy bind a program too.
         if getattr(table, key) and not (key == "policy" and is_sandboxed):
-            raise BadInput(
-                f"A {table.backend} member is no model, so {key!r} would not bind it.", "Remove it."
-            )
+            raise _unsupported(key, table)
+
+
+def _unsupported(key: str, table: MemberTable) -> BadInput:
+    return BadInput(
+        f"The key {key!r} is not supported for the backend {table.backend!r}.", "Remove that key."
+    )
 
 
 def _check_enforceable(spec: MemberSpec, team_caps: TeamCaps) -> None:
-    if (spec.deny or spec.plan) and (gap := spec.backend.deny_gap(spec.settings)):
-        raise BadInput("Deny rules and plans would not hold for this agent.", gap)
+    deny_gap = spec.backend.deny_gap(spec.settings) if spec.deny or spec.plan else None
+    if deny_gap:
+        raise BadInput("Deny rules and plans would not hold for this agent.", deny_gap)
     has_cost_cap = spec.caps.cost or team_caps.cost
     has_token_cap = spec.caps.tokens or team_caps.tokens
-    if (has_cost_cap or has_token_cap) and (gap := spec.backend.cap_gap(spec.settings)):
-        raise BadInput("A limit on cost or tokens would not hold for this agent.", gap)
+    cap_gap = spec.backend.cap_gap(spec.settings) if has_cost_cap or has_token_cap else None
+    if cap_gap:
+        raise BadInput("A limit on cost or tokens would not hold for this agent.", cap_gap)
     # The agent may take the model's name as an alias, so the name is judged once it has started.
     if has_cost_cap and not spec.can_price(None):
         raise spec.no_price_error(spec.settings.model)

@@ -24,10 +24,12 @@ DEFAULT_ANSWER_SECONDS = 600.0
 
 
 class _Table(Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
+    """The base of the tables. A key that a table does not have is an error."""
 
 
 class PolicyTable(_Table):
+    """What is allowed or denied without asking."""
+
     allow: list[str] = []
     deny: list[str] = []
     ask: bool | None = None
@@ -35,12 +37,16 @@ class PolicyTable(_Table):
 
 
 class Caps(_Table):
+    """The limits on what one member uses."""
+
     cost: Annotated[float, Meta(gt=0)] | None = None
     tokens: Count | None = None
     turns: Count | None = None
 
 
 class TeamCaps(Caps):
+    """The table `[limits]`, which holds for the whole team."""
+
     time: Seconds | None = None
     members: Count | None = None
 
@@ -61,6 +67,8 @@ class MergeTable(_Table):
 
 
 class MemberTable(_Table):
+    """One member, or a group of alike members."""
+
     backend: str
     count: Headcount | None = None
     command: list[str] | None = None
@@ -85,6 +93,8 @@ class MemberTable(_Table):
 
 
 class TaskTable(_Table):
+    """One task on the board."""
+
     subject: Text
     key: Text | None = None
     description: str = ""
@@ -100,6 +110,8 @@ class TaskTable(_Table):
 
 
 class FileTable(_Table):
+    """The top level of a team file."""
+
     name: str
     description: str = ""
     goal: Text | None = None
@@ -170,7 +182,7 @@ MEANINGS = {
     "turns": "Model turns.",
     "workspace": "The team file's folder, or a git worktree for each task.",
 }
-"""For editors, through the schema."""
+"""What editors show for each key, through the JSON Schema."""
 
 T = TypeVar("T", bound=_Table)
 
@@ -193,12 +205,12 @@ def convert(raw: object, shape: type[T]) -> T:
         keys = [known.encode_name for known in msgspec.structs.fields(shape)]
         raise BadInput(f"The key {unknown[1]!r} is unknown.", choices(unknown[1], keys, "keys"))
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        raise BadInput(f"The key {missing[1]!r} is missing.", "Add it.")
-    subject = f"The value of {where.rstrip('`')!r}" if where else "It"
+        raise BadInput(f"The key {missing[1]!r} is missing.", "Add that key.")
+    subject = f"The value of {where.rstrip('`')!r}" if where else "The value"
     if "enum" in problem:
         raise BadInput(f"{subject} is wrong.", 'Write "shared" or "worktree".')
     if "regex" in problem:
-        raise BadInput(f"{subject} is empty.", "Fill it in, or remove the key.")
+        raise BadInput(f"{subject} is empty.", "Give a value, or remove the key.")
     wanted = re.sub(r"`(\w+)[^`]*`", lambda name: _TYPE_WORDS.get(name[1], name[1]), problem)
     raise BadInput(f"{subject} is wrong.", f"{wanted}.")
 

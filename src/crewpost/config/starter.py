@@ -76,7 +76,8 @@ def write(agents: Sequence[str], folder: str, name: str | None) -> list[str]:
     allow = json.dumps(["edit", *(f"net:{host}" for host in hosts)])
     text = _HEAD.format(schema=_SCHEMA_FILE, name=name, workspace=workspace, allow=allow)
     text += "".join(_AGENT.format(backend=agent) for agent in dict.fromkeys(agents)) or _PROGRAM
-    files = {FILE: (text + _TASKS.format(member=[*agents, "program"][0])).encode()}
+    text += _TASKS.format(member=agents[0] if agents else "program")
+    files = {FILE: text.encode()}
     if not os.path.lexists(os.path.join(folder, _SCHEMA_FILE)):
         files[_SCHEMA_FILE] = jsontext.encode_indented(json_schema()) + b"\n"
     return _put(files, folder)
@@ -88,7 +89,8 @@ def examples() -> dict[str, Traversable]:
 
 
 def copy_example(name: str, folder: str) -> list[str]:
-    if (example := examples().get(name.strip().lower())) is None:
+    example = examples().get(name.strip().lower())
+    if example is None:
         raise NotFound(f"There is no example {name!r}.", choices(name, examples(), "examples"))
     return _put({f.name: f.read_bytes() for f in example.iterdir() if f.is_file()}, folder)
 
@@ -124,8 +126,11 @@ def _unused_name(folder: str) -> str:
 
 
 def _put(files: Mapping[str, bytes], folder: str) -> list[str]:
-    if there := [name for name in files if os.path.lexists(os.path.join(folder, name))]:
-        raise Conflict(f"{', '.join(there)} is here already.", "Move it, or use another folder.")
+    existing = [name for name in files if os.path.lexists(os.path.join(folder, name))]
+    if existing:
+        raise Conflict(
+            f"This folder has {', '.join(existing)} already.", "Move that aside, or use another folder."
+        )
     for name, content in files.items():
         with open(os.path.join(folder, name), "xb") as file:
             file.write(content)

@@ -34,6 +34,8 @@ _LED_CAPS = {"members": 4, "turns": 200}
 
 
 class TeamFile(NamedTuple):
+    """A team as its file and the command line describe it, checked and ready to run."""
+
     path: str | None
     """None for a team that was described on the command line."""
     name: str
@@ -45,7 +47,7 @@ class TeamFile(NamedTuple):
     table: Record
     """What all this was read from."""
     only: Sequence[str] = ()
-    """The members and groups that this host runs. Empty: all."""
+    """The members and groups that this host runs. If it is empty, this host runs all."""
     arguments: Sequence[str] = ()
     """The words after `crewpost run` that would read the team in the same way again."""
     is_repeat: bool = False
@@ -60,7 +62,8 @@ class TeamFile(NamedTuple):
         for name in wanted:
             if name not in known:
                 raise BadInput(
-                    f"The team has no {name!r}.", choices(name, known, "members and groups")
+                    f"The team has no member or group {name!r}.",
+                    choices(name, known, "members and groups"),
                 )
         return self._replace(only=wanted)
 
@@ -87,7 +90,9 @@ def load(path: str, overrides: Record | None = None, *, trusted: bool = True) ->
     with place(path):
         file = read(overlay(read_toml(path), overrides or {}), folder, trusted=trusted)
         if not file.members:
-            raise BadInput("It has no members.", 'Add [members.NAME] with backend = "claude".')
+            raise BadInput(
+                "The team has no members.", 'Add [members.NAME] with backend = "claude".'
+            )
     return file._replace(path=os.path.join(folder, os.path.basename(absolute)))
 
 
@@ -127,8 +132,12 @@ def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
     _check_fallbacks(specs, takers)
     if led and "members" not in table.limits:
         caps.members = max(_LED_CAPS["members"], len(specs) - 1)
-    if caps.members and len(specs) - led > caps.members:
-        raise BadInput(f"[limits]: It has more than {caps.members} members.", "Raise the limit.")
+    count = len(specs) - 1 if led else len(specs)
+    if caps.members and count > caps.members:
+        raise BadInput(
+            f"[limits]: The team has {count} members, but 'members' allows {caps.members}.",
+            "Raise that limit.",
+        )
     tasks = _tasks(table.tasks, takers)
     if not led:
         _refuse_tasks_for_nobody(specs, tasks)
@@ -159,14 +168,14 @@ def _add_members(members: dict[str, MemberSpec], new: list[MemberSpec]) -> None:
             )
         members[names.fold(member.name)] = member
     if len(members) >= limits.MEMBERS:
-        raise BadInput(f"A team has at most {limits.MEMBERS:,} members.", "Lower a count.")
+        raise BadInput(f"A team has at most {limits.MEMBERS:,} members.", "Lower a 'count'.")
 
 
 def _check_fallbacks(members: list[MemberSpec], takers: set[str]) -> None:
     for member in members:
         if member.fallback is not None and member.fallback not in takers:
             raise BadInput(
-                f"[members.{member.group}]: Its fallback {member.fallback!r} is no member.",
+                f"[members.{member.group}]: The fallback {member.fallback!r} is not a member.",
                 choices(member.fallback, takers, "members and groups"),
             )
 
@@ -213,7 +222,9 @@ def _goal(text: str, led: bool, tasks: list[NewTask]) -> NewTask:
         raise BadInput("A goal needs a lead.", f"Add [members.{names.LEAD}] with a backend.")
     for task in tasks:
         if is_goal_key(task.key):
-            raise BadInput(f"The key {task.key!r} is the goal's own.", "Give that task another.")
+            raise BadInput(
+                f"The key {task.key!r} is reserved for the goal.", "Give that task another key."
+            )
     subject = excerpt(text.strip().splitlines()[0], 200)
     description = "" if subject == text.strip() else text
     return _task(
@@ -260,12 +271,13 @@ def _task(table: TaskTable, takers: set[str]) -> NewTask:
             choices(table.reviewer, takers, "members and groups"),
         )
     if "\0" in (table.check or ""):
-        raise BadInput("The check holds a NUL character.", "Remove it.")
+        raise BadInput("The check holds a NUL character.", "Remove that character.")
     # Defaults are left out, so that a key added in a later version changes no digest.
-    fields = msgspec.structs.fields(table)
-    stated = {
-        f.name: value for f in fields if (value := getattr(table, f.name)) not in (f.default, [])
-    }
+    stated = {}
+    for field in msgspec.structs.fields(table):
+        value = getattr(table, field.name)
+        if value not in (field.default, []):
+            stated[field.name] = value
     return NewTask(
         table.subject,
         table.description,

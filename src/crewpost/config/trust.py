@@ -82,5 +82,6 @@ def _programs(git: Git) -> Iterator[str]:
         common_folder = git("rev-parse", "--path-format=absolute", "--git-common-dir")
         hooks = os.path.expanduser(settings.get("core.hookspath", f"{common_folder}/hooks"))
         # `git status` refreshes the index, which runs this hook.
-        if os.path.exists(hook := os.path.join(top, hooks, "post-index-change")):
+        hook = os.path.join(top, hooks, "post-index-change")
+        if os.path.exists(hook):
             yield f"the hook {hook}"

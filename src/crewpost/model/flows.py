@@ -54,5 +54,9 @@ class Machine:
 
     def make(self, move: str) -> None:
         if not self.can(move):
-            raise Conflict(f"A member that is {self.state} cannot {move}.")
+            possible = ", ".join(each for state, each in self._table if state == self.state)
+            raise Conflict(
+                f"A member that is {self.state} cannot {move}.",
+                f"The possible moves are: {possible or 'none'}.",
+            )
         self.state = self._table[self.state, move]

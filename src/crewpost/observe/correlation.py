@@ -5,11 +5,13 @@ from collections.abc import Callable
 from crewpost.observe.recognizer import Call
 
 
-class Buffer:
+class PendingCalls:
+    """The calls whose results have not come yet."""
+
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self.pending: dict[str, tuple[Call, float]] = {}
-        """Oldest first."""
+        """Each call with the time at which it was seen, oldest first."""
 
     def add(self, call: Call) -> None:
         self.pending.pop(call.id, None)
@@ -19,9 +21,10 @@ class Buffer:
         found = self.pending.pop(call_id, None)
         return found[0] if found else None
 
-    def flush(self, max_age: float) -> int:
-        """Returns how many calls were given up."""
-        oldest, before = self._clock() - max_age, len(self.pending)
-        while self.pending and (first := next(iter(self.pending.values())))[1] < oldest:
-            del self.pending[first[0].id]
-        return before - len(self.pending)
+    def drop_older_than(self, max_age: float) -> None:
+        oldest = self._clock() - max_age
+        while self.pending:
+            call, seen_at = next(iter(self.pending.values()))
+            if seen_at >= oldest:
+                break
+            del self.pending[call.id]

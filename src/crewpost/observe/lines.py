@@ -12,6 +12,8 @@ _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNOREC
 
 
 class Block(Struct, gc=False):
+    """One part of a message: a text, a tool call or a tool's result."""
+
     type: str = ""
     id: str = ""
     name: str = ""
@@ -23,11 +25,13 @@ class Block(Struct, gc=False):
 
 
 class Body(Struct, gc=False):
+    """The message that a line carries."""
+
     content: str | list[Block] = ""
 
 
 class Line(Struct, gc=False):
-    """A stream and a transcript spell some fields differently."""
+    """One line of a stream or of a transcript. The two spell some fields differently."""
 
     type: str = ""
     uuid: str | None = None
@@ -50,9 +54,12 @@ def read(data: bytes) -> Line:
     try:
         return _decode(data)
     except msgspec.DecodeError:
-        whole = _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data)
-        return _decode(whole.removeprefix(b"\xef\xbb\xbf"))
+        return _decode(_without_lone_surrogates(data).removeprefix(b"\xef\xbb\xbf"))
 
 
 def value(raw: Raw) -> Any:
-    return msgspec.json.decode(_ESCAPE.sub(lambda e: rb"\ufffd" if e[1] else e[0], bytes(raw)))
+    return msgspec.json.decode(_without_lone_surrogates(bytes(raw)))
+
+
+def _without_lone_surrogates(data: bytes) -> bytes:
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data)

@@ -1,4 +1,4 @@
-"""Lines in, events out."""
+"""Turns the lines of a stream into the events of a team."""
 
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable
@@ -10,19 +10,21 @@ from crewpost.errors import BadInput
 from crewpost.model import stamps
 from crewpost.model.jsontext import Record
 from crewpost.observe import lines, recognizer, reducer
-from crewpost.observe.correlation import Buffer
+from crewpost.observe.correlation import PendingCalls
 from crewpost.observe.recognizer import Call
 from crewpost.observe.state import State
 
 _REMEMBERED = 20_000
-"""Calls and mail whose repeat is passed over. An older one would be applied again."""
+"""A repeat of one of the last so many calls and messages is passed over."""
 
 
 class BrokenLine(BadInput):
-    """The observer can go on with the next."""
+    """A line cannot be read. The observer can go on with the next line."""
 
 
 class _Saved(msgspec.Struct):
+    """What an observer needs in order to go on in another process."""
+
     state: State
     pending: list[Call]
     seen: list[str]
@@ -30,6 +32,8 @@ class _Saved(msgspec.Struct):
 
 
 class Observer:
+    """Follows one Claude Code session, and tells what happens in its team."""
+
     def __init__(
         self,
         saved: bytes | None = None,
@@ -42,15 +46,18 @@ class Observer:
 
         With `supplementary`, each team call and its result also yield a `team_*` message.
         """
+        before = _Saved(State(), [], [], None)
         try:
-            before = (
-                msgspec.json.decode(saved, type=_Saved) if saved else _Saved(State(), [], [], None)
-            )
+            if saved:
+                before = msgspec.json.decode(saved, type=_Saved)
         except msgspec.DecodeError as error:
-            raise BadInput(f"This is no saved state: {error}.", "Start without it.") from None
+            raise BadInput(
+                f"The saved state of the observer cannot be read: {error}.",
+                "Start without a saved state.",
+            ) from None
         self._state, self._session = before.state, before.session
         self._seen = dict.fromkeys(before.seen)
-        self._calls = Buffer(clock)
+        self._calls = PendingCalls(clock)
         for call in before.pending:
             self._calls.add(call)
         self._patience = patience
@@ -72,16 +79,13 @@ class Observer:
         """Raises BrokenLine."""
         try:
             data = line if isinstance(line, bytes) else line.encode(errors="backslashreplace")
-            read = lines.read(data) if data.strip() else None
-            events = (
-                self._apply(read)
-                if read and not (read.parent_tool_use_id or read.sidechain)
-                else []
-            )
+            parsed = lines.read(data) if data.strip() else lines.Line()
+            is_of_a_subagent = parsed.parent_tool_use_id or parsed.sidechain
+            events = [] if is_of_a_subagent else self._apply(parsed)
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            raise BrokenLine(f"It cannot be read: {error}.") from None
+            raise BrokenLine(f"The line cannot be read: {error}.") from None
         if self._calls.pending:
-            self._calls.flush(self._patience)
+            self._calls.drop_older_than(self._patience)
         for event in events:
             event["sessionId"] = self._session
         return events
@@ -115,26 +119,35 @@ class Observer:
             self._state.me = line.agent
             events += reducer.show(self._state, line.team)
         if line.type == "assistant" and isinstance(content, list):
-            used = (recognizer.recognize(block) for block in content if block.type == "tool_use")
-            known = self._seen, self._calls.pending
-            calls = [call for call in used if call and not any(call.id in ids for ids in known)]
-            for call in calls:
-                self._calls.add(call)
-                events += self._supplement(call)
-            # A message's blocks come on separate lines, so its words alone settle nothing.
-            acts = any(block.type == "tool_use" and block.id not in self._seen for block in content)
-            if self._state.finishing and acts:
-                events += reducer.settle(self._state, calls)
+            events += self._called(content)
         elif line.type == "user" and isinstance(content, str):
             events += self._mail(line, content)
         elif line.type == "user" and isinstance(content, list):
             for block in content:
                 if block.type == "text" and b"<teammate-message " in bytes(block.text):
                     events += self._mail(line, lines.value(block.text))
-                elif (asked := self._calls.take(block.tool_use_id)) and self._is_new(asked.id):
-                    events += self._answered(asked, block, line)
+                    continue
+                call = self._calls.take(block.tool_use_id)
+                if call and self._is_new(call.id):
+                    events += self._answered(call, block, line)
         elif line.type == "result" and self._is_new(line.uuid or "result"):
             events += reducer.settle(self._state, [])
+        return events
+
+    def _called(self, content: list[lines.Block]) -> list[Record]:
+        uses = [block for block in content if block.type == "tool_use"]
+        calls = [
+            call
+            for call in map(recognizer.recognize, uses)
+            if call and call.id not in self._seen and call.id not in self._calls.pending
+        ]
+        events = []
+        for call in calls:
+            self._calls.add(call)
+            events += self._supplement(call)
+        # A message's blocks come on separate lines, so its words alone settle nothing.
+        if self._state.finishing and any(block.id not in self._seen for block in uses):
+            events += reducer.settle(self._state, calls)
         return events
 
     def _answered(self, call: Call, block: lines.Block, line: lines.Line) -> list[Record]:

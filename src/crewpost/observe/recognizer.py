@@ -9,7 +9,7 @@ from crewpost.observe import lines
 
 MESSAGE, TASK_UPDATE, STATE_CHANGE = "team_message", "team_task_update", "team_state_change"
 
-# Each tool's category, and the inputs that it must have.
+# Each tool has a category, and inputs without which a call is ignored.
 _TOOLS = {
     "TeamCreate": (STATE_CHANGE, ("team_name",)),
     "TeamDelete": (STATE_CHANGE, ()),
@@ -28,6 +28,8 @@ _log = logging.getLogger(__name__)
 
 
 class Call(Struct, frozen=True):
+    """A call of one of Claude Code's team tools."""
+
     tool: str
     id: str
     category: str
@@ -41,9 +43,12 @@ def recognize(block: lines.Block) -> Call | None:
         return None
     category, required = _TOOLS[block.name]
     given = lines.value(block.input)
-    whole = isinstance(given, dict) and all(isinstance(given.get(k), str | int) for k in required)
-    if whole and (category != MESSAGE or "type" in given or "to" in given):
+    is_whole = isinstance(given, dict) and all(
+        isinstance(given.get(k), str | int) for k in required
+    )
+    if is_whole and (category != MESSAGE or "type" in given or "to" in given):
         return Call(block.name, block.id, category, given)
-    if block.name not in SPAWNS:  # without a name, that is a plain subagent
+    # A spawn without a name starts a plain subagent, and is no fault.
+    if block.name not in SPAWNS:
         _log.warning("A call of %s lacks an input that it needs.", block.name)
     return None

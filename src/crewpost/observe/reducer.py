@@ -37,7 +37,8 @@ def apply(state: State, call: Call, result: Record) -> Events:
         task_id = _text(created.get("id"), created.get("taskId"))
         known = state.tasks.get(task_id or "")
         if task_id and not (known and known.subject == given["subject"]):
-            _delete(state, task_id)  # a new team's list begins at 1 again
+            # A new team's list begins at 1 again, so the id may be that of an earlier task.
+            _delete(state, task_id)
             yield from _update(state, task_id, given, create=True)
     elif call.tool == "TaskUpdate":
         yield from _update(state, str(given["taskId"]), given)
@@ -71,14 +72,13 @@ def receive(state: State, text: str) -> Events:
 
 def settle(state: State, taking: list[Call]) -> Events:
     """At the message after a completion: whoever takes no other task in it is idle."""
-    begun = [call.input for call in taking if call.input.get("status") == "in_progress"]
-    known = (state.tasks.get(str(given.get("taskId"))) for given in begun)
-    busy = {
-        given.get("owner") or (t and t.owner) or state.me
-        for given, t in zip(begun, known, strict=True)
-    }
+    busy = {task.owner for task in state.tasks.values() if task.status == "in_progress"}
+    for call in taking:
+        if call.input.get("status") == "in_progress":
+            task = state.tasks.get(str(call.input.get("taskId")))
+            owner = task.owner if task else None
+            busy.add(call.input.get("owner") or owner or state.me)
     finishing, state.finishing = state.finishing, []
-    busy |= {task.owner for task in state.tasks.values() if task.status == "in_progress"}
     for name in finishing:
         if name not in busy:
             yield from _enter(state, name, "idle")
@@ -86,7 +86,8 @@ def settle(state: State, taking: list[Call]) -> Events:
 
 def _spawned(state: State, call: Call, result: Record) -> Events:
     # A named Agent is a plain subagent where there is no team. Only its result tells.
-    if result.get("status", call.tool == "Task" and "teammate_spawned") == "teammate_spawned":
+    implied_status = "teammate_spawned" if call.tool == "Task" else None
+    if result.get("status", implied_status) == "teammate_spawned":
         state.role = "lead"
         yield from show(state, _text(result.get("team_name"), call.input.get("team_name")))
         member = Member(
@@ -99,7 +100,9 @@ def _spawned(state: State, call: Call, result: Record) -> Events:
 
 
 def _sent(state: State, given: Record, result: Record) -> Events:
-    if isinstance(routing := result.get("routing"), dict):  # only a team's mail is routed
+    routing = result.get("routing")
+    # Only a team's mail is routed.
+    if isinstance(routing, dict):
         state.me = _text(routing.get("sender"), state.me)
         state.role = "lead" if state.me == names.LEAD else state.role
         yield from show(state, None)
@@ -109,7 +112,8 @@ def _sent(state: State, given: Record, result: Record) -> Events:
     fields = given | (body if isinstance(body, dict) else {})
     kind, speaker = fields.get("type", "message"), state.speaker
     # Only 2.1.358, which gives an id, refuses a name that is not on the roster.
-    for name in result.get("recipients") or [to] * ("msg_id" in result):
+    confirmed = [to] if "msg_id" in result else []
+    for name in result.get("recipients") or confirmed:
         if name not in state.members:
             yield from _join(state, Member(str(name)))
     if kind in ("message", "broadcast"):
@@ -120,9 +124,8 @@ def _sent(state: State, given: Record, result: Record) -> Events:
             _wake(state, name)
     else:
         approved = fields.get("approve") is True
-        kind = {"shutdown_response": f"shutdown_{'approved' if approved else 'rejected'}"}.get(
-            kind, kind
-        )
+        if kind == "shutdown_response":
+            kind = "shutdown_approved" if approved else "shutdown_rejected"
         request_id = fields.get("request_id") or result.get("request_id")
         asker = speaker or str(request_id).partition("@")[2]
         yield from _control(
@@ -171,7 +174,8 @@ def _update(state: State, task_id: str, given: Record, *, create: bool = False) 
     for stated, name in _TASK_FIELDS.items():
         if isinstance(given.get(stated), str):
             setattr(task, name, given[stated])
-    before, task.status = task.status, str(given.get("status") or task.status)
+    before = task.status
+    task.status = str(given.get("status") or before)
     if "owner" in given:
         task.owner = str(given["owner"] or "") or None
     elif given.get("status") == "in_progress" and state.role == "teammate" and not create:
@@ -181,7 +185,8 @@ def _update(state: State, task_id: str, given: Record, *, create: bool = False) 
     for blocked in given.get("addBlocks") or ():
         _link(state, task_id, str(blocked))
     if state.shown:
-        yield from [_event("task:created", task=task)] * is_new
+        if is_new:
+            yield _event("task:created", task=task)
         yield from _moved(state, task, before)
 
 
@@ -195,13 +200,15 @@ def _moved(state: State, task: Task, before: str) -> Events:
         state.finishing = [name for name in state.finishing if name != task.owner]
     elif task.status == "completed":
         yield _event("task:completed", task=task)
-        state.finishing += [member.name] if member else []
+        if member:
+            state.finishing.append(member.name)
 
 
 def _link(state: State, blocker: str, blocked: str) -> None:
-    if (earlier := state.tasks.get(blocker)) and blocked not in earlier.blocks:
+    earlier, later = state.tasks.get(blocker), state.tasks.get(blocked)
+    if earlier and blocked not in earlier.blocks:
         earlier.blocks.append(blocked)
-    if (later := state.tasks.get(blocked)) and blocker not in later.blocked_by:
+    if later and blocker not in later.blocked_by:
         later.blocked_by.append(blocker)
 
 
@@ -215,13 +222,14 @@ def _delete(state: State, task_id: str) -> None:
 def _join(state: State, member: Member) -> Events:
     known = state.members.get(member.name)
     if member.name != names.LEAD and (known is None or known.status == "shutdown"):
-        member.agent_id = state.name and f"{member.name}@{state.name}"
+        member.agent_id = f"{member.name}@{state.name}" if state.name else None
         state.members[member.name] = member
         yield _event("member:joined", member=member)
 
 
 def _wake(state: State, name: object) -> None:
-    if (member := state.members.get(str(name))) and member.status == "idle":
+    member = state.members.get(str(name))
+    if member and member.status == "idle":
         member.status = "active"
 
 

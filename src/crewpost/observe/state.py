@@ -8,6 +8,8 @@ from crewpost.model import names
 
 
 class Member(Struct, rename="camel"):
+    """A teammate, as far as the stream has shown it."""
+
     name: str
     agent_id: str | None = None
     agent_type: str | None = None
@@ -17,6 +19,8 @@ class Member(Struct, rename="camel"):
 
 
 class Task(Struct, rename="camel"):
+    """A task, as far as the stream has shown it."""
+
     id: str
     subject: str = ""
     description: str | None = None
@@ -28,13 +32,15 @@ class Task(Struct, rename="camel"):
 
 
 class State(Struct, rename="camel"):
+    """All that is known of the session's team."""
+
     shown: bool = False
     """Whether the stream has shown a team. Until then, its tasks are a session's own."""
     name: str | None = None
     role: Literal["lead", "teammate"] = "teammate"
     me: str | None = None
     members: dict[str, Member] = {}
-    """Without the lead."""
+    """The lead is not among these."""
     tasks: dict[str, Task] = {}
     finishing: list[str] = []
     """Members that have completed a task, and are idle unless they take another at once."""

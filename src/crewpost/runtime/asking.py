@@ -22,6 +22,8 @@ _TURNS_EACH = 3
 
 
 class Question(NamedTuple):
+    """What the agents are asked, and how their answers are counted."""
+
     text: str
     material: str = ""
     choices: Sequence[str] = ()
@@ -29,15 +31,14 @@ class Question(NamedTuple):
 
     def in_full(self) -> str:
         vote = f"End with one line, `VOTE: X`, where X is one of: {', '.join(self.choices)}."
-        parts = [self.text, self.material, vote * bool(self.choices)]
+        parts = [self.text, self.material, vote if self.choices else ""]
         return "\n\n".join(filter(None, parts))
 
     def vote_in(self, answer: str) -> str | None:
         """Only the last line counts, since an answer may quote the question or a diff."""
         last = answer.strip().rpartition("\n")[2]
-        stated = (
-            re.sub(r"^\W*vote\W+", "", last, flags=re.IGNORECASE).strip("*_`'\". \t\r").casefold()
-        )
+        without_label = re.sub(r"^\W*vote\W+", "", last, flags=re.IGNORECASE)
+        stated = without_label.strip("*_`'\". \t\r").casefold()
         return next((choice for choice in self.choices if choice.casefold() == stated), None)
 
 
@@ -49,7 +50,7 @@ def diff_of(revision: str, *, trusted: bool = False) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         index = git.maybe("rev-parse", "--git-path", "index")
         if with_new_files and index and os.path.exists(index):
-            # In a copy of the user's index, since git compares only the files that it lists.
+            # git compares only the files in the index, so new ones are added to a copy of it.
             git = Git(os.getcwd(), {"GIT_INDEX_FILE": shutil.copy2(index, scratch)})
             git.run("add", "--intent-to-add", "--", ":/")
         done = git.run("--no-optional-locks", "diff", *options, revision, "--")
@@ -70,34 +71,29 @@ def panel(
     trusted: bool = False,
 ) -> TeamFile:
     """A team for one question. An agent is `BACKEND` or `BACKEND:ANGLE`."""
-    if not question.text.strip() or (tokens is not None and tokens < 1) or seconds <= 0:
-        raise BadInput("The question is empty, or a limit is not above 0.", "Fix that.")
+    if not question.text.strip():
+        raise BadInput("The question is empty.", "Give the question as the first argument.")
+    if tokens is not None and tokens < 1:
+        raise BadInput(f"--max-tokens cannot be {tokens}.", "Give a number greater than 0.")
+    if seconds <= 0:
+        raise BadInput(f"--timeout cannot be {seconds:g}.", "Give a time greater than 0.")
     envelope.check_text(question.in_full(), "The question")
-    raw = {"name": f"ask-{os.urandom(4).hex()}", "policy": policy, "members": {}}
     folder = os.path.realpath(os.getcwd())
     if not (agents or file):
         agents = installed(folder)
-    wanted = [
-        (kind.strip().lower(), angle) for kind, _, angle in (a.partition(":") for a in agents)
-    ]
-    counts, seen = Counter(kind for kind, _ in wanted), Counter[str]()
-    for kind, angle in wanted:
-        seen[kind] += 1
-        name = f"{kind}-{seen[kind]}" if counts[kind] > 1 else kind
-        raw = team_file.overlay(
-            raw, {"members": {name: {"backend": kind, "prompt": angle or None}}}
-        )
+    name = f"ask-{os.urandom(4).hex()}"
+    raw = {"name": name, "policy": policy, "members": _member_tables(agents)}
     if file:
         team = team_file.load(file, raw, trusted=trusted)
     else:
         team = team_file.read(raw, folder, trusted=trusted)
     asked = [member for member in team.members if not member.leads]
     if not asked:
-        raise BadInput(f"{file} has no member but its lead.", "Add one, or use --agent.")
+        raise BadInput(f"{file} has no member but its lead.", "Add a member, or use --agent.")
     if not trusted:
         trust.refuse_git_programs(team.folder)
         asked = [trust.confined(member, policy["allow"]) for member in asked]
-    share = tokens and max(tokens // len(asked), 1)
+    share = None if tokens is None else max(tokens // len(asked), 1)
     members = [member.for_one_question(seconds, share, _TURNS_EACH) for member in asked]
     tasks = [
         NewTask(
@@ -113,6 +109,19 @@ def panel(
     return team._replace(members=members, tasks=tasks, goal=None, defaults=defaults)
 
 
+def _member_tables(agents: Sequence[str]) -> Record:
+    """Each member is named after its backend, and is numbered if that backend is asked twice."""
+    parts = [agent.partition(":") for agent in agents]
+    backends = [backend.strip().lower() for backend, _, _ in parts]
+    tables = {}
+    uses: Counter[str] = Counter()
+    for backend, (_, _, angle) in zip(backends, parts, strict=True):
+        uses[backend] += 1
+        name = f"{backend}-{uses[backend]}" if backends.count(backend) > 1 else backend
+        tables[name] = {"backend": backend, "prompt": angle or None}
+    return tables
+
+
 def verdict(question: Question, summary: Summary) -> Record:
     states = {member["name"]: member for member in summary.members}
     answers, failures = [], []
@@ -124,11 +133,13 @@ def verdict(question: Question, summary: Summary) -> Record:
                 entry | {"answer": task["result"], "vote": question.vote_in(task["result"])}
             )
         else:
-            own = task["outcome"] != "failed" and member["detail"]
-            failures.append(entry | {"reason": own or task["reason"]})
+            # A task that has not failed was left undone, and its member's state tells why.
+            detail = None if task["outcome"] == "failed" else member["detail"]
+            failures.append(entry | {"reason": detail or task["reason"]})
     votes = Counter(answer["vote"] for answer in answers if answer["vote"])
     needed = len(states) if question.unanimous else len(states) // 2 + 1
     decision = next((choice for choice, count in votes.items() if count >= needed), None)
+    rule = "unanimity" if question.unanimous else "majority"
     return {
         "team": summary.team,
         "ok": not failures,
@@ -136,5 +147,5 @@ def verdict(question: Question, summary: Summary) -> Record:
         "failures": failures,
         "votes": dict(votes),
         "decision": decision,
-        "decided_by": decision and ("unanimity" if question.unanimous else "majority"),
+        "decided_by": rule if decision else None,
     }

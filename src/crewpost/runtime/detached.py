@@ -54,9 +54,10 @@ def as_last_run(team: Team) -> TeamFile:
 
 
 def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:
-    """Run `crewpost run --stay` in the background. Returns its pid and log, once it is up."""
+    """Runs `crewpost run --stay` in the background. Returns its pid and log, once it is up."""
     directory = Directory()
-    with open(log := f"{directory.private_folder(name)}/run.log", "ab") as output:
+    log = f"{directory.private_folder(name)}/run.log"
+    with open(log, "ab") as output:
         earlier = output.tell()
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "crewpost", "run", "--stay", *arguments],
@@ -79,7 +80,7 @@ def detach(name: str, arguments: Sequence[str]) -> tuple[int, str]:
         with open(log, errors="replace") as written:
             written.seek(earlier)
             said = written.read().strip().removeprefix("crewpost: ")
-        raise Conflict(said or "The run did not start.")
+        raise Conflict(said or f"The run of {name} did not start. See {log}.")
     return process.pid, log
 
 
@@ -89,19 +90,21 @@ def spawn(team: Team, name: str, table: Record, *, by: str) -> None:
     began = team.now()
     if not team.control.running:
         members.read_group(name, table, hosting(team, {}).defaults)
-        # Or the new run would bring back the member that this one replaces.
+        # Otherwise the new run would bring back the member that this one replaces.
         team.hosts.forget_spawned(name)
         try:
             detach(team.name, [f"--team={team.name}"])
         except Conflict:
-            if not team.control.running:  # else another spawn was quicker
+            # If the team is running now, another spawn was quicker, and that run will do.
+            if not team.control.running:
                 raise
     team.control.send(ControlCommand(kind="spawn", by=by, name=name, table=table))
 
     def settled() -> Activity | None:
         activity = team.presence.activity(name)
-        new = activity and activity.since >= began and activity.state != MemberState.STARTING
-        return activity if new else None
+        if activity and activity.since >= began and activity.state != MemberState.STARTING:
+            return activity
+        return None
 
     activity = wait_until(lambda: settled() or not team.control.running, 2 * START_SECONDS)
     if not isinstance(activity, Activity) or activity.state == MemberState.STOPPED:
@@ -111,20 +114,23 @@ def spawn(team: Team, name: str, table: Record, *, by: str) -> None:
 
 
 def stop(team: Team, grace: float, *, by: str) -> bool:
-    """End the team's run, and keep its members for the next. False if it was not running."""
+    """Ends the team's run, and keeps its members for the next. Returns whether one was running."""
     team.presence.require_authority(by, "stop the team")
     running = team.hosts.running()
     for host in running:
-        with suppress(Conflict):  # it has ended by itself, or the wait below will tell
+        # A run that does not answer has ended by itself, or else the wait below fails.
+        with suppress(Conflict):
             team.control.send(ControlCommand(kind="stop", by=by, grace=grace), host)
     if not wait_until(lambda: not team.hosts.running(), grace + ENDING_SECONDS):
         left = [f"{team.hosts.heartbeat(h).pid} {h}".strip() for h in team.hosts.running()]
-        raise Conflict(f"The run does not end: process {', '.join(left)}.", "Kill it.")
+        raise Conflict(
+            f"The run of {team.name} does not end: process {', '.join(left)}.", "Kill that process."
+        )
     return bool(running)
 
 
 def attach(team: Team, name: str, *, by: str, on_wait: Callable[[], None]) -> int:
-    """Open a member's conversation in its vendor's UI. Returns that program's status."""
+    """Opens a member's conversation in its vendor's UI. Returns that program's status."""
     name = membership.resolve(name, team.roster)
     lock = team.presence.take_terminal(name)
     if lock is None:
@@ -137,7 +143,7 @@ def attach(team: Team, name: str, *, by: str, on_wait: Callable[[], None]) -> in
             lambda: team.presence.state(name, team.roster) == MemberState.ATTACHED, START_SECONDS
         ):
             raise Conflict(f"{name} did not hand over its conversation.", "See `crewpost status`.")
-        # Ctrl-C is the UI's. A handler, unlike ignoring, is not inherited.
+        # Ctrl-C belongs to the vendor's program, which would inherit SIG_IGN but not a handler.
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
             environment = os.environ | Directory().child_environment()

@@ -13,7 +13,7 @@ from crewpost.model import names
 from crewpost.runtime import detached
 from crewpost.system import processes
 from crewpost.system.waiting import wait_until
-from crewpost.team import membership as rosters
+from crewpost.team import membership
 from crewpost.team.directory import Directory
 from crewpost.team.liveness.sessions import Session
 from crewpost.team.team import Team
@@ -23,7 +23,7 @@ _EARLY_EXIT_SECONDS = 1.5
 
 
 def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
-    """A team that Claude Code has deleted is restored, and one that never was is made."""
+    """Becomes the team's lead. A team that Claude Code deleted is restored, and a new one made."""
     _claude()
     if name:
         directory = Directory()
@@ -31,7 +31,7 @@ def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
         team = directory.find(name) or directory.open_or_create(name)
     else:
         team = Team.open()
-    team.presence.require_authority(names.HUMAN, "lead")
+    team.presence.require_authority(names.HUMAN, "lead the team")
     _refuse_live(team, team.roster.lead)
     team.presence.sessions.record(team.roster.lead, Session(processes.current(), polls=True))
     if team.hosts.spawned() and not team.control.running:
@@ -40,9 +40,10 @@ def lead(name: str | None, arguments: Sequence[str]) -> NoReturn:
 
 
 def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
-    """Replace this process with a Claude Code that is the member."""
+    """Replaces this process with a Claude Code that is the member."""
     program = _claude()
-    polls = not team.hosts.here  # it reads only files; on a server, the hooks bring its mail
+    # Claude Code reads only local files. For a team on a server, the hooks bring its mail.
+    polls = not team.hosts.here
     role = f"You are {name}, a member of the team {team.name}. `crewpost brief` prints its state."
     if name == team.roster.lead:
         role += " To add a member, run `crewpost spawn NAME --backend claude|codex|gemini`."
@@ -52,7 +53,7 @@ def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
         "CREWPOST_TEAM": team.name,
         "CREWPOST_MEMBER": name,
     }
-    # Without these it would take itself for a session's child.
+    # With these two, Claude Code would take itself for the child of another session.
     inherited = {k: v for k, v in os.environ.items() if k not in ("CLAUDECODE", processes.MARK)}
     session = Session(processes.current(), polls=polls, ours=name != team.roster.lead)
     team.presence.sessions.record(name, session)
@@ -64,7 +65,7 @@ def become(team: Team, name: str, arguments: Sequence[str]) -> NoReturn:
 def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, by: str) -> str:
     """Returns the pane's id, once Claude Code runs in it."""
     team.presence.require_authority(by, "spawn a member")
-    rosters.check_new_name(name)
+    membership.check_new_name(name)
     _claude()
     [tmux] = locate(["tmux"], os.getcwd(), "Install tmux, or leave out --pane.")
     last, latest = team.hosts.last_run(), team.hosts.latest_run()
@@ -72,21 +73,25 @@ def open_pane(team: Team, name: str, *, model: str | None, prompt: str | None, b
         raise BadInput("The team's deny rules would not hold in a pane.", "Leave out --pane.")
     _refuse_live(team, name)
     folder = last.folder if last else team.roster.folder or os.getcwd()
-    team.enrol([rosters.Joiner(name, rosters.DEFAULT_ROLE, folder, model)])
+    team.enrol([membership.Joiner(name, membership.DEFAULT_ROLE, folder, model)])
     team.hosts.forget_spawned(name)
     # A tmux server that is running already has an environment of its own.
     variables = Directory().child_environment() | {"PATH": os.environ.get("PATH", "")}
     command = ["env", *(f"{key}={value}" for key, value in variables.items())]
     command += [sys.executable, "-P", "-m", __name__, team.name, name]
-    command += [f"--model={model}"] if model else []
-    place = ["split-window"] if os.environ.get("TMUX") else ["new-session", "-x", "200", "-y", "50"]
+    if model:
+        command.append(f"--model={model}")
+    subcommand = (
+        ["split-window"] if os.environ.get("TMUX") else ["new-session", "-x", "200", "-y", "50"]
+    )
     options = ["-d", "-P", "-F", "#{pane_id}", "-c", folder.replace("#", "##")]
     opened = subprocess.run(
-        [tmux, *place, *options, f"exec {shlex.join(command)}"], capture_output=True, text=True
+        [tmux, *subcommand, *options, f"exec {shlex.join(command)}"], capture_output=True, text=True
     )
 
     def is_alive() -> bool:
-        return bool((session := team.presence.sessions.recorded(name)) and session.alive)
+        session = team.presence.sessions.recorded(name)
+        return session is not None and session.alive
 
     started = not opened.returncode and wait_until(is_alive, _START_SECONDS)
     if not started or wait_until(lambda: not is_alive(), _EARLY_EXIT_SECONDS):
@@ -106,9 +111,10 @@ def _claude() -> str:
 
 
 def _refuse_live(team: Team, name: str) -> None:
-    team.presence.sessions.discover(roster := team.roster)
+    roster = team.roster
+    team.presence.sessions.discover(roster)
     if name in team.presence.running(roster) or team.presence.is_listening(name):
-        raise Conflict(f"{name} is running already.", "Use that one, or end it first.")
+        raise Conflict(f"{name} is running already.", f"Use the running {name}, or end it first.")
 
 
 if __name__ == "__main__":

@@ -14,19 +14,19 @@ class Poller:
         self._team = team
         self._on_change = on_change
         self._inboxes: dict[str, Inbox] = {}
-        self._suspects: set[str] = set()
+        self._maybe_changed: set[str] = set()
 
     def add(self, name: str, inbox: Inbox) -> None:
         inbox.open()
         self._inboxes[name] = inbox
-        self._suspects.add(name)
+        self._maybe_changed.add(name)
 
     def remove(self, name: str) -> None:
         self._inboxes.pop(name).close()
-        self._suspects.discard(name)
+        self._maybe_changed.discard(name)
 
     async def watch(self) -> None:
-        """Until cancelled."""
+        """Notes which inboxes change, until this coroutine is cancelled."""
         loop = asyncio.get_running_loop()
 
         def notify(name: str) -> None:
@@ -36,21 +36,22 @@ class Poller:
                 loop.call_soon_threadsafe(self._on_change)
 
         with self._team.mail.watch_all(notify):
-            self.suspect_all()
+            self.mark_all_changed()
             self._on_change()
             await loop.create_future()
 
-    def suspect_all(self) -> None:
-        self._suspects.update(self._inboxes.keys() & self._team.mail.inboxes_with_mail())
+    def mark_all_changed(self) -> None:
+        self._maybe_changed.update(self._inboxes.keys() & self._team.mail.inboxes_with_mail())
 
     def poll(self) -> bool:
-        """Returns whether any control took effect."""
+        """Reads the inboxes that may have changed, and returns whether any control took effect."""
         found = False
-        while self._suspects:
-            found |= self._inboxes[self._suspects.pop()].poll()
+        while self._maybe_changed:
+            if self._inboxes[self._maybe_changed.pop()].poll():
+                found = True
         return found
 
     def _note(self, name: str) -> None:
         if name in self._inboxes:
-            self._suspects.add(name)
+            self._maybe_changed.add(name)
             self._on_change()

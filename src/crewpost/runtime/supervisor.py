@@ -193,7 +193,7 @@ class Supervisor:
         # Claude Code deletes its team when it exits.
         if self._team.roster.made_by_claude_code:
             self._team.back_up()
-        self._pool.poller.suspect_all()
+        self._pool.poller.mark_all_changed()
         self._scheduler.note_rescan()
         # A huge board is read less often, so that reading it stays a small share of the time.
         self._rescan_at = self._now() + max(_RESCAN_SECONDS, 20 * (self._now() - began))

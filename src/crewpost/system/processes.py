@@ -114,16 +114,16 @@ def end(roots: Iterable[Process], mark: str | None = None) -> None:
 
     roots = list(roots)
     groups = {root.pid for root in roots if root.alive}
-    ending: set[psutil.Process] = set()
+    signalled: set[psutil.Process] = set()
     kill_at = time.monotonic() + GRACE_SECONDS
     while True:
         # The family is looked for again each time, since a dying process may still fork.
-        newcomers = _family(roots, mark) - ending
-        ending = {process for process in ending | newcomers if _is_running(process)}
-        if not ending:
+        newcomers = _family(roots, mark) - signalled
+        signalled = {process for process in signalled | newcomers if _is_running(process)}
+        if not signalled:
             break
         overdue = time.monotonic() - kill_at
-        for process in ending if overdue > 0 else newcomers:
+        for process in signalled if overdue > 0 else newcomers:
             with suppress(psutil.Error):
                 if overdue > 0:
                     process.kill()

@@ -69,7 +69,8 @@ def _follow_file(path: str, longest: int) -> Iterator[bytes | CaughtUp | Rewritt
                             line = b""
                     yield CaughtUp(line)
         except FileNotFoundError:
-            pass  # The file is being replaced.
+            # The file is being replaced.
+            pass
         time.sleep(pause)
 
 
