@@ -141,7 +141,8 @@ def events_page():
         yield f"| `{name}` | {summary_of(kind)} | {fields_of(kind, Event)} |"
     yield "\n## Stored records\n\nThe ledger keeps these as JSON. A reader keeps the fields that it"
     yield "does not know, and writes them back.\n\n| Record | Meaning | Fields |\n|---|---|---|"
-    for kind in (Task, Claim, Work, Candidate, Attempt, CheckRun, Usage, *descendants(TeamRecord)):
+    named = [kind for kind in descendants(TeamRecord) if "record_kind" in vars(kind)]
+    for kind in (Task, Claim, Work, Candidate, Attempt, CheckRun, Usage, *named):
         yield f"| `{kind.__name__}` | {summary_of(kind)} | {fields_of(kind, Stored)} |"
     yield "\n## A task's states\n\n| State | Status in its file | It can be |\n|---|---|---|"
     for state, status in STATUS_OF.items():

@@ -129,7 +129,8 @@ def _put(files: Mapping[str, bytes], folder: str) -> list[str]:
     existing = [name for name in files if os.path.lexists(os.path.join(folder, name))]
     if existing:
         raise Conflict(
-            f"This folder has {', '.join(existing)} already.", "Move that aside, or use another folder."
+            f"This folder has {', '.join(existing)} already.",
+            "Move that aside, or use another folder.",
         )
     for name, content in files.items():
         with open(os.path.join(folder, name), "xb") as file:

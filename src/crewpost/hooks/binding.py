@@ -42,7 +42,7 @@ def find(session_id: str, agent: ProcessInfo) -> Binding | None:
         team_name, member = named
         team = Team.open(team_name)
         polls = not (is_headless(agent) or team.hosts.here)
-        return _bind(team, member, session._replace(polls=polls), agent)
+        return _bind(team, member, session.replace(polls=polls), agent)
     # A name that was given to the session counts for more than the team that it makes for itself.
     # A settings file's name does not count, since every session in that folder would find it.
     stated = settings.from_environment("core.identity")
@@ -56,7 +56,7 @@ def find(session_id: str, agent: ProcessInfo) -> Binding | None:
             team = Team.open(name)
             roster = team.roster
             if _leads(team, roster, session):
-                return _bind(team, roster.lead, session._replace(polls=roster.lead_polls), agent)
+                return _bind(team, roster.lead, session.replace(polls=roster.lead_polls), agent)
             team.close()
     return None
 
@@ -75,6 +75,6 @@ def _bind(team: Team, name: str, session: Session, agent: ProcessInfo) -> Bindin
         # One Codex daemon serves every Codex session, all with the environment of the first.
         if "app-server" in agent.arguments and current.id != session.id and not current.ended:
             return None
-        return Binding(team, name, session._replace(ours=current.ours))
+        return Binding(team, name, session.replace(ours=current.ours))
     is_taken = (current and current.alive) or team.presence.is_supervised(name)
     return None if is_taken else Binding(team, name, session)

@@ -32,7 +32,7 @@ def look(
         return
     with closing(binding.team) as team:
         seen = bookmarks.describe(team.mail.watched_paths(binding.name))
-        team.presence.sessions.record(binding.name, binding.session._replace(ended=ended))
+        team.presence.sessions.record(binding.name, binding.session.replace(ended=ended))
         team.back_up()
         yield binding, seen
 

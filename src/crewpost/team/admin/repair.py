@@ -87,7 +87,7 @@ def _record_stale_teammates(team: Team, roster: Roster) -> list[str]:
         if name != roster.lead and roster.is_native(name) and not (session and session.alive):
             stale.append(name)
             if session:
-                team.presence.sessions.record(name, session._replace(ended=True))
+                team.presence.sessions.record(name, session.replace(ended=True))
     return stale
 
 

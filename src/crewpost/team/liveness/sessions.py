@@ -2,27 +2,17 @@
 
 import os
 from itertools import pairwise
-from typing import NamedTuple
 
 from crewpost.model.events.members import SessionEnded, SessionStarted
 from crewpost.model.records import SessionRecord
 from crewpost.model.roster import Roster
 from crewpost.store.contract import Store
 from crewpost.system import folders, processes
-from crewpost.system.processes import Process
 
 
-class Session(NamedTuple):
-    """An agent's process that acts as a member outside any run."""
+class Session(SessionRecord, frozen=True):
+    """An agent's process that acts as a member outside any run, as this host sees it."""
 
-    process: Process
-    id: str | None = None
-    polls: bool = False
-    """The session is a Claude Code that reads its inbox by itself."""
-    ours: bool = False
-    """crewpost started the process, and so may end it."""
-    since: float = 0.0
-    ended: bool = False
     elsewhere: bool = False
     """The session is on another host, and so counts as alive until it says that it has ended."""
 
@@ -59,16 +49,7 @@ class Sessions:
         record = self._ledger.records.get(SessionRecord, name)
         if record is None:
             return None
-        is_elsewhere = record.host != self._host
-        return Session(
-            record.process,
-            record.id,
-            record.polls,
-            record.ours,
-            record.since,
-            record.ended,
-            is_elsewhere,
-        )
+        return Session(**vars(record), elsewhere=record.host != self._host)
 
     def forget(self, name: str) -> None:
         self._ledger.records.drop(SessionRecord, name)
@@ -87,7 +68,7 @@ class Sessions:
         if recorded:
             return recorded
         lead = self.recorded(roster.lead)
-        return lead._replace(id=None, ours=False, polls=True) if lead else None
+        return lead.replace(id=None, ours=False, polls=True) if lead else None
 
     def is_alive(self, name: str, roster: Roster) -> bool:
         session = self.of(name, roster)
@@ -95,17 +76,10 @@ class Sessions:
 
     def record(self, name: str, session: Session) -> None:
         before = self.recorded(name)
-        if before and before._replace(since=0) == session._replace(since=0):
+        if before and before.replace(since=0, host="") == session.replace(since=0, host=""):
             return
-        record = SessionRecord(
-            process=session.process,
-            id=session.id,
-            polls=session.polls,
-            ours=session.ours,
-            since=self._ledger.now(),
-            ended=session.ended,
-            host=self._host,
-        )
+        fields = {field: getattr(session, field) for field in SessionRecord.json_names}
+        record = SessionRecord(**fields).replace(since=self._ledger.now(), host=self._host)
         kind = SessionEnded if session.ended else SessionStarted
         with self._ledger.transaction():
             self._ledger.records.put(record, name)
@@ -115,7 +89,7 @@ class Sessions:
         """Records a session's death, so that later acts in its name are not taken for its own."""
         session = self.recorded(name)
         if session and not session.alive:
-            self.record(name, session._replace(ended=True))
+            self.record(name, session.replace(ended=True))
 
     def discover(self, roster: Roster, among: list[str] | None = None) -> None:
         """Records the Claude Code teammates that run now, whether or not they have hooks."""
