@@ -118,3 +118,17 @@ def test_checks_run_side_by_side_unless_they_may_share_a_server(project, reposit
     write_team(project, repository, {"a": "true"}, SANDBOXED, top)
     with open_run(team_file.load(str(project.file))) as run:
         assert run.checks_at_once == min(expected, os.cpu_count())
+
+
+def test_included_files_are_not_copied_out_through_a_members_link(project, repository, home):
+    (home / "victim").mkdir()
+    (project / ".gitignore").write_text("local.env\n")
+    (project / ".worktreeinclude").write_text("local.env\n")
+    link = f"rm -rf config; {required('ln')} -s {home}/victim config"
+    write_team(project, repository, {"a": link}, SANDBOXED)
+    (project / "config").mkdir()
+    (project / "config/local.env").write_text("MODE=test\n")
+    (project / "config/tracked").touch()
+    repository.commit()
+    assert project.run(status=1)["a"]["attempts"] == 2
+    assert list((home / "victim").iterdir()) == []

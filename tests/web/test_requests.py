@@ -74,7 +74,7 @@ def assert_shows_the_change(shown, before, after):
 @pytest.mark.parametrize("vendor", ["claude", "codex", "gemini"])
 def test_an_edit_is_shown_as_what_it_then_does(vendor, project, repository, serve, page, request):
     model = request.getfixturevalue(vendor)
-    project.write('workspace = "worktree"\n' + member_text("ada", vendor))
+    project.write('workspace = "worktree"\npolicy.ask = true\n' + member_text("ada", vendor))
     files = {"one.txt": NUMBERED, "two.txt": NUMBERED, "three.txt": NUMBERED.replace("\n", "\r\n")}
     repository.commit(**files)
     project.start("--stay")

@@ -43,6 +43,8 @@ def trusts(folder: str) -> bool:
 
 def additions(launch: Launch) -> Record:
     """What a member is given with `--settings`. Empty if it needs nothing."""
+    if launch.confinement is Confinement.SANDBOX:
+        return _additions_in_our_sandbox(launch.settings)
     in_command = _in_command(launch.settings.command or (), launch.folder)
     if launch.settings.isolated:
         added = _merged([*_kept_in_isolation(launch.settings.folder), in_command])
@@ -50,9 +52,6 @@ def additions(launch: Launch) -> Record:
     else:
         added = in_command
         files = [read_or_empty(path) for path in (_users_file(), *_project_files(launch.folder))]
-    if launch.confinement is Confinement.SANDBOX:
-        # The variables have reached the process already, without their secrets.
-        return _merged([vendor_settings.without(added, "env"), _IN_OUR_SANDBOX])
     if launch.confinement is Confinement.VENDOR:
         added = _merged([added, _IN_ITS_OWN_SANDBOX])
     stated = table(_merged([state(), *files, added, *_managed()]), "env")
@@ -71,6 +70,14 @@ def loaded(settings: Settings) -> Record:
         files = [read_or_empty(_users_file()), read_or_empty(_project_files(settings.folder)[0])]
     in_command = _in_command(settings.command or (), settings.folder)
     return _merged([{"env": table(state(), "env")}, *files, in_command, *_managed()])
+
+
+def _additions_in_our_sandbox(settings: Settings) -> Record:
+    """Nothing is read from the workspace, where a link could lead to any file of the user's."""
+    files = _kept_in_isolation(settings.folder) if settings.isolated else []
+    added = _merged([*files, _in_command(settings.command or (), settings.folder)])
+    # The variables have reached the process already, without their secrets.
+    return _merged([vendor_settings.without(added, "env"), _IN_OUR_SANDBOX])
 
 
 def _kept_in_isolation(folder: str) -> list[Record]:

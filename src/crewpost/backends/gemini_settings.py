@@ -30,6 +30,8 @@ def trusts(folder: str) -> bool:
 
 def variables(launch: Launch) -> dict[str, str]:
     """Those to add. An isolated member gets a home with only the login and the provider."""
+    if launch.confinement is Confinement.SANDBOX:
+        return {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
     from_file = _file_variables(launch)
     # Not `--skip-trust`, which takes effect only after the settings and `.env` have been read.
     added = {"GEMINI_CLI_TRUST_WORKSPACE": "true" if launch.settings.trusted else "false"}
@@ -37,7 +39,7 @@ def variables(launch: Launch) -> dict[str, str]:
         # In such a folder Gemini skips the user's `.env` too, and with it the user's provider.
         users = dict.fromkeys(_ACCOUNT_VARIABLES, "") | from_file
         added = {name: users[name] for name in users if name not in launch.environment} | added
-    if launch.settings.isolated and launch.confinement is not Confinement.SANDBOX:
+    if launch.settings.isolated:
         _prepare_home(launch.private_folder)
         added["GEMINI_CLI_HOME"] = launch.private_folder
     return added | vendor_settings.proxy_exceptions({**from_file, **launch.environment})

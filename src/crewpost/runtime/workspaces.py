@@ -112,8 +112,15 @@ class RunWorkspace:
         await site.vacate()
         self.workspace.forget_setup()
         await self.call(site.wipe)
-        repository = self.workspace.project.repository
-        return await self.call(partial(setups.reach_of, setup, repository, *self._checked_out))
+        repository, branch = self.workspace.project.repository, self._run.team.merge_queue.branch()
+
+        def reach() -> Reach:
+            # HEAD may be the team's own work, which the user has checked out to look at.
+            source = repository.tip(branch.source) if branch and branch.source else None
+            users_commit = source or repository.git("rev-parse", "HEAD")
+            return setups.reach_of(setup, repository, users_commit, *self._checked_out)
+
+        return await self.call(reach)
 
     @property
     def _is_confined(self) -> bool:

@@ -25,9 +25,9 @@ class Reach(NamedTuple):
     """What the set-up sees of the user's checkout."""
 
 
-def reach_of(setup: str, repository: Repository, head: str, tree: str) -> Reach:
+def reach_of(setup: str, repository: Repository, users_commit: str, head: str, tree: str) -> Reach:
     """`tree` is what is checked out, and builds on the commit `head`. This call blocks."""
-    base = repository.git.maybe("merge-base", "HEAD", head) or repository.git("rev-parse", "HEAD")
+    base = repository.merge_base(users_commit, head)
     changes = repository.changes(base, tree)
     commands = [setup, *_install_scripts(repository, base)]
     scripts = Protection((), commands, repository.prefix, ())

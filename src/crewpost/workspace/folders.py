@@ -12,6 +12,11 @@ def is_real_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
+def is_behind_a_link(root: Path, path: str) -> bool:
+    """Whether a folder on the way from `root` to the path is a link, which may lead anywhere."""
+    return any((root / parent).is_symlink() for parent in PurePosixPath(path).parents[:-1])
+
+
 def make_accessible(folder: Path) -> None:
     """Gives back the permissions that a program took away, as Go does in its module cache."""
     for path in itertools.chain([folder], walk(folder)):

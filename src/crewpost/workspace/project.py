@@ -77,7 +77,8 @@ class Project:
     def copy_included_files(self, root: Path) -> None:
         for name in self._included_files:
             source, target = self.repository.root / name, root / name
-            if os.path.lexists(source) and not os.path.lexists(target):
+            is_taken = os.path.lexists(target) or folders.is_behind_a_link(root, name)
+            if os.path.lexists(source) and not is_taken:
                 # A task may have put a file where the folder was.
                 with suppress(FileExistsError, NotADirectoryError):
                     target.parent.mkdir(parents=True, exist_ok=True)
