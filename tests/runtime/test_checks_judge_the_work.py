@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from crewpost.system.ports import Ports
 from support import packages
 from support.crew import outcomes_of, put_on_path
 from support.model import done, shell
@@ -96,15 +97,14 @@ def test_p13_no_check_passes_by_a_server_that_was_started_for_another_tree(
     assert outcomes_of(project.run(status=1)) == {"a": "completed", "b": "failed"}
 
 
-def test_p13_a_server_that_a_model_leaves_running_ends_before_the_check(
-    project, repository, acp, home
-):
+def test_p13_a_server_that_a_model_leaves_running_ends_before_the_check(project, repository, acp):
     put_on_path("setsid")
-    task = {"a": {"check": "! kill -0 $(cat ~/server) || grep -q ') Z' /proc/$(cat ~/server)/stat"}}
-    members = member_text("ada", "acp") + tasks_text(task)
-    project.write(f'workspace = "worktree"\nsandbox = false\npolicy.allow = ["run:*"]\n{members}')
-    repository.commit()
-    (home / "serve").write_text("setsid sleep 600 > /dev/null 2>&1 &\necho $! > ~/server\n")
-    acp.script("ada", shell(f"sh {home}/serve"), *done("Left it running."))
-    assert project.run()["a"]["attempts"] == 1
-    assert (home / "server").read_text().strip().isdecimal()
+    port = f"export CREWPOST_PORT={Ports().block_for('server')}"
+    serve = f"{port}; setsid {PYTHON} server.py > /dev/null 2>&1 &\n{PYTHON} client.py && echo UP"
+    binds = f'{port}; {PYTHON} -c "$(head -2 server.py)"'
+    members = member_text("ada", "acp") + tasks_text({"a": {"check": binds, "attempts": 1}})
+    project.write(f'workspace = "worktree"\n[policy]\nallow = ["run:*"]\n{members}')
+    repository.commit(page="good", serve=serve, **{"server.py": SERVER, "client.py": CLIENT})
+    acp.script("ada", shell("sh serve"), *done("Left it running."))
+    project.run()
+    assert "UP" in acp.heard("ada")

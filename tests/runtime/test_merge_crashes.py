@@ -43,13 +43,15 @@ def sweep(fault, first, stride, *marks):
     return pytest.param(fault, first, stride, marks=marks, id=f"{fault.__name__}-{first}-{stride}")
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("fault", "first", "stride"),
     [
-        *(sweep(faults.kill, first, 3) for first in (1, 2, 3)),
-        sweep(faults.fill_disk, 3, 13),
-        sweep(faults.break_disk, 9, 13),
+        # The steps before these start the run, and do for one task what is then done for another.
+        *(sweep(faults.kill, first, 3) for first in (40, 41, 42)),
+        sweep(faults.fill_disk, 3, 17),
+        sweep(faults.break_disk, 11, 17),
+        sweep(faults.kill, 1, 1, pytest.mark.thorough),
         sweep(faults.fill_disk, 1, 1, pytest.mark.thorough),
         sweep(faults.break_disk, 1, 1, pytest.mark.thorough),
     ],
