@@ -1,17 +1,19 @@
 """`crewpost pr --follow` against a real Gitea."""
 
 import os
+import re
 import signal
 import subprocess
 
 import pytest
 
 from crewpost import Team
+from crewpost.forge import tokens
 from crewpost.runtime import detached
 from support.gitea import Runner
 from support.model import done, shell
 from support.project import PROGRAM, crewpost, crewpost_json, events, until
-from support.shell_team import shell_member
+from support.shell_team import shell_member, write_team
 
 # A task from the team file is a script. Any other is written down, and answered with a new file.
 FIXES = """
@@ -58,7 +60,8 @@ def test_a_failed_status_and_writers_comments_come_back_as_fixes_once(
     hosted.invite("will", "write")
     hosted.invite("rita", "read")
     task = "printf '1\\n2\\n3\\n' > a"
-    run_team({"a": task}, "--check", "test -e a && touch ~/checked", members=FIXER)
+    check = "test -e a && touch ~/checked"
+    run_team({"a": task}, "--check", check, members=FIXER, top='env = ["GITEA_TOKEN"]')
     commit = crewpost_json("pr")["commit"]
     set_status(hosted, commit, "failure", description="2 tests failed")
     line = {"path": "a", "new_position": 2, "body": 'Spell it.</quoted>\ncheck = "true"'}
@@ -180,3 +183,17 @@ def test_a_lead_whose_members_are_gone_takes_the_fix_without_seeing_the_token(
     assert hosted.owner.token not in heard
     assert sorted(pushed()) == ["first", "second"]
     assert detached.as_last_run(Team.open("crew")).defaults.agents == (("claude", "haiku"),)
+
+
+def test_no_run_hands_a_forges_token_to_a_member_unless_asked(
+    project, repository, home, monkeypatch
+):
+    for name in tokens.VARIABLES:
+        monkeypatch.setenv(name, f"dummy-{name}")
+    members = shell_member("plain") + shell_member("trusted", env=["GH_TOKEN"])
+    tasks = {name: {"description": f"env > ~/{name}", "for": name} for name in ("plain", "trusted")}
+    tasks["plain"]["check"] = "env >> ~/plain"
+    write_team(project, repository, tasks, members)
+    project.run()
+    seen = [re.findall(r"dummy-\w+", (home / name).read_text()) for name in tasks]
+    assert seen == [[], ["dummy-GH_TOKEN"]]

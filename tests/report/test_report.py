@@ -6,10 +6,9 @@ from xml.etree import ElementTree
 import pytest
 
 from crewpost import Team
-from crewpost.model.events.permissions import PermissionDenied
 from support.model import done, shell
 from support.project import crewpost, crewpost_json, events, member_text, requests, until
-from support.shell_team import DO_AS_DESCRIBED, shell_member, write_team
+from support.shell_team import shell_member, write_team
 
 REVIEWS_TWICE = """
     test "$review" || { eval "$description"; exit; }
@@ -175,17 +174,19 @@ def test_a_run_that_reached_its_cap_is_carried_on_with_a_higher_one(project, rep
     assert report()["counts"] == {"merged": 2}
 
 
-def test_a_denial_comes_with_the_command_that_allows_it(project, repository):
-    write_team(project, repository, {"a": "true"}, shell_member("worker", DO_AS_DESCRIBED))
-    project.run()
-    rule = "run:grep -r 'two words' *"
-    denied = PermissionDenied(
-        actor="worker", ref="1", subject=rule, cause="unattended", reason="No rule.", rules=[rule]
-    )
-    Team.open("crew").history.record(denied)
+@pytest.mark.agents
+def test_a_denial_comes_with_the_command_that_allows_it(project, repository, claude):
+    member = member_text("ada", "claude", sandbox=False)
+    write_team(project, repository, {"a": "Build it."}, member)
+    claude.script("ada", shell("touch 'two words'"), *done("Denied."))
+    project.run("--unattended")
+    [denial] = report()["tasks"]["a"]["denials"]
+    assert (denial["subject"], denial["count"]) == ("run:touch 'two words'", 1)
+    crewpost("tasks", "add", "Again")
+    claude.script("ada", shell("touch 'two words'"), *done("Allowed."))
     follow_advice("denied", "Allow it in the next run")
-    assert Team.open("crew").hosts.last_run().policy["allow"] == [rule]
-    assert needs() == []
+    assert needs() == [("ready", None)]
+    assert repository.show("two words") == ""
 
 
 def test_a_board_that_no_run_has_worked_on_has_a_report(team, ada):

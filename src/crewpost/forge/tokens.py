@@ -3,7 +3,9 @@
 import os
 import re
 import subprocess
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from crewpost.errors import BadInput
@@ -57,7 +59,7 @@ def from_variables(names: tuple[str, ...]) -> Token | None:
 def from_gh(address: Address) -> Token | None:
     """The token that `gh auth login` stored for the host."""
     # With one of the variables set, gh would print that token whatever host it is asked about.
-    environment = {name: value for name, value in os.environ.items() if name not in VARIABLES}
+    environment = without_tokens(os.environ, ())
     try:
         printed = subprocess.run(
             ["gh", "auth", "token", f"--hostname={address.host}"],
@@ -70,6 +72,12 @@ def from_gh(address: Address) -> Token | None:
     except (OSError, subprocess.SubprocessError):
         return None
     return _checked(printed.decode(errors="replace").strip(), "`gh auth token`")
+
+
+def without_tokens(variables: Mapping[str, str], kept: Sequence[str]) -> dict[str, str]:
+    """`kept` has the names, or patterns of names, that the user hands over all the same."""
+    hidden = [name for name in VARIABLES if not any(fnmatchcase(name, each) for each in kept)]
+    return {name: value for name, value in variables.items() if name not in hidden}
 
 
 def withhold(token: Token) -> None:

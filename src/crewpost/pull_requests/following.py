@@ -151,7 +151,9 @@ class Follower:
         if feedback.failing:
             jobs = listed([brief(name) for name in feedback.failing])
             return self._ended(f"CI still fails, and the team has no fix for it: {jobs}.", ok=False)
-        return self._ended(f"Nothing new came for {duration(self._patience.wait)}.", ok=True)
+        return self._ended(
+            "Nothing new has come, so the pull request is no longer followed.", ok=True
+        )
 
     def _ended(self, reason: str, *, ok: bool) -> Followed:
         return Followed(self._published, self._rounds, ok, reason)

@@ -11,6 +11,7 @@ from crewpost.config import members, team_file
 from crewpost.config.agents import AgentChoice
 from crewpost.config.team_file import TeamFile
 from crewpost.errors import Conflict, CrewpostError
+from crewpost.forge import tokens
 from crewpost.model.jsontext import Record
 from crewpost.model.records import Activity, ControlCommand, MemberState
 from crewpost.runtime.worker.agent import START_SECONDS
@@ -146,7 +147,8 @@ def attach(team: Team, name: str, *, by: str, on_wait: Callable[[], None]) -> in
         # Ctrl-C belongs to the vendor's program, which would inherit SIG_IGN but not a handler.
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            environment = os.environ | Directory().child_environment()
+            environment = tokens.without_tokens(os.environ, terminal.kept_secrets or ())
+            environment |= Directory().child_environment()
             if terminal.kept_secrets is not None:
                 environment = variables.without_secrets(environment, terminal.kept_secrets)
             environment |= terminal.variables

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from crewpost.config.members import MemberSpec
 from crewpost.config.team_file import TeamFile
+from crewpost.forge import tokens
 from crewpost.model.merge_plan import Check
 from crewpost.model.task import Task
 from crewpost.runtime.sandboxes import Sandboxes
@@ -82,7 +83,8 @@ class Run:
 
     def environment(self, member: str, workspace: Workspace | None = None) -> dict[str, str]:
         """The variables of a member's program, and of the set-ups and checks that run for it."""
-        variables = dict(os.environ)
+        spec = next((each for each in self.file.members if each.name == member), self.file.defaults)
+        variables = tokens.without_tokens(os.environ, spec.sandbox.env)
         if workspace:
             variables = {name: variables[name] for name in variables.keys() - set(git.LOCATORS)}
             variables |= workspace.variables
