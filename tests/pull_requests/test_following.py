@@ -101,7 +101,11 @@ def test_ci_that_keeps_failing_ends_after_the_last_round(hosted, run_team, follo
     assert (follower.returncode, len(fixes())) == (1, 2)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
+@pytest.mark.parametrize(
+    "ending",
+    [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.thorough)],
+    ids=["killed", "interrupted"],
+)
 def test_a_round_that_is_cut_short_is_finished_by_the_next_command(
     hosted, run_team, pushed, follow, home, ending
 ):
@@ -167,6 +171,7 @@ def test_a_failed_job_of_gitea_actions_comes_with_the_end_of_its_log(project, ho
 
 
 @pytest.mark.agents
+@pytest.mark.thorough
 def test_a_lead_whose_members_are_gone_takes_the_fix_without_seeing_the_token(
     project, repository, hosted, pushed, claude
 ):

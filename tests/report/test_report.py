@@ -165,6 +165,7 @@ def test_a_models_requests_denials_and_cost_are_reported(project, repository, cl
 
 
 @pytest.mark.agents
+@pytest.mark.thorough
 def test_a_run_that_reached_its_cap_is_carried_on_with_a_higher_one(project, repository, claude):
     write_team(project, repository, {"a": "One.", "b": "Two."}, member_text("ada", "claude"))
     claude.script("ada", *done("One."), *done("Two."))
