@@ -85,7 +85,7 @@ def test_the_page_works_behind_a_proxy_whose_address_is_stated(team, ada, serve,
         plan = team.requests.submit_plan("ada", "Through the proxy.", None)
         button(page, "Allow").click()
         assert until(lambda: team.requests.get(plan.id).decision).allow
-        page.get_by_role("link", name="Members").click()
+        page.get_by_role("link", name="All members").click()
         expect(page.locator("#member-ada")).to_be_visible()
         page.close()
         proxy.shutdown()

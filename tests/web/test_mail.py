@@ -96,6 +96,13 @@ def test_the_search_finds_all_that_was_written_with_its_true_receipt(
     expect(page.locator("#mail")).not_to_contain_text("oldest")
 
 
+def test_a_long_message_can_be_read_to_its_end(team, ada, bo, serve, page):
+    ada.send("bo", "word " * 5_000 + "THE-END")
+    page.goto(serve().at("mail"))
+    page.locator(".letter summary").click()
+    expect(page.get_by_text("THE-END")).to_be_visible()
+
+
 def test_mail_is_sent_from_the_eighth_open_tab(team, ada, serve, tabs):
     site = serve()
     for _ in range(8):

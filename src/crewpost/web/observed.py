@@ -67,7 +67,7 @@ class ObservedSite:
             "unshown": unshown,
             "search": search,
         }
-        return rendering.respond(request, View("observed", facts), link=self._links)
+        return rendering.respond(request, View("pages/observed", facts), link=self._links)
 
     def _follow(self, lines: Iterator[bytes | tailing.CaughtUp | tailing.Rewritten]) -> None:
         try:

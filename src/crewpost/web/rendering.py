@@ -3,6 +3,7 @@
 import hashlib
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
@@ -10,8 +11,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from crewpost.model import figures, plaintext, stamps
-from crewpost.web import markup
+from crewpost.web import looks, markup
 
+ASSETS = {path.name: path for path in sorted(Path(__file__).with_name("static").iterdir())}
 REFRESH_HEADER = "Crewpost-Refresh"
 """Sent by a page that fetches itself again. Its value is the digest of what that page shows."""
 
@@ -47,7 +49,7 @@ def load_templates() -> None:
         _TEMPLATES.get_template(name)
 
 
-def _dollars(amount: float) -> str:
+def dollars(amount: float) -> str:
     return f"${amount:,.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
@@ -59,10 +61,14 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_TEMPLATES.globals |= {
+    "look_of": looks.look_of,
+    "scripts": [name for name in ASSETS if name.endswith(".js")],
+}
 _TEMPLATES.filters |= {
     "brief": plaintext.brief,
     "counted": figures.counted,
-    "dollars": _dollars,
+    "dollars": dollars,
     "duration": figures.duration,
     "iso": stamps.iso,
     "markdown": markup.markdown,

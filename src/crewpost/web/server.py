@@ -4,7 +4,6 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
@@ -15,8 +14,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from crewpost.web.address import Address
 from crewpost.web.guard import Guard
+from crewpost.web.rendering import ASSETS
 
-_ASSETS = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 LOOK_SECONDS = 0.04
 _HEARTBEAT_SECONDS = 2.0
@@ -76,7 +75,7 @@ class Server:
 
 
 def _asset(request: Request) -> Response:
-    path = _ASSETS.get(request.path_params["name"])
+    path = ASSETS.get(request.path_params["name"])
     if path is None:
         return Response(status_code=404)
     # Each server has a new token, and so its assets have new addresses.

@@ -63,6 +63,7 @@ _FRAGMENTS: dict[str, Viewer] = {
     "/parts/steps": transcript.fragment,
     "/parts/call": transcript.call,
     "/parts/mail": mail.fragment,
+    "/parts/message": mail.message,
     "/parts/report": report.fragment,
 }
 
@@ -127,7 +128,7 @@ class TeamSite:
                 try:
                     view = viewer(visit)
                 except (NotFound, BadInput) as error:
-                    view = View("missing", {"problem": str(error)}, 404)
+                    view = View("pages/missing", {"problem": str(error)}, 404)
                 frame = {"needs": needs.of(visit), "teams": self._teams.names()}
                 return rendering.respond(request, view, **visit.shared_facts(), **frame)
             except CrewpostError as error:
@@ -173,7 +174,7 @@ class TeamSite:
         is_a_choice = isinstance(error, BadInput) and not asked_for
         facts = {"problem": None if is_a_choice else str(error), "teams": teams}
         return rendering.respond(
-            request, View("teams", facts), link=Links(self._address, asked_for)
+            request, View("pages/teams", facts), link=Links(self._address, asked_for)
         )
 
 

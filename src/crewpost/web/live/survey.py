@@ -55,9 +55,12 @@ class Survey(NamedTuple):
                 paths = [first, *others]
             case _:
                 return request.subject
-        folder = self.folders.get(request.asker)
-        shown = [str(path).removeprefix(f"{folder}/") if folder else str(path) for path in paths]
-        return f"{tool}: {', '.join(shown)}"
+        return f"{tool}: {', '.join(self.relative(request.asker, str(path)) for path in paths)}"
+
+    def relative(self, member: str, path: str) -> str:
+        """A path inside the member's own folder, as from there. Any other text stays as it is."""
+        folder = self.folders.get(member)
+        return path.removeprefix(f"{folder}/") if folder else path
 
 
 def take(team: Team) -> Survey:

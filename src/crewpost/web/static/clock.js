@@ -7,13 +7,18 @@ const FORMS = {
   span,
   clock: (date) => {
     const isToday = date.toDateString() === new Date().toDateString();
-    return date.toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle: "short" });
+    return date.toLocaleString([], {
+      dateStyle: isToday ? undefined : "medium",
+      timeStyle: "short",
+    });
   },
 };
 
 export function startClocks() {
   document.addEventListener("updated", writeAll);
-  setInterval(() => isStale() || writeAll(), 1_000);
+  setInterval(() => {
+    if (!isStale()) writeAll();
+  }, 1_000);
   document.addEventListener("pointerover", ({ target }) => {
     if (target.matches("time")) target.title = new Date(target.dateTime).toLocaleString();
   });

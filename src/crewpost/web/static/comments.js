@@ -13,6 +13,7 @@ export class Comments {
     return Object.values(this.#read());
   }
 
+  /** A comment without text is removed. */
   put(comment) {
     const comments = this.#read();
     comments[idOf(comment)] = comment;
@@ -22,10 +23,6 @@ export class Comments {
     } else {
       localStorage.removeItem(this.#key);
     }
-  }
-
-  remove(comment) {
-    this.put({ ...comment, text: "" });
   }
 
   #read() {

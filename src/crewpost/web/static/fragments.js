@@ -4,6 +4,8 @@ import { accumulate, morphChildren, update } from "./morph.js";
 import { tell } from "./notices.js";
 import { requestFragment } from "./server.js";
 
+const REST_FACTOR = 4;
+
 const loading = new WeakSet();
 
 export function startFragments() {
@@ -36,7 +38,9 @@ async function load(holder) {
     return;
   }
   // A part that takes long to make is fetched less often.
-  setTimeout(() => loading.delete(holder) && loadOutdated(), 4 * (Date.now() - began));
+  await new Promise((resolve) => setTimeout(resolve, REST_FACTOR * (Date.now() - began)));
+  loading.delete(holder);
+  loadOutdated();
 }
 
 function showFailure(holder, failure) {

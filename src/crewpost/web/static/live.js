@@ -34,7 +34,10 @@ export async function refresh() {
   // A slow answer is waited for as long as the server shows other signs of life.
   const patience = isHeard() ? undefined : PATIENCE_MILLISECONDS;
   try {
-    const page = await request(location.href, { headers: { "Crewpost-Refresh": digest }, patience });
+    const page = await request(location.href, {
+      headers: { "Crewpost-Refresh": digest },
+      patience,
+    });
     if (number !== latestRequest) return;
     showConnection(null);
     if (page.status !== 204) show(page);

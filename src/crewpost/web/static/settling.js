@@ -10,7 +10,9 @@ export function startSettling() {
     places = new Map(buttons().map((button) => [button, placeOf(button)]));
   });
   document.addEventListener("updated", () => {
-    buttons().filter((button) => places.get(button) !== placeOf(button)).forEach(holdBack);
+    buttons()
+      .filter((button) => places.get(button) !== placeOf(button))
+      .forEach(holdBack);
   });
 }
 
@@ -25,5 +27,8 @@ function placeOf(button) {
 function holdBack(button) {
   button.ariaDisabled = "true";
   clearTimeout(timers.get(button));
-  timers.set(button, setTimeout(() => (button.ariaDisabled = null), SETTLE_MILLISECONDS));
+  timers.set(
+    button,
+    setTimeout(() => (button.ariaDisabled = null), SETTLE_MILLISECONDS),
+  );
 }

@@ -75,7 +75,7 @@ def page(visit: Visit) -> View:
             total = sum(counts.get(standing, 0) for standing in standings)
         rows = [row_of(task, live.board, live.survey) for task in tasks[start : start + _PAGE_SIZE]]
     facts = {"rows": rows, "start": start, "total": total, "page_number": start // _PAGE_SIZE + 1}
-    return View("tasks", facts | {"counts": counts, "shown": shown, "search": search})
+    return View("pages/tasks", facts | {"counts": counts, "shown": shown, "search": search})
 
 
 def _has_all(task: Task, search: str) -> bool:

@@ -29,7 +29,6 @@ class Letter:
     recipients: list[str]
     text: str
     time: str | None
-    color: str | None = None
     is_notice: bool = False
     """The text is what a notice to the lead says about a turn or a task."""
     ids: list[str] = field(default_factory=list)
@@ -42,7 +41,7 @@ class Letter:
 
 def page(visit: Visit) -> View:
     names = sorted(visit.live.survey.members, key=natural_order)
-    return View("mail", {**fragment(visit).facts, "names": names})
+    return View("pages/mail", {**fragment(visit).facts, "names": names})
 
 
 def fragment(visit: Visit) -> View:
@@ -53,6 +52,16 @@ def fragment(visit: Visit) -> View:
     if len(found) > _PAGE_SIZE:
         earlier = visit.link("parts", "mail", search=search, before=letters[-1].number)
     return View("parts/mail", {"letters": letters, "earlier": earlier, "search": search})
+
+
+def message(visit: Visit) -> View:
+    """The text of one long message."""
+    number = visit.number("number")
+    entry = next(visit.team.history.latest_mail(before=number + 1), None)
+    letter = _letter(entry) if entry and entry.seq == number else None
+    if letter is None:
+        raise NotFound("This message is no longer in the team's log.")
+    return View("parts/message", {"text": letter.text})
 
 
 @lru_cache(maxsize=8)
@@ -120,7 +129,6 @@ def _letter(entry: LogEntry) -> Letter | None:
         recipients=[str(entry.target)],
         text=text,
         time=stamps.iso(stamps.seconds(message.timestamp) or entry.at),
-        color=message.color,
         is_notice=payload is not None,
         ids=[message.id],
     )

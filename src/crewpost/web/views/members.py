@@ -29,6 +29,14 @@ class Row(NamedTuple):
     tasks: list[Task]
     last_step: LogEntry | None
 
+    @property
+    def facts(self) -> list[str]:
+        """What tells the member from others, beside its name."""
+        member = self.member
+        role = None if member["role"] in (DEFAULT_ROLE, member["name"]) else member["role"]
+        host = f"on {member['host']}" if member["host"] else None
+        return [fact for fact in (role, member["model"], host) if fact]
+
 
 def natural_order(name: str) -> list[tuple[str, int]]:
     """Puts `builder-2` before `builder-10`."""
@@ -62,8 +70,7 @@ def page(visit: Visit) -> View:
     live = visit.live
     with live.mutex:
         members = rows(live, live.survey.status["members"])
-    facts = {"members": members, "default_role": DEFAULT_ROLE, "timeline_version": live.revision}
-    return View("members", facts)
+    return View("pages/members", {"members": members, "timeline_version": live.revision})
 
 
 def one(visit: Visit) -> View:
@@ -84,7 +91,7 @@ def one(visit: Visit) -> View:
         "cards": requests.cards(visit, [each for each in survey.requests if each.asker == name]),
         "ended": [each for each in requests.latest_ended(live) if each.asker == name],
     }
-    return View("member", facts)
+    return View("pages/member", facts)
 
 
 def _by_name(members: list[Record]) -> list[Record]:

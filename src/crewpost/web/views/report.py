@@ -11,7 +11,7 @@ _MOST_TASKS = 500
 def page(visit: Visit) -> View:
     live = visit.live
     needs_rebuilding = live.board.revision, live.survey.status["running"], live.branch
-    return View("report", {"branch": live.branch, "version": ascii(needs_rebuilding)})
+    return View("pages/report", {"branch": live.branch, "version": ascii(needs_rebuilding)})
 
 
 def fragment(visit: Visit) -> View:

@@ -59,7 +59,7 @@ def page(visit: Visit) -> View:
         "ended": sorted(ended.values(), key=lambda request: request.opened, reverse=True),
         "is_cut": len(stored) == _MOST_IN_HISTORY,
     }
-    return View("requests", facts)
+    return View("pages/requests", facts)
 
 
 def _card(visit: Visit, request: Request) -> Card:

@@ -59,6 +59,7 @@ def page(visit: Visit) -> View:
         "row": row,
         "related": related,
         "history": _history(attempts, team.transcripts.milestones(task.id)),
+        "unreported_result": None if any(each.report for each in attempts) else task.result,
         "used": usage.as_json(usage.total(attempt.usage for attempt in attempts)),
         "cards": requests.cards(visit, [r for r in survey.requests if r.asker in claimants]),
         "check": task.check or (survey.run.check if survey.run else None),
@@ -71,7 +72,7 @@ def page(visit: Visit) -> View:
         if has_changes and not visit.is_refresh
         else None,
     }
-    return View("task", facts)
+    return View("pages/task", facts)
 
 
 def check_output(visit: Visit) -> View:

@@ -71,12 +71,12 @@ def of_member(visit: Visit, name: str, before: int | None) -> Steps:
 def fragment(visit: Visit) -> View:
     before, member = visit.number("before") or None, visit.text("member")
     if member:
-        return View("parts/steps", {"steps": of_member(visit, member, before), "list_id": "steps"})
+        return View("parts/steps", {"steps": of_member(visit, member, before)})
     task, number = visit.text("task"), visit.number("attempt")
     page = visit.team.transcripts.of_attempt(task, number, before=before)
     earlier = visit.link("parts", "steps", task=task, attempt=number, before=page.earlier)
     steps = Steps(_items(page.steps), earlier if page.earlier else None)
-    return View("parts/steps", {"steps": steps, "list_id": f"steps-{number}"})
+    return View("parts/steps", {"steps": steps})
 
 
 def call(visit: Visit) -> View:
