@@ -1,6 +1,8 @@
 """Answering requests on the page."""
 
 import os
+import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -8,8 +10,9 @@ from playwright.sync_api import expect
 
 from crewpost import Team
 from support import agents, native
-from support.model import Call, Say, done, read, shell
+from support.model import Call, Say, done, held, read, shell, team_tool
 from support.project import crewpost, member_text, requests, tasks_text, until
+from support.servers import WebServer
 from support.site import button, rows_of, tab_to, type_into
 from support.terminal import Terminal
 
@@ -121,6 +124,38 @@ def test_an_agent_hears_a_note_and_a_reason_given_by_keyboard_alone(
     expect(page.locator("#finished")).to_contain_text("Every task is completed")
 
 
+def test_a_sandboxed_member_asks_for_a_host_and_a_question_and_its_denial_names_a_rule(
+    project, repository, acp, serve, page, tmp_path
+):
+    (tmp_path / "bin/curl").symlink_to(agents.required("curl"))
+    with WebServer({"/": b"THE-PAGE"}) as outside:
+        write = Call("Write", {"file_path": "/tmp/note", "content": "Its own."})
+        question = team_tool("ask_lead", question="Which port?"), Say("I wait.")
+        fetch = shell(f"curl -sS --noproxy '' {outside.url}")
+        acp.script("dev", write, fetch, *question, shell("make deploy"), *done("Done."))
+        top = 'workspace = "worktree"\npolicy = {ask = true, allow = ["run:curl *"]}\n'
+        project.write(top + member_text("dev", "acp") + tasks_text({"a": {}}))
+        repository.commit()
+        run, site = project.start(), serve()
+        page.goto(site.link)
+        expect(page.locator("#protection")).to_have_text("1 in the sandbox")
+        expect(page.locator(".request")).to_contain_text("one of the sandbox's own files")
+        button(page, "Deny").click()
+        card = page.locator(".request", has_text="wants to reach a host")
+        expect(card.locator(".command")).to_have_text(outside.host)
+        button(card, "Allow").click()
+        reply = page.locator(".need", has_text="Which port?").get_by_label("Reply to dev")
+        type_into(reply, "Port 3000.")
+    assert "THE-PAGE" in acp.heard("dev")
+    crewpost("mode", "dev", "dontAsk")
+    button(page, "Reply").click()
+    project.finish(run)
+    assert "Port 3000." in acp.heard("dev")
+    expect(page.locator(".denied")).to_contain_text("--allow 'run:make *'")
+    page.goto(site.at("tasks/1"))
+    expect(page.locator(".denial").last).to_contain_text("--allow 'run:make *'")
+
+
 def test_the_loser_of_two_answers_is_told_and_the_ending_stays_in_view(team, ada, serve, tabs):
     team.requests.ask("ada", "permission_request", 600, tool_name="Bash", input={"command": "ls"})
     site, slow, quick, held = serve(), tabs.new_page(), tabs.new_page(), []
@@ -174,22 +209,29 @@ def test_plans_hosts_and_unforeseeable_edits_are_shown_whole(team, ada, serve, p
     assert until(lambda: team.requests.get(plan.id).decision).mode == "acceptEdits"
 
 
+def own_team(version, project, model, tmp_path, monkeypatch):
+    """Claude Code as people start it, whose lead spawns the teammate ada."""
+    for name, value in agents.set_up(version, tmp_path / "bin", model.url).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", "1")
+    spawn = {"name": "ada", "description": "Write", "prompt": "You are ada, a member."}
+    if version == "claude":
+        model.script("team-lead", Call("Agent", spawn))
+    else:
+        spawn |= {"team_name": "crew", "subagent_type": "general-purpose"}
+        model.script("team-lead", Call("TeamCreate", {"team_name": "crew"}), Call("Task", spawn))
+    command = "claude --permission-mode default --teammate-mode tmux 'You are team-lead, a member.'"
+    return Terminal(command, project.folder)
+
+
 @pytest.mark.agents
 def test_a_teammate_that_claude_code_spawned_is_answered_on_the_page(
     project, model, serve, page, tmp_path, monkeypatch
 ):
-    for name, value in agents.set_up("claude-2.1.37", tmp_path / "bin", model.url).items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setenv("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", "1")
     (notes := project / "notes.txt").write_text("keep\nlose\n")
-    spawn = {"team_name": "crew", "name": "ada", "subagent_type": "general-purpose"}
-    spawn |= {"description": "Write", "prompt": "You are ada, a member."}
-    model.script("team-lead", Call("TeamCreate", {"team_name": "crew"}), Call("Task", spawn))
     model.script("ada", read(notes), Call("Write", {"file_path": str(notes), "content": "keep\n"}))
-    model.script("ada", Say("Written."))
-    command = "claude --permission-mode default --teammate-mode tmux 'You are team-lead, a member.'"
     site = serve()
-    with Terminal(command, project.folder) as terminal:
+    with own_team("claude-2.1.37", project, model, tmp_path, monkeypatch) as terminal:
         terminal.wait_for("ada")
         page.goto(site.link)
         card = page.locator(".request")
@@ -201,3 +243,27 @@ def test_a_teammate_that_claude_code_spawned_is_answered_on_the_page(
         until(lambda: "THE-NOTE" in native.inbox("ada").read_text())
         expect(page.locator("#ended")).to_contain_text("allowed")
         assert "allowed" in crewpost("log", "--type", "request").stdout
+
+
+@pytest.mark.agents
+def test_a_request_that_only_claude_code_can_answer_has_no_buttons_and_its_end_is_shown(
+    project, model, serve, page, tmp_path, monkeypatch
+):
+    thinking = threading.Event()
+    model.script("ada", held(thinking, shell("touch asked")))
+    with own_team("claude", project, model, tmp_path, monkeypatch) as terminal:
+        terminal.wait_for("ada")
+        until(lambda: model.requests["ada"])
+        page.goto(serve().link)
+        # A lead that is not paused takes the request from its inbox before anyone can see it.
+        lead = Team.open().roster.record["leadProcess"]["pid"]
+        os.kill(lead, signal.SIGSTOP)
+        try:
+            thinking.set()
+            expect(page.locator(".request")).to_contain_text("Answer in the window of the team's")
+            assert page.locator(".request button").count() == 0
+        finally:
+            os.kill(lead, signal.SIGCONT)
+        terminal.confirm("touch asked")
+        until((project / "asked").exists)
+        expect(page.locator("#ended")).to_contain_text("touch asked")

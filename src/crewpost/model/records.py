@@ -61,6 +61,8 @@ class Activity(TeamRecord, frozen=True):
     host: str = ""
     folder: str | None = None
     """Where the member works, which may be a workspace of its own."""
+    confinement: str | None = None
+    """What holds the member: `sandbox`, the `vendor`'s own sandbox, or `none`."""
 
 
 class SessionRecord(TeamRecord, frozen=True):

@@ -95,6 +95,7 @@ def _member(
         "color": roster.color(name),
         "model": roster.members[name].get("model"),
         "host": activity.host if activity and activity.host else None,
+        "confinement": activity.confinement if activity else None,
         "tasks": tasks,
         "requests": [request.id for request in asked],
         "detail": detail,

@@ -5,6 +5,7 @@ from crewpost.model import usage
 from crewpost.model.causes import Cause
 from crewpost.model.records import Activity, MemberState
 from crewpost.model.usage import Usage
+from crewpost.sandbox.needs import Confinement
 from crewpost.system import processes
 from crewpost.system.processes import Process
 from crewpost.team.team import Team
@@ -15,7 +16,7 @@ _SILENT_SECONDS = 600.0
 class ActivityReporter:
     """A member's state, process, conversation and usage, stored whenever they change."""
 
-    def __init__(self, team: Team, spec: MemberSpec, folder: str) -> None:
+    def __init__(self, team: Team, spec: MemberSpec, folder: str, confinement: Confinement) -> None:
         self._team = team
         self._name = spec.name
         self.current = Activity(
@@ -24,6 +25,7 @@ class ActivityReporter:
             processes.current(),
             host=team.hosts.here,
             folder=folder,
+            confinement=confinement.value,
             patience=_SILENT_SECONDS if spec.backend.is_model else None,
         )
         before = team.presence.activity(spec.name)

@@ -56,7 +56,8 @@ class WorkerContext:
         self.limit = TimeLimit()
         self.gate = PermissionBroker(run, spec, self.limit, self.record)
         self.shutdown = Shutdown(run.team, spec.name)
-        self.activity = ActivityReporter(run.team, spec, run.folder_of(spec))
+        confinement = run.sandboxes.protection_of(spec).confinement
+        self.activity = ActivityReporter(run.team, spec, run.folder_of(spec), confinement)
         self.meter = Meter(spec, budget, self.activity, self.record, self._charge_attempt)
         self.retries = AgentRetries(run.clock, self.limit, self.activity)
         self.sandbox: Sandbox | None = None

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from crewpost.sandbox.needs import Confinement
 from crewpost.team.team import Team
 
 _LARGEST_BYTES = 4 << 20
@@ -23,9 +24,10 @@ class FileEdit(NamedTuple):
 class DraftFiles:
     """Reads the files in and around a member's folder, and remembers what a call would write."""
 
-    def __init__(self, folder: str | None) -> None:
+    def __init__(self, folder: str | None, *, is_sandboxed: bool = False) -> None:
         """`folder` is None if the member's files are on another machine."""
         self._folder = folder and os.path.realpath(folder)
+        self._is_sandboxed = is_sandboxed
         self._before: dict[str, str | None] = {}
         self._after: dict[str, str | None] = {}
 
@@ -33,7 +35,9 @@ class DraftFiles:
     def of_member(cls, team: Team, name: str) -> "DraftFiles":
         activity = team.presence.activity(name)
         if activity and team.presence.is_supervised(name):
-            return cls(activity.folder if activity.host == team.hosts.here else None)
+            is_sandboxed = activity.confinement == Confinement.SANDBOX.value
+            is_here = activity.host == team.hosts.here
+            return cls(activity.folder if is_here else None, is_sandboxed=is_sandboxed)
         folder = team.roster.members.get(name, {}).get("cwd")
         return cls(folder if isinstance(folder, str) else None)
 
@@ -56,6 +60,8 @@ class DraftFiles:
             raise Unforeseeable("The member's files are not on this machine.")
         try:
             path = os.path.realpath(os.path.join(self._folder, os.path.expanduser(stated)))
+            if self._is_sandboxed and not path.startswith(os.path.join(self._folder, "")):
+                raise Unforeseeable(f"{stated} is one of the sandbox's own files.")
             if path not in self._before:
                 self._before[path] = self._after[path] = _text_of(path)
         except (OSError, ValueError) as error:

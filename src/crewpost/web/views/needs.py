@@ -73,7 +73,7 @@ def of(visit: Visit) -> Needs:
     with live.mutex:
         survey, counts = live.survey, live.board.counts()
         failed = live.board.first(["failed", "unreadable"], _MOST_LISTED)
-        denials = [entry for entry in live.recent.denials if entry.data["rules"]]
+        denials = [entry for entry in live.recent.denials if _is_unwanted(entry)]
     status = survey.status
     is_unfinished = bool(counts.keys() - {"completed", "cancelled", "failed"})
     stopped = survey.stopped if is_unfinished else None
@@ -97,3 +97,8 @@ def of(visit: Visit) -> Needs:
         branch=live.branch if live.branch and live.branch.commits else None,
         is_finished=counts.keys() - {"cancelled"} == {"completed"},
     )
+
+
+def _is_unwanted(denial: LogEntry) -> bool:
+    """The user's own answer, or a rule that denies, has done what the user wanted."""
+    return bool(denial.data["rules"]) and denial.data["cause"] != "user"

@@ -24,6 +24,7 @@ class Card(NamedTuple):
     """Completes "ada wants to ..."."""
     plan: str | None = None
     command: str | None = None
+    host: str | None = None
     files: list[ShownFile] = []
     fields: dict[str, str] = {}
     """Whatever else the request holds."""
@@ -67,9 +68,10 @@ def _card(visit: Visit, request: Request) -> Card:
     if request.kind == PLAN:
         return Card(request, "have its plan approved", plan=asked["plan_content"])
     if request.kind == NETWORK:
-        fields = {"host": asked["host_pattern"].get("host"), "for": asked.get("wanted")}
-        stated = {name: value for name, value in fields.items() if value}
-        return Card(request, "reach a host", fields=in_words(stated))
+        wanted = in_words({"for": asked["wanted"]}) if asked.get("wanted") else {}
+        return Card(
+            request, "reach a host", host=str(asked["host_pattern"].get("host")), fields=wanted
+        )
 
     tool, given = asked["tool_name"], asked.get("input")
     always = grants.describe(
