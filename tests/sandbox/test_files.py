@@ -26,10 +26,13 @@ def test_node_modules_work_with_no_set_up_and_stay_as_they_were(node_project, re
     tasks = {
         "a": "npm test | grep '^# ok'; echo changed > node_modules/tape/new",
         "b": {"description": "cat node_modules/tape/new; echo // >> index.js", "after": ["a"]},
+        "c": {"description": "git clean -fdxq || ls node_modules", "after": ["b"]},
+        "d": {"description": "npm test | grep '^# ok'", "after": ["c"]},
     }
     write_team(node_project, repository, tasks, SANDBOXED, 'check = "npm test"')
-    done = node_project.run()
-    assert (done["a"]["result"], done["b"]["result"]) == ("# ok", "changed")
+    done = node_project.run("--unattended")
+    assert [task["result"] for task in done.values()] == ["# ok", "changed", "", "# ok"]
+    assert done.summary["denied"] == []
     assert not (node_project / "node_modules/tape/new").exists()
     assert repository.git("diff", "--name-only", "main", "crewpost/crew") == "index.js"
 

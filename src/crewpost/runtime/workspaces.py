@@ -72,10 +72,10 @@ class RunWorkspace:
         await self.call(partial(self.workspace.reset, head, tree, has_setup=has_setup))
         self._site = site = await self.call(partial(self._run.sandboxes.site_for, self.workspace))
         if site and self._is_confined:
-            is_new = self.workspace.preparation is not earlier
-            if await self.call(partial(site.make_mount_points, has_setup=has_setup)) or is_new:
+            is_stale = self.workspace.preparation is not earlier or site.has_lost_dependencies()
+            if await self.call(partial(site.make_mount_points, has_setup=has_setup)) or is_stale:
                 await site.vacate()
-            if is_new:
+            if is_stale:
                 await self.call(site.wipe)
 
     async def set_up(self, setup: str | None, member: str, seconds: float) -> str | None:

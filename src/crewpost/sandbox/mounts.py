@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from crewpost.workspace import folders
 
+UPPER = "upper"
+"""The folder with an overlay's changed files, inside its `changes`."""
 _MOST_LINKS = 40
 
 
@@ -168,7 +170,7 @@ def _options_for(path: Path, mount: Mount) -> list[str]:
             return ["--bind", source, target]
         case Kind.OVERLAY:
             assert mount.changes
-            upper, work = mount.changes / "upper", mount.changes / "work"
+            upper, work = mount.changes / UPPER, mount.changes / "work"
             upper.mkdir(parents=True, exist_ok=True)
             work.mkdir(exist_ok=True)
             return ["--overlay-src", source, "--overlay", str(upper), str(work), target]

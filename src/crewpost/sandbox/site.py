@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from crewpost.sandbox.machine import Machine
-from crewpost.sandbox.mounts import Kind, Mount, Mounts
+from crewpost.sandbox.mounts import UPPER, Kind, Mount, Mounts
 from crewpost.workspace import folders
 from crewpost.workspace.workspace import Workspace
 
@@ -38,6 +38,17 @@ class Site:
     def wipe(self) -> None:
         """Drops all that commands have left in the home folder and in the overlays."""
         folders.remove(self._storage)
+
+    def has_lost_dependencies(self) -> bool:
+        """Whether a command has deleted one of the user's packages, as `git clean -x` does."""
+        for relative in self.workspace.mount_points:
+            upper = self._changes_of(self.machine.checkout / relative) / UPPER
+            # An overlay records a deletion as a character device.
+            if os.access(upper, os.R_OK | os.X_OK) and any(
+                entry.is_char_device() for entry in upper.iterdir()
+            ):
+                return True
+        return False
 
     def make_mount_points(self, *, has_setup: bool) -> bool:
         """Makes room for the user's dependency folders. Returns whether the set has changed."""
@@ -82,7 +93,10 @@ class Site:
         return Mount(Kind.PRIVATE, place_for(self._storage / "private", path))
 
     def _overlay(self, path: Path) -> Mount:
-        return Mount(Kind.OVERLAY, path, place_for(self._storage / "overlays", path))
+        return Mount(Kind.OVERLAY, path, self._changes_of(path))
+
+    def _changes_of(self, path: Path) -> Path:
+        return place_for(self._storage / "overlays", path)
 
     def _is_real_folder(self, relative: Path) -> bool:
         path = self.workspace.root.resolve() / relative

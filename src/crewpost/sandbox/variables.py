@@ -19,6 +19,8 @@ PROXY_VARIABLES = {
     # A package index on loopback is the user's, so pip and npm ask the proxy for that too.
     "PIP_PROXY": _PROXY,
     "npm_config_noproxy": "crewpost.invalid",
+    # Otherwise even `npm test` would ask for the registry.
+    "npm_config_update_notifier": "false",
 }
 
 _ANY_PROXY = re.compile(r"(\w+_)?(https?_|all_|no_?)proxy|(pip|npm_config)_proxy", re.IGNORECASE)
