@@ -99,3 +99,6 @@ def test_an_everyday_command_imports_nothing_heavy(ada, words):
     imported = {line.rpartition("|")[2].strip() for line in traced.splitlines()}
     assert "sqlite3" in imported
     assert not imported & {"asyncio", "dataclasses", "msgspec", "psutil", "rich", "watchdog"}
+    assert "crewpost.team.permissions.policy" not in imported
+    if words.startswith(("send", "read")):
+        assert "crewpost.model.lifecycle" not in imported

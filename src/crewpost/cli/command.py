@@ -42,7 +42,8 @@ class Command:
         self.example = example
         self.under = under or {}
 
-    def attach(self, parser: argparse.ArgumentParser) -> None:
+    def attach(self, parser: argparse.ArgumentParser, next_word: str = "") -> None:
+        """If `next_word` names one of the group's actions, the others need no parser."""
         parser.set_defaults(run=self.action, usage_error=parser.error)
         if self.example:
             parser.epilog = f"example:\n  crewpost {self.example}"
@@ -50,7 +51,9 @@ class Command:
             parser.add_argument(*flags, **details)
         if self.under:
             words = parser.add_subparsers(metavar="ACTION", prog=parser.prog)
-            for word, command in self.under.items():
+            needed = [next_word] if next_word in self.under else list(self.under)
+            for word in needed:
+                command = self.under[word]
                 inner = words.add_parser(
                     word, help=command.summary, description=as_sentence(command.summary)
                 )

@@ -109,7 +109,7 @@ def _run(words: list[str], check: Action | None) -> int:
     passed_on: list[str] = []
     if words[0] == "lead" and "--" in words:
         words, passed_on = words[: words.index("--")], words[words.index("--") + 1 :]
-    options = _parse(parser_for(words[0]), words[1:])
+    options = _parse(parser_for(*words[:2]), words[1:])
     options.passed_on = passed_on
     options.words = words[1:]
     try:
@@ -125,9 +125,9 @@ def _run(words: list[str], check: Action | None) -> int:
     return status
 
 
-def parser_for(name: str) -> Parser:
+def parser_for(name: str, next_word: str = "") -> Parser:
     """The name "" is `crewpost` alone."""
-    return _with_command(Parser(prog=f"crewpost {name}"), name)
+    return _with_command(Parser(prog=f"crewpost {name}"), name, next_word)
 
 
 def whole_parser() -> Parser:
@@ -139,12 +139,12 @@ def whole_parser() -> Parser:
     return parser
 
 
-def _with_command(parser: Parser, name: str) -> Parser:
+def _with_command(parser: Parser, name: str, next_word: str = "") -> Parser:
     module, summary = _BY_NAME.get(name, ("starting", ""))
     parser.description = as_sentence(summary)
     common_options(parser)
     command: Command = importlib.import_module(f"crewpost.cli.{module}").COMMANDS[name]
-    command.attach(parser)
+    command.attach(parser, next_word)
     return parser
 
 

@@ -16,7 +16,7 @@ from crewpost.cli.command import (
     switch,
     team_of,
 )
-from crewpost.team.permissions.policy import MODES
+from crewpost.team.permissions.modes import MODES
 from crewpost.team.shutdowns import GRACE_SECONDS
 from crewpost.team.team import Team
 

@@ -117,7 +117,7 @@ def completion(options: Options) -> None:
     from crewpost import backends
     from crewpost.cli import main
     from crewpost.config import starter
-    from crewpost.team.permissions.policy import MODES
+    from crewpost.team.permissions.modes import MODES
 
     # The parsers do not list these choices, because the library's own refusal says more.
     kinds = list(backends.BUILT_IN)

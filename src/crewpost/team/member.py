@@ -64,7 +64,7 @@ class Member:
 
     def set_mode(self, name: str, mode: str) -> Receipt:
         """For the lead or the user: set a member's permission mode."""
-        from crewpost.team.permissions.policy import check_mode
+        from crewpost.team.permissions.modes import check_mode
 
         self.team.presence.require_authority(self.name, "set a mode")
         name = membership.resolve(name, self.team.roster)

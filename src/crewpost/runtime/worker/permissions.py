@@ -21,7 +21,8 @@ from crewpost.runtime.worker.time_limit import TimeLimit
 from crewpost.sandbox.needs import Confinement
 from crewpost.sandbox.variables import TEMPORARY_FOLDER
 from crewpost.team.permissions.answers import NETWORK, PLAN, TOOL, Decision
-from crewpost.team.permissions.policy import MODES, SANDBOX, Action, Policy, PolicyDecision
+from crewpost.team.permissions.modes import MODES
+from crewpost.team.permissions.policy import SANDBOX, Action, Policy, PolicyDecision
 from crewpost.team.permissions.requests import Request
 
 

@@ -33,7 +33,7 @@ from crewpost.runtime.worker.worktree import Worktree
 from crewpost.runtime.workspaces import RunWorkspace
 from crewpost.system.reaper import Reaper
 from crewpost.team import shutdowns
-from crewpost.team.permissions.policy import MODES
+from crewpost.team.permissions.modes import MODES
 from crewpost.workspace.secrets import without_own_secrets
 
 _MOST_IN_A_ROW = {Cause.CRASH: 5, Cause.FAILED_TURN: 3}

@@ -4,19 +4,24 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from crewpost.model import jsontext
 from crewpost.model.finding import Finding
 from crewpost.model.records import Deletion
 from crewpost.model.roster import Roster
 from crewpost.store.contract import RosterStore
-from crewpost.store.files.checkup import Checkup
 from crewpost.store.files.inboxes import FileInboxes
 from crewpost.store.files.layout import PRIVATE_MODE
 from crewpost.store.files.roster import FileRoster
-from crewpost.store.files.tasks import FileTasks
 from crewpost.store.files.team_files import TeamFiles
 from crewpost.store.locks import FileLocks
+
+# These are imported on first use, so that a command that sends mail does not pay for them.
+if TYPE_CHECKING:
+    from crewpost.store.files.checkup import Checkup
+    from crewpost.store.files.tasks import FileTasks
 
 
 class FileStore:
@@ -31,8 +36,22 @@ class FileStore:
         self.locks = FileLocks(files.lock_folder)
         self.roster: RosterStore = roster or FileRoster(files)
         self.inboxes = FileInboxes(files, self.roster)
-        self.tasks = FileTasks(files)
-        self.checkup = Checkup(files, self.roster, self.inboxes, self.tasks)
+        self._task_stores: list[FileTasks] = []
+
+    @property
+    def tasks(self) -> "FileTasks":
+        if not self._task_stores:
+            from crewpost.store.files.tasks import FileTasks
+
+            self._task_stores.append(FileTasks(self._files))
+        # Two threads may each have made one. They must share the first, because its lock nests.
+        return self._task_stores[0]
+
+    @cached_property
+    def checkup(self) -> "Checkup":
+        from crewpost.store.files.checkup import Checkup
+
+        return Checkup(self._files, self.roster, self.inboxes, self.tasks)
 
     def write_folders(self, roster: Roster) -> None:
         """Makes the team's folders. The config comes last, because it makes the team visible."""

@@ -6,7 +6,6 @@ from itertools import islice
 
 from crewpost.errors import NotFound
 from crewpost.model.events.base import Event, LogEntry
-from crewpost.model.events.tasks import TaskMerged
 from crewpost.model.events.teams import Notice, TeamDeleted
 from crewpost.model.jsontext import Record
 from crewpost.store.ledger import Ledger
@@ -88,6 +87,8 @@ class History:
         return [event.to_json() for event in sorted(events, key=lambda event: event.seq)]
 
     def _task_merged_as(self, commit: str) -> str | None:
+        from crewpost.model.events.tasks import TaskMerged
+
         for entry in self._ledger.events.after(0, [commit]):
             merged = entry.read(TaskMerged)
             if merged and merged.commit.startswith(commit):

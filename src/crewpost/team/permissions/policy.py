@@ -17,8 +17,6 @@ from crewpost.team.permissions import command_lines, read_only
 Kind = Literal["read", "edit", "run", "net", "tool", "own"]
 """`own` is an agent's bookkeeping, such as its to-do list, which touches nothing outside it."""
 
-MODES = ("plan", "default", "acceptEdits", "dontAsk", "bypassPermissions")
-
 SANDBOX = "the sandbox"
 """Stands in place of a rule for what is allowed because a sandbox holds it."""
 
@@ -131,13 +129,6 @@ class Rule(NamedTuple):
             return cls.parse(text)
         except BadInput:
             return None
-
-
-def check_mode(mode: str) -> str:
-    for known in MODES:
-        if known.lower() == mode.lower():
-            return known
-    raise BadInput(f"There is no mode {mode[:40]!r}.", choices(mode, MODES, "modes"))
 
 
 class Policy:

@@ -25,7 +25,7 @@ from crewpost.team.permissions.answers import (
     Decision,
     describe_update,
 )
-from crewpost.team.permissions.policy import check_mode
+from crewpost.team.permissions.modes import check_mode
 
 
 class Request(NamedTuple):
