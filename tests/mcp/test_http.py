@@ -24,7 +24,7 @@ def workers(project):
     project.program("", {"a": {}}, count=2)
     with open_run(team_file.load(str(project.file))) as run:
         budget = Budget(run.team.spending, run.file.defaults.caps, run.clock)
-        shared = SharedParts(None, budget, None, None, None)
+        shared = SharedParts(None, budget, None, None, None, accounts={})
         hired = [Worker(run, spec, shared) for spec in run.file.members]
         yield {f"token-{worker.name}": worker for worker in hired}
 
