@@ -153,6 +153,26 @@ def test_a_new_goal_replaces_one_that_is_not_finished(project, acp):
     assert tasks.summary["report"] == "Smaller, and shipped."
 
 
+def test_a_new_goal_after_a_cancelled_one_is_worked_on(project, acp):
+    project.write(LED)
+    project.run(status=1)
+    crewpost("tasks", "cancel", "goal")
+    again = crewpost("run", project.file)
+    assert "crewpost tasks retry goal" in again.stdout + again.stderr
+    acp.script("team-lead", *done("Smaller, and shipped."))
+    tasks = project.run("--goal", "Ship less.")
+    assert [task["outcome"] for task in tasks.values()] == ["cancelled", "completed"]
+    assert tasks.summary["report"] == "Smaller, and shipped."
+
+
+def test_a_goal_is_refused_in_a_repository_that_git_cannot_read(project, repository, acp):
+    project.write(LED)
+    repository.commit()
+    (project / ".git/config").write_text("[damaged")
+    assert "bad config line" in crewpost("run", project.file, status=1).stderr
+    crewpost("run", project.file, "--workspace", "shared", "--dry-run")
+
+
 def test_a_lead_replaces_a_failed_task_and_the_run_still_succeeds(project, acp):
     project.write(LED + member_text("ada", "acp") + tasks_text({"mine": {}}))
     acp.script("ada", *done("The user's is done."), *sends_back("No port.") * 2)

@@ -108,8 +108,11 @@ def read(raw: Record, folder: str, *, trusted: bool = True) -> TeamFile:
         merge = convert(table.merge, MergeTable)
     with place("protect"):
         protect = tuple(map(paths.check, table.protect))
-    usual = "worktree" if table.goal and repository.has_commit(folder) else "shared"
-    workspace = table.workspace or usual
+    workspace = table.workspace or "shared"
+    if table.goal and not table.workspace:
+        # Such a repository would pass for a plain folder, and the team would edit it directly.
+        repository.refuse_unreadable(folder)
+        workspace = "worktree" if repository.has_commit(folder) else "shared"
     defaults = TeamDefaults(
         folder,
         policy,

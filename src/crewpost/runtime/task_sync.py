@@ -3,7 +3,7 @@
 from typing import Any
 
 from crewpost.config.team_file import GOAL, TeamFile, is_goal_key
-from crewpost.model import names
+from crewpost.model import graph, names
 from crewpost.model.plaintext import listed
 from crewpost.model.task import State, Task
 from crewpost.team.tasks.new_tasks import NewTask, takes_team_reviewer
@@ -18,6 +18,10 @@ def sync_tasks(team: Team, file: TeamFile) -> None:
         goal, *others = wanted
         goal_key = _goal_key(goal, existing)
         wanted = [goal._replace(key=goal_key), *others]
+        if goal_key in existing and existing[goal_key].state is State.CANCELLED:
+            team.history.announce(
+                f"This goal was cancelled. To reopen it, run `crewpost tasks retry {goal_key}`."
+            )
     keys = {spec.key for spec in wanted}
     dropped = [
         task for key, task in existing.items() if key not in keys and _is_droppable(task, file)
@@ -87,13 +91,16 @@ def _put_under_review(team: Team, reviewer: str) -> None:
 
 
 def _goal_key(goal: NewTask, existing: dict[str, Task]) -> str:
-    """That of the same goal; or of an unfinished goal, which this one replaces; or a new one."""
+    """That of the same goal; or of an unfinished goal, which this one replaces; or a new one.
+
+    A cancelled goal is not replaced, since no run would take it up.
+    """
     goals = {key: task for key, task in existing.items() if is_goal_key(key)}
     for key, task in goals.items():
         if task.definition == goal.definition:
             return key
     for key, task in goals.items():
-        if not task.completed:
+        if graph.is_unfinished(task):
             return key
     key, number = GOAL, 1
     while key in goals:

@@ -57,6 +57,19 @@ def has_commit(folder: str) -> bool:
     return False
 
 
+def refuse_unreadable(folder: str) -> None:
+    """Refuses a checkout that git will not open, such as one that belongs to another user."""
+    top = top_of(folder)
+    if not os.path.isfile(top / ".git") and not os.path.isfile(top / ".git/HEAD"):
+        return
+    result = Git(folder).run("rev-parse", "--git-dir")
+    if not result.ok:
+        raise BadInput(
+            f"git cannot open the repository in {top}: {result.errors.strip()}",
+            "Fix that, or add `--workspace shared` to have the team change this folder itself.",
+        )
+
+
 def top_of(folder: str) -> Path:
     """The top of the checkout that holds the folder, or else the folder itself."""
     path = Path(folder)
