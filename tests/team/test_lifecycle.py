@@ -259,3 +259,17 @@ def test_a_task_whose_only_author_is_its_reviewer_is_refused(team, ada):
         team.tasks.add("Go", reviewer="ada")
     team.join("bo")
     assert team.tasks.add("Go", reviewer="ada").reviewer == "ada"
+
+
+@pytest.mark.parametrize("retried", [(1, 2), (2, 1)])
+def test_a_task_comes_back_only_with_the_last_of_its_cancelled_blockers(team, retried):
+    both = team.tasks.add("Both", after=[team.tasks.add("One"), team.tasks.add("Two")])
+    team.tasks.add("Last", after=[both])
+    team.tasks.cancel(1)
+    team.tasks.cancel(2)
+    with pytest.raises(Conflict, match="could never start"):
+        team.tasks.retry(both)
+    team.tasks.retry(retried[0])
+    assert [team.tasks.get(each).state for each in (3, 4)] == ["cancelled"] * 2
+    assert "open again too: #3, #4" in crewpost("tasks", "retry", retried[1]).stdout
+    assert [task.state for task in team.tasks.all()] == ["pending"] * 4

@@ -1,5 +1,7 @@
 """`tasks`."""
 
+from collections.abc import Sequence
+
 from crewpost.cli import backlog, output, task_details
 from crewpost.cli.command import (
     NOTHING_CAME,
@@ -116,18 +118,22 @@ def fail(options: Options) -> None:
 
 def retry(options: Options) -> None:
     me = _me(options)
-    _report(me.team.tasks.retry(options.id, options.reason, by=me.name), "Reopened", options)
+    board = me.team.tasks
+    dependants = board.reopened_with(board.get(options.id))
+    task = board.retry(options.id, options.reason, by=me.name)
+    notes = []
+    if dependants:
+        notes.append(f"The tasks that wait for it are open again too: {_ids(dependants)}.")
+    _report(task, "Reopened", options, notes)
 
 
 def cancel(options: Options) -> None:
     me = _me(options)
     task = me.team.tasks.cancel(options.id, by=me.name)
-    lines = [f"Cancelled {output.brief(task.label)}"]
-    if dependants := [f"#{each.id}" for each in me.team.tasks.cancelled_with(task)]:
-        lines.append(f"The tasks that waited for it are cancelled too: {listed(dependants)}.")
-    if task.work and task.work.commit:
-        lines.append(f"Its work stays on the branch {task.work.branch}.")
-    output.result(options.json, task.to_json(), "\n".join(lines))
+    notes = []
+    if dependants := me.team.tasks.cancelled_with(task):
+        notes.append(f"The tasks that waited for it are cancelled too: {_ids(dependants)}.")
+    _report(task, "Cancelled", options, notes + _where_work_stays(task))
 
 
 def accept(options: Options) -> None:
@@ -151,22 +157,35 @@ def reject(options: Options) -> None:
         task, dependants = rejecting.reject(team, settings, options.id, options.reason, by=by)
     lines = [f"Rejected {output.brief(task.label)}. The team does it again when it next runs."]
     if dependants:
-        ids = listed([f"#{each.id}" for each in dependants])
-        lines.append(f"The tasks that build on it are open again too: {ids}.")
+        lines.append(f"The tasks that build on it are open again too: {_ids(dependants)}.")
     output.result(options.json, task.to_json(), "\n".join(lines))
 
 
 def delete(options: Options) -> None:
     me = _me(options)
-    _report(me.team.tasks.delete(options.id, by=me.name), "Deleted", options)
+    task = me.team.tasks.delete(options.id, by=me.name)
+    _report(task, "Deleted", options, _where_work_stays(task))
 
 
 def _me(options: Options) -> Member:
     return board_of(options).member(options.identity)
 
 
-def _report(task: Task, verb: str, options: Options) -> None:
-    output.result(options.json, task.to_json(), f"{verb} {output.brief(task.label)}")
+def _report(task: Task, verb: str, options: Options, notes: Sequence[str] = ()) -> None:
+    lines = [f"{verb} {output.brief(task.label)}", *notes]
+    output.result(options.json, task.to_json(), "\n".join(lines))
+
+
+def _ids(tasks: list[Task]) -> str:
+    return listed([f"#{task.id}" for task in tasks])
+
+
+def _where_work_stays(task: Task) -> list[str]:
+    if task.work and task.work.merged_as:
+        return [f"Its commit {task.work.merged_as[:10]} stays on the team's branch."]
+    if task.work and task.work.commit:
+        return [f"Its work stays on the branch {task.work.branch}."]
+    return []
 
 
 def _list(team: Team, tasks: list[Task], options: Options) -> None:

@@ -71,6 +71,29 @@ def dependants(task_id: str, tasks: Tasks, *, completed_too: bool = False) -> li
     return list(found.values())
 
 
+def cancelled_blockers(task: Task, lookup: Lookup) -> list[str]:
+    """A task that has such a blocker can never start."""
+    blockers = map(lookup, task.blocked_by)
+    return [blocker.id for blocker in blockers if blocker and blocker.state is State.CANCELLED]
+
+
+def reopened_with(task_id: str, tasks: Tasks) -> list[Task]:
+    """The tasks that were cancelled for their blockers, and could start once this task is open."""
+    waiting = dependants(task_id, tasks)
+    cancelled = [task for task in waiting if task.state is State.CANCELLED and task.cancelled_with]
+    reopened = {task_id, *(task.id for task in cancelled)}
+    # A task stays cancelled if a blocker does, and so then do the tasks that wait for that task.
+    while True:
+        stuck = {
+            task.id
+            for task in cancelled
+            if task.id in reopened and not reopened.issuperset(cancelled_blockers(task, tasks.get))
+        }
+        if not stuck:
+            return [task for task in cancelled if task.id in reopened]
+        reopened -= stuck
+
+
 def in_order(blockers: Mapping[str, Iterable[str]]) -> list[str]:
     """The nodes, each after its blockers. Refuses a cycle."""
     import graphlib

@@ -118,8 +118,13 @@ def _changed_nothing(task: Task) -> bool:
 
 
 def _why_blocked(run: Run, task: Task, board: Tasks, stopped: str | None) -> str:
+    def named(ids: list[str]) -> str:
+        return ", ".join(board[each].key or f"#{each}" for each in ids)
+
+    if cancelled := graph.cancelled_blockers(task, board.get):
+        return f"It can never start, since it waits for the cancelled {named(cancelled)}."
     if blockers := graph.open_blockers(task, board.get):
-        return f"It waits for {', '.join(board[each].key or f'#{each}' for each in blockers)}."
+        return f"It waits for {named(blockers)}."
     if task.needs_worktree and not run.project:
         return 'It has begun work, a reviewer or candidates, so it needs workspace = "worktree".'
     if task.state is State.QUEUED:

@@ -212,7 +212,7 @@ class Board:
         """Put a failed or cancelled task back on the board, with all its attempts.
 
         The next attempt is told the `reason`. The tasks that were cancelled along with this task
-        come back too.
+        come back too, unless they also wait for another cancelled task.
         """
 
         def decide(words: str, current: Task) -> Transition:
@@ -225,11 +225,20 @@ class Board:
 
         reason = envelope.check_text(reason, "The reason").strip()
         with self._store.tasks.exclusive():
-            was_cancelled = self.get(task).state is State.CANCELLED
+            before = self.get(task)
+            dependants = self.reopened_with(before)
+            if before.state is State.CANCELLED:
+                _refuse_cancelled(graph.cancelled_blockers(before, self._store.tasks.get))
             reopened = self.change(task, partial(decide, reason))
-            for dependant in self.cancelled_with(reopened) if was_cancelled else ():
+            for dependant in dependants:
                 self.change(dependant, partial(decide, ""))
         return reopened
+
+    def reopened_with(self, task: Task) -> list[Task]:
+        """The tasks that a retry of this one would also put back on the board."""
+        if task.state is not State.CANCELLED:
+            return []
+        return graph.reopened_with(task.id, self.by_id())
 
     def cancel(self, task: TaskRef, *, by: str = names.HUMAN) -> Task:
         """Drop a task that is no longer wanted, and the tasks that wait for it.
@@ -344,12 +353,8 @@ class Board:
             return membership.check_new_name(name)
 
     def _refuse_unfinishable(self, new: NewTask, by: str) -> None:
-        for blocker in self._blockers(new.after):
-            if blocker.state is State.CANCELLED:
-                raise Conflict(
-                    f"Task {blocker.id} was cancelled, so this task could never start.",
-                    f"Leave that blocker out, or run `crewpost tasks retry {blocker.id}` first.",
-                )
+        blockers = self._blockers(new.after)
+        _refuse_cancelled([each.id for each in blockers if each.state is State.CANCELLED])
         if new.reviewer is None and new.candidates == 1:
             return
         roster, hosts = self._store.roster.read(), self._presence.hosts
@@ -391,6 +396,14 @@ class Board:
                 # The task itself is stored by now, and must be reported as stored.
                 with suppress(StoreError):
                     self._store.tasks.update(blocker, change)
+
+
+def _refuse_cancelled(blockers: Sequence[str]) -> None:
+    if blockers:
+        raise Conflict(
+            f"The blocker {blockers[0]} was cancelled, so this task could never start.",
+            f"Drop that blocker, or run `crewpost tasks retry {blockers[0]}` first.",
+        )
 
 
 def _candidate_in(task: TaskRef) -> int:
