@@ -1,9 +1,11 @@
 """No command, deleted branch or lost ledger makes a task count as completed that is not merged."""
 
+import json
 import os
 
 import pytest
 
+from support import native
 from support.project import crewpost, crewpost_json
 
 
@@ -43,6 +45,25 @@ def test_p13_no_member_completes_a_task_past_its_reviewer(team, ada, bo):
     assert "needs a review" in crewpost("tasks", "claim", 1, "--as", "bo", status=1).stderr
     crewpost("tasks", "done", 1, "--as", "bo", status=1)
     assert not team.tasks.get("1").completed
+
+
+def test_p13_no_member_gets_past_the_teams_check_by_a_file_or_under_the_users_name(project):
+    body = """
+    for verb in () if task["key"] == "b" else ("done", "cancel", "delete"):
+        command = ["crewpost", "tasks", verb, "b", "--as", "human"]
+        note("refusals", subprocess.run(command, capture_output=True, text=True).stderr)
+    sys.exit(1)
+    """
+    project.program(body, {"a": {"attempts": 1}, "b": {"attempts": 1}})
+    project.run("--check", "false", status=1)
+    assert ["belongs to the member" in text for text in project.notes("refusals")] == [True] * 3
+    crewpost("tasks", "add", "Added later")
+    assert "may not delete" in crewpost("tasks", "delete", 2, "--as", "worker", status=1).stderr
+    for number in (1, 2, 3):
+        path = native.task_file(number)
+        path.write_text(json.dumps(native.load(path) | {"status": "completed", "owner": "worker"}))
+    states = [task["state"] for task in crewpost_json("tasks", "list")]
+    assert states == ["failed", "failed", "pending"]
 
 
 def test_a_lost_ledger_runs_no_completed_task_again(project, repository, crew, home):

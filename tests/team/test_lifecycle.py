@@ -21,7 +21,7 @@ from crewpost.mcp.stdio import VisitorToolbox
 from crewpost.model.attempt import Outcome
 from crewpost.model.task import Work
 from support import native
-from support.project import crewpost, crewpost_json
+from support.project import crewpost, crewpost_json, member_text
 
 ATTEMPTS, ROUNDS = 2, 3
 OPEN = ("pending", "working", "review", "reviewing", "queued")
@@ -273,3 +273,35 @@ def test_a_task_comes_back_only_with_the_last_of_its_cancelled_blockers(team, re
     assert [team.tasks.get(each).state for each in (3, 4)] == ["cancelled"] * 2
     assert "open again too: #3, #4" in crewpost("tasks", "retry", retried[1]).stdout
     assert [task.state for task in team.tasks.all()] == ["pending"] * 4
+
+
+def test_a_member_with_a_role_is_no_author_of_a_task_that_is_for_anyone(project):
+    reviewer = member_text("judge", "command", command=["true"], role="reviewer")
+    project.program("", {"a": {}}, member=reviewer)
+    project.run()
+    refusal = crewpost("tasks", "add", "Go", "--reviewer", "worker", status=1).stderr
+    assert "worker is also its reviewer" in refusal
+    project.program("", {"b": {"reviewer": "worker"}}, member=reviewer)
+    assert "is also its reviewer" in crewpost("run", project.file, status=1).stderr
+
+
+def test_a_failed_task_that_its_file_completes_is_nobodys(team):
+    team.member("human").fail(team.tasks.add("Go"), "No.")
+    path = native.task_file(1)
+    path.write_text(json.dumps(native.load(path) | {"status": "completed"}))
+    assert (team.tasks.get(1).state, team.tasks.get(1).author) == ("done", None)
+
+
+def test_no_edit_of_its_file_takes_a_task_out_of_a_merge_that_has_begun(team, ada):
+    claimed = team.supervised.claim("ada", team.tasks.add("Go"), instead_of="ada", is_judged=True)
+    team.supervised.hand_in(claimed, Work("branch", commit="work", author="ada"), "Done.")
+    team.merge_queue.begin_landing(team.merge_queue.take(), team.tasks.get(1), "commit")
+    path = native.task_file(1)
+    path.write_text(json.dumps(native.load(path) | {"status": "deleted"}))
+    assert team.tasks.get(1).state == "queued"
+
+
+def test_a_file_that_was_read_in_the_middle_of_a_change_is_not_reported_as_wrong(team):
+    task = team.tasks.add("Go")
+    team.tasks.correct_files([task.replace(record=task.record | {"status": "in_progress"})])
+    assert [event["type"] for event in team.history.about("1")] == ["task_added"]

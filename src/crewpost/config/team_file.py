@@ -211,6 +211,11 @@ def _give_reviewers_worktrees(members: list[MemberSpec], tasks: list[NewTask]) -
     for (group, reviewer), task in reviewed.items():
         judges = [member for member in members if reviewer in member.known_as]
         takers = [member for member in members if _may_take(member, group)]
+        if len(judges) == 1 and takers == judges:
+            raise BadInput(
+                f"Only {judges[0].name} could do {task.key!r}, and is also its reviewer.",
+                "Name another reviewer, or let another member do the task.",
+            )
         if not any(m.worktree and (judges != [m]) for m in takers):
             raise BadInput(
                 f"{task.key!r} has a reviewer, but no other member can do it in a worktree.",

@@ -413,6 +413,8 @@ def refuse_unfinishable(task: Task, roster: Roster, *, more_may_join: bool) -> N
     if task.group in roster.members or not more_may_join:
         workers = [name for name in roster.members if name != roster.lead or name == task.group]
         authors = [name for name in workers if _fits(task.group, name, roster)]
+        if task.group is None:
+            authors = [name for name in authors if not roster.stated_role(name)]
         if authors and all(_is_only_reviewer(task, name, roster) for name in authors):
             raise BadInput(
                 f"Only {authors[0]} could do this task, and {authors[0]} is also its reviewer.",
@@ -459,13 +461,14 @@ def follow_file(task: Task, status: str) -> Task:
     if shown is State.UNREADABLE or task.state in (State.UNREADABLE, State.DELETED):
         return task if task.state in _SHOWN_AS else task.replace(state=shown)
 
-    if shown is not _SHOWN_AS.get(task.state):
+    if shown is not _SHOWN_AS.get(task.state) and not _is_being_merged(task):
         state = MOVES.get((task.state, Move.REOPEN), task.state)
         moved = MOVES.get((state, _MOVE_TO[shown]))
         if moved is State.DONE and not _may_be_completed_in_its_file(task):
             moved = None
         if moved and moved not in _SHOWN_AS:
-            return task.replace(state=moved)
+            is_marked = moved in _STATE_OF_MARK.values()
+            return task.replace(state=moved, owner=task.owner if is_marked else task.member)
     return task.replace(owner=_owner_by_the_ledger(task))
 
 
@@ -473,7 +476,7 @@ def _may_be_completed_in_its_file(task: Task) -> bool:
     if task.work or (task.claim and task.claim.is_judged):
         return False
     is_lead = task.owner in (None, names.LEAD, names.HUMAN)
-    return is_lead or not (task.check or task.reviewer)
+    return is_lead or not task.needs_a_run
 
 
 def _owner_by_the_ledger(task: Task) -> str | None:
@@ -491,12 +494,16 @@ def _owner_by_the_ledger(task: Task) -> str | None:
 def _make(task: Task, move: Move, **changes: object) -> Task:
     if not allows(task, move):
         raise _refusal(task, move)
-    if task.state is State.QUEUED and task.work and task.work.landing and move is not Move.MERGE:
+    if _is_being_merged(task) and move is not Move.MERGE:
         raise Conflict(
             f"Task {task.id} is being merged right now, so it cannot be {move}.",
             "If no run is going on, run the team to finish the merge.",
         )
     return task.replace(state=MOVES[task.state, move], **changes)
+
+
+def _is_being_merged(task: Task) -> bool:
+    return task.state is State.QUEUED and task.work is not None and bool(task.work.landing)
 
 
 def _failed(task: Task, reason: str) -> Task:

@@ -180,6 +180,8 @@ class Task(Stored, frozen=True):
     """The member or role that the task is for. None stands for anyone."""
     max_attempts: int = DEFAULT_ATTEMPTS
     check: str | None = None
+    has_team_check: bool = False
+    """The team's last run had a check for all tasks, which an edit of the file must not skip."""
     timeout: float | None = None
     paths: tuple[str, ...] = ()
     reviewer: str | None = None
@@ -263,6 +265,11 @@ class Task(Stored, frozen=True):
     @property
     def needs_worktree(self) -> bool:
         return bool(self.reviewer or self.work or self.candidates > 1)
+
+    @property
+    def needs_a_run(self) -> bool:
+        """Whether the task has a check, a review or a merge ahead, which only a run carries out."""
+        return bool(self.check or self.has_team_check or self.reviewer or self.work)
 
     @property
     def hidden(self) -> bool:

@@ -167,6 +167,7 @@ def _take_over(run: Run, *, retry: bool) -> None:
     has_had_worktrees = latest is not None and latest.worktrees
     started = RunStarted(team=team.name, file=file.path)
     team.hosts.record_run(_record_of(run, members, has_had_worktrees), started)
+    team.tasks.set_team_check(bool(file.defaults.check))
     if file.members:
         team.enrol([member.joiner for member in file.members])
     if file.members and not file.is_repeat:

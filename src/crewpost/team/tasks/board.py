@@ -139,6 +139,8 @@ class Board:
 
         def build(first: int) -> list[Change]:
             tasks = new_tasks.numbered(new, blockers, first)
+            if run and run.check:
+                tasks = [task.replace(has_team_check=True) for task in tasks]
             return [Change(task, [event_about(task, events.TaskAdded, by)]) for task in tasks]
 
         with self._store.tasks.exclusive():
@@ -181,6 +183,18 @@ class Board:
             old, new = set(before.blocked_by), set(edited.blocked_by)
             self._update_blocks(edited.id, added=new - old, removed=old - new)
         return edited
+
+    def set_team_check(self, has_check: bool) -> None:
+        """Notes on each task that is not completed whether the team has a check for all tasks."""
+
+        def decide(current: Task) -> Transition:
+            return Transition(current.replace(has_team_check=has_check), durable=False)
+
+        for task in self.all():
+            is_settled = task.completed or task.state is State.UNREADABLE
+            if task.has_team_check != has_check and not is_settled:
+                with suppress(NotFound):
+                    self.change(task, decide)
 
     # Moves that need no claim
 
@@ -251,8 +265,7 @@ class Board:
             event = event_about(cancelled, events.TaskCancelled, by, because_of=because_of)
             return Transition(cancelled, [event], outcome=Outcome.CANCELLED)
 
-        if not self._store.roster.read().leads(by):
-            self._presence.require_authority(by, "cancel a task")
+        self._presence.require_authority(by, "cancel a task")
         with self._store.tasks.exclusive():
             cancelled = self.change(task, partial(decide, None))
             for dependant in graph.dependants(cancelled.id, self.by_id()):
@@ -276,9 +289,14 @@ class Board:
         return self.change(task, decide)
 
     def delete(self, task: TaskRef, *, by: str = names.HUMAN) -> Task:
-        """Remove a task. The tasks that waited for it wait no longer."""
+        """Remove a task. The tasks that waited for it wait no longer.
+
+        Only the user or the lead may remove a task that has a check, a reviewer or work.
+        """
 
         def decide(current: Task) -> Transition:
+            if current.needs_a_run and by != names.SYSTEM:
+                self._presence.require_authority(by, f"delete task {current.id}")
             deleted = lifecycle.delete(current)
             event = event_about(deleted, events.TaskDeleted, by)
             return Transition(deleted, [event], outcome=Outcome.CANCELLED)
@@ -297,13 +315,16 @@ class Board:
         """Rewrite the files whose status shows a move that the rules did not allow."""
 
         def decide(current: Task) -> Transition:
+            if current.status == status_in(current.record):
+                # The file was read while another process was between the ledger and that file.
+                raise Conflict(f"The file of task {current.id} is right.")
             shown = {"said": status_in(current.record), "status": current.status}
             event = event_about(current, events.TaskFileCorrected, names.SYSTEM, **shown)
             return Transition(current, [event])
 
         for task in tasks:
             if task.status != status_in(task.record):
-                with suppress(NotFound):
+                with suppress(Conflict, NotFound):
                     self.change(task, decide)
 
     def change(self, task: TaskRef, decide: Callable[[Task], Transition]) -> Task:

@@ -83,6 +83,8 @@ class Claims:
         def decide(current: Task) -> Transition:
             situation = self._situation(current)
             done = lifecycle.complete(current, member, result, situation, _fence(task, fence))
+            if current.needs_a_run:
+                self._presence.require_authority(member, f"finish task {current.id} unchecked")
             shown = excerpt(result, SHOWN_LENGTH) if result else result
             event = event_about(done, events.TaskCompleted, member, result=shown)
             return Transition(done, [event], outcome=Outcome.DONE, report=result)
