@@ -64,7 +64,7 @@ def test_a_renewed_lease_holds(team, ada, bo):
 def test_only_the_holder_finishes_but_the_user_may_take_a_task_back(team, ada, bo):
     task = ada.claim(team.tasks.add("Go"))
     for attempt in (bo.complete, bo.release, team.member().complete):
-        with pytest.raises(ClaimLost, match="ada does"):
+        with pytest.raises(ClaimLost, match=r"ada does|owned by ada"):
             attempt(task.id)
     team.member().release(task.id)
     with pytest.raises(ClaimLost):

@@ -20,6 +20,7 @@ from crewpost.cli import main
 from crewpost.mcp.stdio import VisitorToolbox
 from crewpost.model.attempt import Outcome
 from crewpost.model.task import Work
+from crewpost.team.tasks.new_tasks import NewTask
 from support import native
 from support.project import crewpost, crewpost_json, member_text
 
@@ -305,3 +306,24 @@ def test_a_file_that_was_read_in_the_middle_of_a_change_is_not_reported_as_wrong
     task = team.tasks.add("Go")
     team.tasks.correct_files([task.replace(record=task.record | {"status": "in_progress"})])
     assert [event["type"] for event in team.history.about("1")] == ["task_added"]
+
+
+def test_a_key_serves_for_an_id_in_blockers_and_in_why(team):
+    team.tasks.add_many([NewTask("First", key="first"), NewTask("Second", after_keys=["first"])])
+    crewpost("tasks", "edit", 2, "--not-after", "frist", status=1)
+    assert crewpost_json("tasks", "edit", 2, "--not-after", "first")["blockedBy"] == []
+    assert "added #1 First" in crewpost("why", "first").stdout
+
+
+def test_the_user_is_told_how_to_take_back_a_task_that_a_member_holds(team, ada):
+    ada.claim(team.tasks.add("Go"))
+    for verb in ("done", "fail", "retry"):
+        assert "`crewpost tasks release 1`" in crewpost("tasks", verb, 1, status=1).stderr
+
+
+def test_a_task_whose_history_was_cleaned_up_says_so(team, ada):
+    ada.complete(ada.claim(team.tasks.add("Go")))
+    assert "cleanup" not in crewpost("tasks", "show", 1).stdout
+    crewpost("cleanup", "--older-than", "0.001s")
+    assert "`cleanup` has deleted" in crewpost("tasks", "show", 1).stdout
+    assert "`cleanup` has deleted" in crewpost("why", 1, status=1).stderr

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from crewpost.cli import merge_queue, output
 from crewpost.cli.command import Command, Options, argument, switch
 from crewpost.errors import BadInput, NotFound
+from crewpost.model import envelope
 from crewpost.model.events.catalog import as_sentence
 from crewpost.model.jsontext import Record
 from crewpost.team import membership
@@ -52,8 +53,12 @@ def follow(options: Options) -> None:
     name = membership.resolve(options.name, team.roster)
 
     def of_member(events: Iterable[Record]) -> Iterable[Record]:
-        concerning = (event for event in events if name in (event["actor"], event.get("to")))
-        return (event for event in concerning if not event["type"].startswith("mail_"))
+        for event in events:
+            # An idle notice is JSON, and repeats what the task's own event has said.
+            is_repeat = event.get("kind") == envelope.IDLE_NOTICE and event["actor"] == name
+            is_noise = event["type"].startswith("mail_") or (is_repeat and not options.json)
+            if name in (event["actor"], event.get("to")) and not is_noise:
+                yield event
 
     seen, gone = team.history.last_seq(), False
     past = (event for event in team.history.events(search=name) if event["seq"] <= seen)
@@ -102,13 +107,16 @@ def why(options: Options) -> None:
 def _explain(options: Options) -> None:
     receipt: Record = {}
     in_queue: Record = {}
-    # The team may be gone, and the id need not be a message's.
+    ref = options.id
+    # The team may be gone, and the id need not be a task's or a message's.
     with suppress(NotFound):
         team = Team.open(options.team)
         team.back_up()
-        in_queue = _place_in_queue(team, options.id.removeprefix("#"))
-        receipt = team.receipts.of(options.id).to_json()
-    events = Team.history_of(options.team).about(options.id)
+        with suppress(NotFound):
+            ref = team.tasks.id_for(ref)
+            in_queue = _place_in_queue(team, ref)
+        receipt = team.receipts.of(ref).to_json()
+    events = Team.history_of(options.team).about(ref)
     lines = list(map(_line, events))
     if receipt:
         lines.append(f"{receipt['receipt'].capitalize()}. {receipt['story']}")
@@ -120,8 +128,6 @@ def _explain(options: Options) -> None:
 
 def _place_in_queue(team: Team, task_id: str) -> Record:
     """The part of the merge queue that concerns the task. Empty if the task is not queued."""
-    if not task_id.isdecimal():
-        return {}
     queue = team.merge_queue.status(team.tasks.by_id())
     entries = [entry for entry in queue["entries"] if entry["id"] == task_id]
     checks = [check for check in queue["checks"] if task_id in check["tasks"]]

@@ -12,7 +12,7 @@ from crewpost.cli.command import (
     seconds,
     switch,
 )
-from crewpost.model import graph, usage
+from crewpost.model import graph, stamps, usage
 from crewpost.model.plaintext import listed
 from crewpost.model.task import Task
 from crewpost.team.member import Member
@@ -40,7 +40,9 @@ def edit(options: Options) -> None:
     fields = {name: value for name, value in fields.items() if value is not None}
     if options.after or options.not_after:
         current = me.team.tasks.get(options.id).blocked_by
-        fields["after"] = [b for b in (*current, *options.after) if b not in options.not_after]
+        dropped = {me.team.tasks.id_for(blocker) for blocker in options.not_after}
+        added = map(me.team.tasks.id_for, options.after)
+        fields["after"] = [blocker for blocker in (*current, *added) if blocker not in dropped]
     if not fields:
         options.usage_error("say what to change")
     _report(me.team.tasks.edit(options.id, by=me.name, **fields), "Edited", options)
@@ -74,6 +76,10 @@ def show(options: Options) -> None:
         lines += task_details.describe_attempt(attempt, in_full=options.full)
     if not options.full and any(each.steps or each.checks for each in attempts):
         lines.append("Add --full to see every step, and the whole output of each check.")
+    if attempts and not graph.is_unfinished(task):
+        trimmed = team.history.trimmed_to()
+        if trimmed and stamps.iso(attempts[0].attempt.started) < trimmed:
+            lines.append(f"`cleanup` has deleted any steps and checks from before {trimmed}.")
     output.result(options.json, task.to_json() | details, "\n".join(lines))
 
 

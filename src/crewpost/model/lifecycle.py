@@ -334,10 +334,6 @@ def retry(task: Task, advice: str = "") -> Task:
 
     With `advice`, the next attempt is told that, and also why the task failed.
     """
-    if not allows(task, Move.RETRY):
-        raise Conflict(
-            f"Task {task.id} has not failed.", "Only a failed or cancelled task can be retried."
-        )
     work = task.work and task.work.replace(rounds=0, conflicts=0, failed_reviews=0)
     reopened = _make(task, Move.RETRY, owner=None, attempts=0, error=None, cancelled_with=None)
     entries = _reopened_entries(task)
@@ -533,6 +529,8 @@ def _require_finisher(task: Task, member: str, fence: int | None, situation: Sit
             _refuse_blocked(task, situation)
             _refuse_outside_a_run(task, member, situation)
             return
+    if task.state is State.WORKING and member == names.HUMAN and task.owner != member:
+        raise ClaimLost(*_describe(task))
     require_claim(task, member, fence)
 
 
@@ -566,6 +564,8 @@ def _refuse_outside_a_run(task: Task, member: str, situation: Situation) -> None
 
 def _refusal(task: Task, move: Move) -> Conflict:
     fact, remedy = _describe(task)
+    if task.state is State.CANCELLED and move is Move.CANCEL:
+        return Conflict(f"Task {task.id} is cancelled already.", remedy)
     return Conflict(f"{fact.removesuffix('.')}, so it cannot be {move}.", remedy)
 
 
@@ -575,9 +575,13 @@ def _describe(task: Task) -> tuple[str, str]:
     accept_it = f"To merge its work as it is, run `crewpost tasks accept {task.id}`."
     match task.state:
         case State.PENDING:
-            fact, remedy = "is not claimed", f"See `crewpost tasks show {task.id}`."
+            fact, remedy = "is waiting to be done", f"See `crewpost tasks show {task.id}`."
         case State.WORKING:
-            fact, remedy = f"is owned by {task.owner}", "Choose another task, or release this one."
+            fact = f"is owned by {task.owner}"
+            remedy = (
+                f"The user or the lead can take it back with `crewpost tasks release {task.id}`, "
+                f"or drop it with `crewpost tasks cancel {task.id}`."
+            )
         case State.COMPETING:
             fact, remedy = "is being tried by several members", "A run chooses among their work."
         case State.REVIEW:

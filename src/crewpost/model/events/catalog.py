@@ -43,5 +43,7 @@ def _derived_words(event: Record) -> Record:
         "returned": "got an error" if event.get("failed") else "got a result",
         "checked": "failed on" if event.get("failure") else passed,
         "batched": f"a batch of {batch} tasks that includes " if batch > 1 else "",
+        # A call that has no command, path or host has its tool's name as its target.
+        "on": "" if event.get("on") == event.get("tool") else event.get("on"),
         "rules": ", ".join(event.get("rules", ())),
     }

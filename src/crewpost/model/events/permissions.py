@@ -29,7 +29,7 @@ class RequestEnded(Event, frozen=True, kw_only=True):
 class PolicyRuled(Event, frozen=True, kw_only=True):
     """A rule allowed or denied a call, and nobody was asked."""
 
-    wording = ("{actor}: {outcome} by the rule {rule}: {tool} {on}",)
+    wording = ("{actor}: {outcome} by the rule {rule}: {tool}", " {on}")
 
     outcome: str
     tool: str

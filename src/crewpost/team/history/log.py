@@ -6,7 +6,7 @@ from itertools import islice
 
 from crewpost.errors import NotFound
 from crewpost.model.events.base import Event, LogEntry
-from crewpost.model.events.teams import Notice, TeamDeleted
+from crewpost.model.events.teams import HistoryTrimmed, Notice, TeamDeleted
 from crewpost.model.jsontext import Record
 from crewpost.store.ledger import Ledger
 
@@ -69,6 +69,10 @@ class History:
     def last_roster(self) -> Record:
         return self._ledger.records.roster()
 
+    def trimmed_to(self) -> str | None:
+        """The latest time before which `cleanup` has deleted finished history."""
+        return max((entry.data["to"] for entry in self.of_types(HistoryTrimmed)), default=None)
+
     def about(self, ref: str) -> list[Record]:
         """What became of a message, request or task."""
         ref = ref.removeprefix("#")
@@ -77,8 +81,10 @@ class History:
             task_id = self._task_merged_as(ref)
             events = self._ledger.events.about(task_id) if task_id else []
         if not events:
+            trimmed = self.trimmed_to()
+            loss = f" `cleanup` has deleted finished history before {trimmed}." if trimmed else ""
             raise NotFound(
-                f"The log has no message, request, task or commit {ref[:80]!r}.",
+                f"The log has no message, request, task or commit {ref[:80]!r}.{loss}",
                 "See `crewpost log`.",
             )
         for message in [event for event in events if event.target]:

@@ -49,10 +49,20 @@ class Board:
 
     def get(self, task: TaskRef) -> Task:
         """The task as it is now. Raises NotFound."""
-        found = self._store.tasks.get(self._id(task))
+        found = self._store.tasks.get(self.id_for(task))
         if found is None or found.state is State.DELETED:
             raise _no_such_task(task)
         return contest.candidate_of(found, _candidate_in(task))
+
+    def id_for(self, task: TaskRef) -> str:
+        """A task's key serves as well as its id. Raises NotFound for an unknown key."""
+        stated = id_of(task)
+        if stated.isdecimal():
+            return stated
+        for each in self.all():
+            if each.key == stated:
+                return each.id
+        raise _no_such_task(task)
 
     def ready(self) -> list[Task]:
         """The pending tasks that have no owner and no open blocker, by id."""
@@ -344,19 +354,12 @@ class Board:
             )
 
         self._store.roster.read()
-        changed = self._store.tasks.update(self._id(task), change)
+        changed = self._store.tasks.update(self.id_for(task), change)
         if changed is None:
             raise _no_such_task(task)
         if self._shortlist:
             self._shortlist.note(changed)
         return contest.candidate_of(changed, _candidate_in(task))
-
-    def _id(self, task: TaskRef) -> str:
-        """A task's key serves as well as its id."""
-        stated = id_of(task)
-        if stated.isdecimal():
-            return stated
-        return next((each.id for each in self.all() if each.key == stated), stated)
 
     def _recall(self, task_id: str) -> Task | None:
         recalled = self._store.ledger.tasks.get(task_id) if task_id.isdecimal() else None
