@@ -27,7 +27,7 @@ class MailCollected(MailBatch, frozen=True, kw_only=True):
     wording = ("{count} left the inbox of {actor}, taken by another reader",)
 
 
-class MailShelved(MailBatch, frozen=True, kw_only=True):
+class MailArchived(MailBatch, frozen=True, kw_only=True):
     """Old idle notices moved unread from a large inbox to the history."""
 
     wording = ("{count} moved unread from the inbox of {actor} to the history",)

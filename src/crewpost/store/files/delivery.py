@@ -6,7 +6,7 @@ from contextlib import suppress
 from crewpost.errors import CrewpostError
 from crewpost.model import envelope, jsontext, limits, names, stamps
 from crewpost.model.envelope import OutgoingMessage
-from crewpost.model.events.mail import MailShelved
+from crewpost.model.events.mail import MailArchived
 from crewpost.store.files import entries
 from crewpost.store.files.inbox_file import Contents, InboxFile, Tail
 from crewpost.store.files.inbox_queue import InboxQueue
@@ -124,7 +124,7 @@ class Delivery:
         seqs = [queue[message_id].seq for message_id in unread_ids if message_id in queue]
         with self._ledger.transaction(durable=False):
             self._ledger.mail.dequeue(self._name, seqs)
-            self._ledger.record(MailShelved(actor=self._name, ids=unread_ids))
+            self._ledger.record(MailArchived(actor=self._name, ids=unread_ids))
 
     def _pointer_to_archive(self, count: int) -> OutgoingMessage:
         text = (

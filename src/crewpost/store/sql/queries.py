@@ -91,7 +91,7 @@ HAS_ANY_MESSAGE = Read("SELECT 1 FROM events WHERE target = {recipient} LIMIT 1"
 MARK_UNSENT = Write("UPDATE events SET type = 'message_unsent' WHERE seq = {seq}")
 NEXT_RECEIPT = Read(
     _EVENTS + " WHERE seq > {after}"
-    " AND type IN ('mail_taken', 'mail_handled', 'mail_collected', 'mail_shelved')"
+    " AND type IN ('mail_taken', 'mail_handled', 'mail_collected', 'mail_archived')"
     " AND data {LIKE_ANY_CASE} {pattern} ORDER BY seq LIMIT 1"
 )
 

@@ -8,7 +8,7 @@ from crewpost.errors import BadInput, Conflict, NotAllowed, NotFound, StoreError
 from crewpost.model import envelope, names
 from crewpost.model.envelope import Message
 from crewpost.model.events.base import MESSAGE
-from crewpost.model.events.mail import MailAcknowledged, MailHandled, MailShelved, MailTaken
+from crewpost.model.events.mail import MailAcknowledged, MailArchived, MailHandled, MailTaken
 from crewpost.model.jsontext import Record
 from crewpost.system.waiting import wait_until
 from crewpost.team.history.log import History
@@ -33,7 +33,7 @@ def stage_of(event_types: Iterable[str], unread: bool) -> str:
     types = set(event_types)
     shown = [_STAGE_SHOWN_BY[name] for name in types if name in _STAGE_SHOWN_BY]
     # A message that has left its inbox was taken by some reader, unless crewpost moved it.
-    least = QUEUED if unread or MailShelved.type_name() in types else DELIVERED
+    least = QUEUED if unread or MailArchived.type_name() in types else DELIVERED
     return max([*shown, least], key=STAGES.index)
 
 
@@ -78,7 +78,7 @@ class Receipts:
         event_types = [event["type"] for event in self._history.about(message_id)]
         stage = stage_of(event_types, unread)
         message = envelope.read(sent.data, message_id)
-        if MailShelved.type_name() in event_types and stage == QUEUED:
+        if MailArchived.type_name() in event_types and stage == QUEUED:
             story = f"The message was moved unread from the inbox of {to} to the team's history."
             return Progress(message, to, stage, unread, story)
         return Progress(message, to, stage, unread, self._story(to, stage, unread))

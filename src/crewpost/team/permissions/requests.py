@@ -84,10 +84,10 @@ class Requests:
         request = Request(
             request_id, asker, payload, now, None if timeout is None else now + timeout
         )
-        letter = self._mail.compose(asker, self._store.roster.read().lead, payload)
+        message = self._mail.compose(asker, self._store.roster.read().lead, payload)
         with ledger.transaction():
             self._adopt(request)
-            ledger.mail.post([letter])
+            ledger.mail.post([message])
         self._mail.flush_outbox()
         return request
 
