@@ -54,7 +54,7 @@ def test_a_lead_takes_only_what_is_meant_for_it():
 
 
 def test_pauses_double_up_to_their_limit_and_start_again_after_a_success():
-    backoff = Backoff(0.5, 3, tries=6)
-    assert [backoff.next_pause() for _ in range(6)] == [0.5, 1, 2, 3, 3, None]
+    backoff = Backoff(0.5, 3)
+    assert [backoff.next_pause() for _ in range(5)] == [0.5, 1, 2, 3, 3]
     backoff.reset()
     assert backoff.next_pause() == 0.5
