@@ -93,7 +93,7 @@ def timings(side):
         found.setdefault(name, []).append(shown - began * 1e3)
 
     def open_page(name, path, selector):
-        page.goto("about:blank")
+        time.sleep(0.5)  # The page before this one comes to rest, as it does while a user reads it.
         began = time.time()
         page.goto(site.at(f"{path}?until={selector}".replace("#", "%23")))
         note(name, began, page.evaluate("opened"))
@@ -106,7 +106,9 @@ def timings(side):
         page = browser.new_page()
         open_page("The overview, as the server's first page", "", "#board")
         overview, page = page, browser.new_page()
+        page.goto(site.at("tasks"))
         for number in range(1, _ROUNDS + 1):
+            open_page("A page with next to nothing on it", "requests", "#ended")
             open_page("A task with a diff of 5,000 lines", f"tasks/{number}", "#review")
             assert page.locator(".line").count() == _DIFF_LINES
             began = time.time()
