@@ -1,6 +1,7 @@
 """Answering requests on the page."""
 
 import os
+import re
 import signal
 import threading
 from pathlib import Path
@@ -173,6 +174,16 @@ def test_the_loser_of_two_answers_is_told_and_the_ending_stays_in_view(team, ada
     expect(slow.locator("#ended summary")).to_contain_text("allowed ada Bash: ls")
 
 
+def test_an_answer_that_claude_code_gave_is_shown(team, ada, serve, page):
+    asked = {"type": "permission_request", "request_id": "p", "tool_name": "Bash", "input": {}}
+    native.append("team-lead", "ada", asked)
+    page.goto(serve().link)
+    expect(page.locator(".request")).to_be_visible()
+    answer = {"type": "permission_response", "request_id": "p", "subtype": "error", "error": "No."}
+    native.append("ada", "team-lead", answer)
+    expect(page.locator("#ended li")).to_contain_text(re.compile("denied.*by team-lead.*No.", re.S))
+
+
 def test_a_button_that_has_just_moved_takes_no_click(team, ada, bo, serve, page):
     first, second = (team.requests.submit_plan(name, "A plan.", None) for name in ("ada", "bo"))
     page.clock.install()
@@ -197,7 +208,9 @@ def test_plans_hosts_and_unforeseeable_edits_are_shown_whole(team, ada, serve, p
     os.mkfifo(home / "pipe")
     given = {"file_path": "pipe", "content": "THE-CONTENT"}
     team.requests.ask("ada", "permission_request", 600, tool_name="Write", input=given)
+    team.requests.submit_plan("ada", "Too late.", 0.01)
     page.goto(serve().link)
+    expect(page.locator("#ended summary")).to_contain_text("timed out ada Plan: Too late.")
     expect(page.locator(".plan").get_by_role("heading")).to_have_text("Steps")
     expect(page.locator(".plan li code")).to_have_text("api.py")
     expect(page.locator(".plan")).to_contain_text("(hidden)")

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
@@ -14,6 +15,7 @@ from crewpost.team.tasks.new_tasks import NewTask
 from crewpost.web.live.board import STANDINGS, BoardIndex
 from support import native, stream
 from support.model import Refuse, done, shell
+from support.postgres import Server
 from support.project import crewpost, crewpost_json, member_text, tasks_text
 from support.shell_team import shell_member
 
@@ -133,6 +135,22 @@ def test_a_killed_run_and_a_frozen_or_ended_server_do_not_look_alive(project, se
     site.process.terminate()
     expect(page.locator("#stale")).to_be_in_viewport()
     expect(page.locator("#connection")).to_have_text("Not connected")
+
+
+@pytest.mark.thorough
+def test_the_page_outlasts_an_outage_of_postgres(serve, page, monkeypatch):
+    with Server() as server:
+        monkeypatch.setenv("CREWPOST_STORE", server.new_database())
+        crewpost("teams", "create", "crew")
+        page.goto(serve().link)
+        expect(page.locator("#connection")).to_have_text("Connected")
+        server.crash()
+        expect(page.locator("#stale")).to_be_visible()
+        expect(page.locator("#member-team-lead")).to_be_visible()
+        server.start()
+        crewpost("tasks", "add", "Afterwards")
+        expect(page.locator("#board")).to_contain_text("Afterwards")
+        expect(page.locator("#stale")).to_be_hidden()
 
 
 def test_a_member_that_must_wait_and_a_run_that_stopped_say_why(project, acp, serve, page):

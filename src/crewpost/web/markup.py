@@ -61,8 +61,9 @@ def _link_start(*_: Any) -> str:
 
 def _link_end(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
     """A link becomes its words, followed by its address."""
-    start = next(token for token in reversed(tokens[:index]) if token.type == "link_open")
-    stated = " ".join(str(value) for value in start.attrs.values())
+    while tokens[index].type != "link_open":
+        index -= 1
+    stated = " ".join(str(value) for value in tokens[index].attrs.values())
     return Markup(' <span class="muted">({})</span>').format(stated)
 
 

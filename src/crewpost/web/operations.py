@@ -8,8 +8,6 @@ from enum import StrEnum
 
 from crewpost.errors import Conflict, CrewpostError
 
-_MOST_KEPT = 20
-
 
 class Progress(StrEnum):
     """How far an operation has got."""
@@ -56,9 +54,10 @@ class Operations:
                 return
             if earlier and earlier.progress is Progress.RUNNING:
                 raise Conflict(f"{earlier.title} is still under way.", "Wait until it has ended.")
-            succeeded = [each for each in self.all() if each.progress is Progress.SUCCEEDED]
-            for each in succeeded[:-_MOST_KEPT]:
-                del self._by_subject[each.subject]
+            # The user has had the good news by now, and a failure stays until it is dismissed.
+            for each in self.all():
+                if each.progress is Progress.SUCCEEDED:
+                    self.dismiss(each.key)
             operation = self._by_subject[subject] = Operation(key, subject, title, time.time())
             self.revision += 1
         threading.Thread(target=self._carry_out, args=(operation, work), daemon=True).start()

@@ -112,8 +112,22 @@ class Requests:
 
     def latest_ended(self, most: int) -> list[Request]:
         """The latest first, without those whose content `cleanup` has deleted."""
-        ended = map(_request, self._store.ledger.requests.latest_decided(most))
-        return [request for request in ended if request.payload.fields]
+        ledger, roster = self._store.ledger, self._store.roster.read()
+        requests = list(map(_request, ledger.requests.latest_decided(most)))
+        # Without a run, nothing records that a request has lapsed until someone answers one.
+        for request in map(_request, ledger.requests.open()):
+            requests.append(request._replace(decision=self._lapse(request, roster, ledger.now())))
+        ended = [request for request in requests if request.decision and request.payload.fields]
+        return sorted(ended, key=lambda request: request.opened, reverse=True)[:most]
+
+    def mailed_decision(self, request: Request) -> Decision | None:
+        """An answer that Claude Code put in the asker's inbox, for as long as it stays there."""
+        form = FORMS[request.kind]
+        for message, answer in self._control(request.asker, self._store.roster.read()):
+            is_answer = (answer.type, answer.request_id) == (form.answer_type, request.id)
+            if is_answer and message.sender != request.asker:
+                return form.read(answer.fields, message.sender)
+        return None
 
     def get(self, request_id: str) -> Request | None:
         row = self._store.ledger.requests.get(request_id)

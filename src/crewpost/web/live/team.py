@@ -138,7 +138,8 @@ class LiveTeam:
             if request.id not in still_open:
                 stored = self.team.requests.get(request.id)
                 if stored is None or stored.decision is None:
-                    self.lost_requests.appendleft(request)
+                    decision = self.team.requests.mailed_decision(request)
+                    self.lost_requests.appendleft(request._replace(decision=decision))
 
 
 def _is_about_a_task(entry: LogEntry) -> bool:

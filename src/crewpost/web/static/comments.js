@@ -1,11 +1,18 @@
 // The user's comments on one task's diff. The browser keeps them until the task has been sent back.
 
+const PREFIX = "crewpost review ";
+
 /** A comment is { candidate, commit, path, side, number, code, text }, and `sentAs` once sent. */
 export class Comments {
   #key;
 
   constructor(task) {
-    this.#key = `crewpost review ${task}`;
+    this.#key = PREFIX + task;
+  }
+
+  static ofEveryTask() {
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
+    return keys.map((key) => new Comments(key.slice(PREFIX.length)));
   }
 
   /** They are read anew each time, since another page may be showing the same task. */

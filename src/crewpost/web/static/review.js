@@ -9,7 +9,10 @@ let comments = null;
 
 export function startReview() {
   startLineComments(store);
-  document.addEventListener("updated", showAll);
+  document.addEventListener("updated", () => {
+    Comments.ofEveryTask().forEach(forgetDelivered);
+    showAll();
+  });
   window.addEventListener("storage", showAll);
   document.addEventListener("input", ({ target }) => {
     // The words about the whole task are kept as a comment that has no line.
@@ -43,7 +46,6 @@ function showAll() {
   const review = document.getElementById("review");
   if (!review) return;
   comments = new Comments(review.dataset.review);
-  forgetDelivered();
   const placed = onLines();
   showBoxes(placed);
   showList(placed);
@@ -55,10 +57,10 @@ function showAll() {
 }
 
 /** A rejection may be refused minutes after it was sent, so comments are kept until it succeeds. */
-function forgetDelivered() {
-  for (const each of comments.all()) {
+function forgetDelivered(ofTask) {
+  for (const each of ofTask.all()) {
     const operation = document.getElementById(`operation-${each.sentAs}`);
-    if (operation?.dataset.progress === "succeeded") comments.put({ ...each, text: "" });
+    if (operation?.dataset.progress === "succeeded") ofTask.put({ ...each, text: "" });
   }
 }
 
