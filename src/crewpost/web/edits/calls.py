@@ -5,7 +5,7 @@ from crewpost.web.edits import patches
 from crewpost.web.edits.files import DraftFiles, Unforeseeable
 
 # An MCP server's tool may take the same input, and what it does with that is not known.
-_EDITORS = ("Edit", "Write", "edit", "write", "write_file", "replace")
+_EDITORS = ("Edit", "Write", "create", "edit", "write", "write_file", "replace")
 
 
 def rehearse(tool: str, given: Record, files: DraftFiles) -> Record | None:
