@@ -3,10 +3,13 @@
 import asyncio
 import json
 import os
+import subprocess
 
+import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from support.model import Say, team_tool
 from support.project import PROGRAM
 
 
@@ -42,6 +45,26 @@ def test_p3_mail_stays_unread_until_the_client_is_known_to_have_it(team, ada, bo
     bo.send("ada", "Hello.")
     read, unread, _, later = session(("read", {}), ada.peek, ("roster", {}), ada.peek)
     assert (json.loads(read)[0]["text"], len(unread), later) == ("Hello.", 1, [])
+
+
+@pytest.mark.agents
+def test_gemini_gets_its_mail_although_it_refuses_a_bare_list(team, ada, bo, gemini, home):
+    file = home / ".gemini/settings.json"
+    arguments = [*PROGRAM[1:], "mcp", "--as", "ada"]
+    server = {"command": PROGRAM[0], "args": arguments, "trust": True}
+    settings = {"mcpServers": {"crewpost": server}}
+    file.write_text(json.dumps(json.loads(file.read_text()) | settings))
+    bo.send("ada", "The parser is ready.")
+    gemini.script("ada", team_tool("read"), team_tool("read"), Say("Read."))
+    subprocess.run(
+        ["gemini", "--prompt", "You are ada, a member of the team."],
+        env=os.environ | {"GEMINI_CLI_TRUST_WORKSPACE": "true"},
+        stdin=subprocess.DEVNULL,
+        check=True,
+    )
+    assert "The parser is ready." in gemini.heard("ada")
+    assert "expected record" not in gemini.heard("ada")
+    assert ada.peek() == []
 
 
 def test_mail_comes_in_portions_that_no_client_cuts_short(team, ada, bo):

@@ -80,7 +80,12 @@ async def _call(toolbox: Toolbox, name: str, arguments: Record) -> mcp.types.Cal
 
 def _result(parts: list[object], *, failed: bool) -> mcp.types.CallToolResult:
     text = "\n\n".join(p if isinstance(p, str) else jsontext.encode_text(p) for p in parts)
-    return mcp.types.CallToolResult(content=[mcp.types.TextContent(text=text)], is_error=failed)
+    result = mcp.types.CallToolResult(content=[mcp.types.TextContent(text=text)], is_error=failed)
+    if len(parts) == 1 and isinstance(parts[0], list):
+        # Gemini CLI takes a text that is JSON for the missing structured result, and then refuses
+        # the whole reply, since a structured result must be an object.
+        result.structured_content = {"result": parts[0]}
+    return result
 
 
 def _parse(kind: type[Toolbox], name: str, arguments: Record) -> msgspec.Struct:
