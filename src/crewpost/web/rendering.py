@@ -3,7 +3,6 @@
 import hashlib
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
@@ -11,9 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from crewpost.model import figures, plaintext, stamps
-from crewpost.web import looks, markup
+from crewpost.web import assets, looks, markup
 
-ASSETS = {path.name: path for path in sorted(Path(__file__).with_name("static").iterdir())}
 REFRESH_HEADER = "Crewpost-Refresh"
 """Sent by a page that fetches itself again. Its value is the digest of what that page shows."""
 
@@ -62,8 +60,9 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals |= {
+    "inline_script": assets.INLINE_SCRIPT,
     "look_of": looks.look_of,
-    "scripts": [name for name in ASSETS if name.endswith(".js")],
+    "modules": assets.MODULES,
 }
 _TEMPLATES.filters |= {
     "brief": plaintext.brief,

@@ -12,9 +12,9 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from crewpost.web import assets
 from crewpost.web.address import Address
 from crewpost.web.guard import Guard
-from crewpost.web.rendering import ASSETS
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 LOOK_SECONDS = 0.04
@@ -75,7 +75,7 @@ class Server:
 
 
 def _asset(request: Request) -> Response:
-    path = ASSETS.get(request.path_params["name"])
+    path = assets.FILES.get(request.path_params["name"])
     if path is None:
         return Response(status_code=404)
     # Each server has a new token, and so its assets have new addresses.

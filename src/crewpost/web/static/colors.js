@@ -1,6 +1,6 @@
 // Gives a diff's lines their syntax colours as they come into view.
 
-import { request } from "./server.js";
+import { RETRY_MILLISECONDS, Refusal, request } from "./server.js";
 
 const SIDES = [
   { rows: ".line.removed", column: 0, address: "oldColors" },
@@ -23,8 +23,11 @@ function onApproach(entries) {
   const blocks = entries.filter((entry) => entry.isIntersecting).map((entry) => entry.target);
   blocks.forEach((block) => observer.unobserve(block));
   for (const [file, own] of Map.groupBy(blocks, (block) => block.parentElement)) {
-    // Without colours the lines are still right, so a failure needs no words.
-    SIDES.forEach((side) => color(file, own, side).catch(() => {}));
+    Promise.all(SIDES.map((side) => color(file, own, side))).catch((failure) => {
+      // Without colours the lines are still right, so a failure needs no words.
+      if (failure instanceof Refusal) return;
+      setTimeout(() => own.forEach((block) => observer.observe(block)), RETRY_MILLISECONDS);
+    });
   }
 }
 

@@ -2,7 +2,7 @@
 
 import { accumulate, morphChildren, update } from "./morph.js";
 import { tell } from "./notices.js";
-import { requestFragment } from "./server.js";
+import { RETRY_MILLISECONDS, requestFragment } from "./server.js";
 
 const REST_FACTOR = 4;
 
@@ -10,7 +10,6 @@ const loading = new WeakSet();
 
 export function startFragments() {
   document.addEventListener("updated", loadOutdated);
-  document.addEventListener("connected", loadOutdated);
   document.addEventListener("toggle", loadOutdated, { capture: true });
   document.addEventListener("click", ({ target }) => {
     if (target.matches("[data-more]")) loadMore(target);
@@ -27,18 +26,18 @@ function loadOutdated() {
 async function load(holder) {
   const { source, version } = holder.dataset;
   const began = Date.now();
+  let rest = RETRY_MILLISECONDS;
   loading.add(holder);
   try {
     const content = await requestFragment(source);
     holder.dataset.loaded = version;
     update(() => morphChildren(holder, content));
+    // A part that takes long to make is fetched less often.
+    rest = REST_FACTOR * (Date.now() - began);
   } catch (failure) {
     if (holder.dataset.loaded === undefined) showFailure(holder, failure);
-    loading.delete(holder);
-    return;
   }
-  // A part that takes long to make is fetched less often.
-  await new Promise((resolve) => setTimeout(resolve, REST_FACTOR * (Date.now() - began)));
+  await new Promise((resolve) => setTimeout(resolve, rest));
   loading.delete(holder);
   loadOutdated();
 }

@@ -2,6 +2,9 @@
 
 const PATIENCE_MILLISECONDS = 20_000;
 
+/** How long the page waits before it asks again for something that did not arrive. */
+export const RETRY_MILLISECONDS = 2_000;
+
 /** The server has answered, and says no. */
 export class Refusal extends Error {}
 
