@@ -1,4 +1,4 @@
-"""The short form of `scripts/chaos`, and proof that its checker can fail."""
+"""The short form of `scripts/chaos-mail`, and proof that its checker can fail."""
 
 import signal
 
@@ -6,7 +6,7 @@ import pytest
 
 from crewpost.store import locks
 from support import history
-from support.chaos import Chaos
+from support.mail_chaos import Chaos
 
 
 @pytest.fixture(autouse=True)
