@@ -15,6 +15,8 @@ BACKLOG_LENGTH = 32_000_000
 """Characters of a backlog's file."""
 BACKLOG_LINKS = 500_000
 """Dependencies among all the items of one backlog."""
+PROXY_HEAD_BYTES = 64 * 1024
+"""The request line and the headers of one request to a sandbox's proxy."""
 NAME_LENGTH = 64
 NOTES = 100
 NOTE_LENGTH = 1_000

@@ -29,11 +29,11 @@ class Destination(NamedTuple):
         """None if the URL names no valid host and port."""
         try:
             parts = urlsplit(url.strip())
-            port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
+            port = _DEFAULT_PORTS.get(parts.scheme) if parts.port is None else parts.port
         except ValueError:
             return None
         host = (parts.hostname or "").rstrip(".")
-        if port is None or not (_HOST_NAME.fullmatch(host) or _address(host)):
+        if not port or not (_HOST_NAME.fullmatch(host) or _address(host)):
             return None
         return cls.of(host, port)
 

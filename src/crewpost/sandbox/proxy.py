@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import h11
 
+from crewpost.model import limits
 from crewpost.model.network import Destination
 from crewpost.sandbox import network
 from crewpost.sandbox.network import Network, Refused, Stream
@@ -15,11 +16,15 @@ _HOP_HEADERS = (b"connection", b"host", b"keep-alive", b"proxy-authorization", b
 
 
 async def serve(inside: Stream, way_out: Network) -> None:
-    parser = h11.Connection(h11.SERVER)
+    parser = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.PROXY_HEAD_BYTES)
     try:
-        request = await _next_event(parser, inside)
+        request = await _read_head(parser, inside)
         if isinstance(request, h11.Request):
             await _answer(request, parser, inside, way_out)
+        elif request is None:
+            size = f"{limits.PROXY_HEAD_BYTES // 1024} KiB"
+            reason = f"The sandbox's proxy takes at most {size} of URL and headers in a request."
+            _respond(inside, "431 Request Header Fields Too Large", reason)
     except (h11.ProtocolError, ValueError):
         _respond(inside, "400 Bad Request", "The sandbox's proxy could not read this request.")
 
@@ -98,6 +103,19 @@ async def _forward(
         for step in steps:
             step.cancel()
         await asyncio.gather(*steps, return_exceptions=True)
+
+
+async def _read_head(parser: h11.Connection, inside: Stream) -> h11.Event | None:
+    """None if the head is too long. h11's own limit depends on how the bytes arrive."""
+    room = limits.PROXY_HEAD_BYTES
+    while room:
+        data = await inside.reader.read(room)
+        room -= len(data)
+        parser.receive_data(data)
+        event = parser.next_event()
+        if isinstance(event, h11.Event):
+            return event
+    return None
 
 
 async def _next_event(parser: h11.Connection, inside: Stream) -> h11.Event:
