@@ -139,6 +139,30 @@ def test_commits_of_others_are_kept_checked_and_never_overwritten(
     assert crewpost_json("pr", "--branch", "second-try")["number"] == 2
 
 
+def test_the_users_unpushed_commits_are_published_only_on_request(
+    project, repository, hosted, run_team, pushed
+):
+    run_team({"a": "touch a"})
+    repository.commit(draft="not for others\n")
+    draft = repository.git("rev-parse", "--short", "HEAD")
+    crewpost("tasks", "add", "More", "--description", "touch b")
+    project.run()
+    # The team's branch keeps the commit although the user drops it.
+    repository.git("reset", "--quiet", "--hard", "HEAD^")
+    for flags in [], ["--dry-run"], ["--follow"]:
+        refusal = crewpost("pr", *flags, status=1).stderr
+        assert f'1 commit of yours that origin does not have: "{draft} Start"' in refusal
+    assert branches(hosted) == ["main"]
+
+    hosted.git(repository, "push", "--quiet", "origin", f"{draft}:refs/heads/shown")
+    crewpost("pr", "--dry-run")
+    hosted.git(repository, "push", "--quiet", "origin", ":shown")
+
+    assert "includes 1 commit of yours" in crewpost("pr", "--with-my-commits").stdout
+    assert pushed() == {"a": "", "b": "", "draft": "not for others"}
+    assert "no new commits" in crewpost("pr").stdout
+
+
 def test_nothing_is_pushed_on_a_refusal(project, repository, hosted, run_team, monkeypatch):
     monkeypatch.setenv("API_KEY", "dummy-0123456789")
     asks = shell_member("worker", 'crewpost pr --as human 2> ~/said || true; eval "$description"')

@@ -22,7 +22,14 @@ def pull_request(options: Options) -> int:
     if options.rounds < 1 or options.interval <= 0:
         options.usage_error("--rounds and --interval must be greater than 0")
     team = team_of(options)
-    choices = Choices(options.id, options.remote, options.base, options.branch, options.title)
+    choices = Choices(
+        task=options.id,
+        remote=options.remote,
+        base=options.base,
+        branch=options.branch,
+        title=options.title,
+        with_users_commits=options.with_my_commits,
+    )
     progress = sys.stderr if options.json else sys.stdout
     with open_publisher(team, choices, by=team.member(options.identity).name) as publisher:
         file = detached.as_last_run(team) if options.follow else None
@@ -91,6 +98,7 @@ COMMANDS = {
         argument("--branch", metavar="NAME", help="to push to; default: crewpost/TEAM[.pr-ID]"),
         argument("--remote", metavar="NAME", help="default: origin, or the only one"),
         argument("--title", metavar="TEXT", help="default: the first task's subject"),
+        switch("--with-my-commits", "also publish your unpushed commits that the team built on"),
         switch("--dry-run", "print the title and the text, and push nothing"),
         switch("--follow", "have the team fix failed CI and answer review comments"),
         argument(

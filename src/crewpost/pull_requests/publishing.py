@@ -32,6 +32,8 @@ class Choices(NamedTuple):
     base: str | None = None
     branch: str | None = None
     title: str | None = None
+    with_users_commits: bool = False
+    """The user's unpushed commits, on which the team has built, may be published too."""
 
 
 class Published(NamedTuple):
@@ -148,7 +150,13 @@ class Publisher:
 
     def _propose(self, target: Target, *, dry_run: bool) -> Proposal:
         if self._task is None:
-            return team_proposal.propose(self.team, self._team_branch, target, dry_run=dry_run)
+            return team_proposal.propose(
+                self.team,
+                self._team_branch,
+                target,
+                dry_run=dry_run,
+                with_users_commits=self._choices.with_users_commits,
+            )
         # With several hosts, this fetches the task's commit.
         self._team_branch.find_tip()
         record = self.record()

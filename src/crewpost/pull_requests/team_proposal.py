@@ -2,7 +2,7 @@
 
 from crewpost.errors import Conflict
 from crewpost.model.figures import counted
-from crewpost.model.plaintext import listed
+from crewpost.model.plaintext import brief, listed
 from crewpost.pull_requests.proposal import Proposal, Target, merged_by_commit
 from crewpost.runtime import commands, detached
 from crewpost.runtime.merge import standalone
@@ -11,8 +11,16 @@ from crewpost.vcs import trailers
 from crewpost.vcs.team_branch import TeamBranch
 
 
-def propose(team: Team, branch: TeamBranch, target: Target, *, dry_run: bool) -> Proposal:
+def propose(
+    team: Team, branch: TeamBranch, target: Target, *, dry_run: bool, with_users_commits: bool
+) -> Proposal:
     repository, commit, notes = branch.repository, branch.tip(), []
+    unpushed = _unpushed_by_user(team, branch, target)
+    if unpushed and not with_users_commits:
+        raise _would_publish(unpushed, branch, target)
+    if unpushed:
+        notes.append(f"The pull request includes {counted(len(unpushed), 'commit')} of yours.")
+
     if target.tip and not repository.contains(commit, target.tip):
         theirs = counted(len(repository.commits_since(commit, target.tip)), "commit")
         ours, commit = commit, _with_theirs(team, branch, commit, target)
@@ -22,21 +30,26 @@ def propose(team: Team, branch: TeamBranch, target: Target, *, dry_run: bool) ->
 
     new_commits = repository.commits_since(target.base_tip, commit)
     merged = merged_by_commit(team)
-    unpushed = _users_own(team, branch, target).intersection(new_commits) - merged.keys()
-    if unpushed:
-        commits, base = counted(len(unpushed), "commit"), f"{target.remote}/{target.base}"
-        notes.append(f"The pull request includes {commits} of yours that {base} lacks.")
     tasks = [merged[each] for each in reversed(new_commits) if each in merged]
     return Proposal(commit, tasks, tuple(notes))
 
 
-def _users_own(team: Team, branch: TeamBranch, target: Target) -> set[str]:
-    """The commits on the user's branch that are neither in the base nor in the pull request."""
-    repository, record = branch.repository, team.merge_queue.branch()
-    tip = repository.tip(record.source) if record and record.source else None
-    if tip is None:
-        return set()
-    return set(repository.git("rev-list", tip, "--not", *target.published, "--").split())
+def _unpushed_by_user(team: Team, branch: TeamBranch, target: Target) -> list[str]:
+    """The team's branch still has a commit that the user has since amended or dropped."""
+    on_the_remote = [*target.published, f"--remotes={target.remote}"]
+    git, created = branch.repository.git, team.roster.created_at
+    return trailers.others_commits(git, branch.tip(), created, on_the_remote)
+
+
+def _would_publish(unpushed: list[str], branch: TeamBranch, target: Target) -> Conflict:
+    commits = counted(len(unpushed), "commit")
+    named = listed([f'"{brief(each, 70)}"' for each in unpushed])
+    return Conflict(
+        f"Nothing was pushed, since {branch.name} builds on {commits} of yours that "
+        f"{target.remote} does not have: {named}.",
+        "Push your commits first, or add --with-my-commits to publish them in the pull request. "
+        "`crewpost pr ID` proposes one task without them.",
+    )
 
 
 def _with_theirs(team: Team, branch: TeamBranch, ours: str, target: Target) -> str:

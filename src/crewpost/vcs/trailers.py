@@ -94,6 +94,16 @@ def tasks_in(git: Git, commit: str, team_created: int) -> set[str]:
     return {task_id for created, task_id in found if created == str(team_created)}
 
 
+def others_commits(git: Git, commit: str, team_created: int, known: Sequence[str]) -> list[str]:
+    """The short id and the subject of each commit that is neither the team's nor a merge.
+
+    The history of the `known` revisions is not searched.
+    """
+    unwanted = "--no-merges", "--invert-grep", f"--grep=^Crewpost-Team-Created: {team_created}$"
+    options = "--no-commit-header", "--format=%h %s"
+    return git("rev-list", *options, *unwanted, commit, "--not", *known, "--").splitlines()
+
+
 def accepted_in(git: Git, commit: str, known: Sequence[str]) -> list[tuple[str, int]]:
     """The id of each task that the user accepted, with the time of its commit.
 
