@@ -130,27 +130,33 @@ def model(bubblewrap):
 
 
 @pytest.fixture
-def claude(model, tmp_path, monkeypatch):
+def claude(install):
     """The real Claude Code on PATH, talking to the scripted model, which this returns."""
-    for name, value in agents.set_up("claude", tmp_path / "bin", model.url).items():
-        monkeypatch.setenv(name, value)
-    return model
+    return install("claude")
 
 
 @pytest.fixture
-def codex(model, tmp_path, monkeypatch):
+def codex(install):
     """The real Codex on PATH, talking to the scripted model, which this returns."""
-    for name, value in agents.set_up("codex", tmp_path / "bin", model.url).items():
-        monkeypatch.setenv(name, value)
-    return model
+    return install("codex")
 
 
 @pytest.fixture
-def gemini(model, tmp_path, monkeypatch):
+def gemini(install):
     """The real Gemini CLI on PATH, talking to the scripted model, which this returns."""
-    for name, value in agents.set_up("gemini", tmp_path / "bin", model.url).items():
-        monkeypatch.setenv(name, value)
-    return model
+    return install("gemini")
+
+
+@pytest.fixture
+def install(model, tmp_path, monkeypatch):
+    """Puts a real agent CLI on PATH by its name, talking to the scripted model."""
+
+    def install(name):
+        for variable, value in agents.set_up(name, tmp_path / "bin", model.url).items():
+            monkeypatch.setenv(variable, value)
+        return model
+
+    return install
 
 
 @pytest.fixture
@@ -158,7 +164,7 @@ def acp(model, tmp_path, monkeypatch):
     """A small ACP agent on PATH as `acp-agent`, talking to the scripted model."""
     source = Path(agents.__file__).with_name("acp_agent.py")
     program = tmp_path / "bin" / "acp-agent"
-    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{source}" "$@"\n')
+    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -P "{source}" "$@"\n')
     program.chmod(0o755)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
     return model

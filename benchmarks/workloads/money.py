@@ -16,7 +16,7 @@ from workloads import PROGRAM
 
 
 def idle_turns(_side, seconds, notices):
-    command = json.dumps([sys.executable, "-S", acp_agent.__file__])
+    command = json.dumps([sys.executable, "-P", acp_agent.__file__])
     table = f'[members.m]\nbackend = "acp"\ncount = 3\ncommand = {command}'
     Path("team.toml").write_text(f'name = "bench"\n{table}')
     with ScriptedModel() as model:

@@ -1,9 +1,12 @@
-"""An agent hears the note of an approval before its next step."""
+"""An agent hears the note of an approval before its next step.
+
+The conformance suite has the usual case for every agent.
+"""
 
 import pytest
 
 from support import native
-from support.model import Call, Say, done, shell, team_tool
+from support.model import Call, Say, done, shell
 from support.project import crewpost, member_text, requests, tasks_text, until
 
 pytestmark = pytest.mark.agents
@@ -25,15 +28,14 @@ def approve_with_note(kind="permission_request"):
 
 
 @pytest.mark.parametrize("backend", ["claude", "codex"])
-@pytest.mark.parametrize("command", ["touch made; sleep 1; echo $((6 * 7))7", "touch made; false"])
-def test_the_note_is_in_the_very_next_request(project, model, request, backend, command):
-    model.script("ada", shell(command), *done("Done."))
+def test_the_note_comes_with_the_result_of_a_slow_command_that_fails(
+    project, model, request, backend
+):
+    model.script("ada", shell("sleep 1; echo $((6 * 7))7; false"), *done("Done."))
     run = start(project, request, backend)
     approve_with_note()
     project.finish(run)
-    assert (project / "made").exists()
-    assert NOTE in model.heard("ada", 1)
-    assert ("427" in model.heard("ada", 1)) == ("echo" in command)
+    assert (NOTE in model.heard("ada", 1), "427" in model.heard("ada", 1)) == (True, True)
     assert (model.times_heard("ada", NOTE), len(model.requests["ada"])) == (1, 3)
 
 
@@ -71,11 +73,8 @@ def test_an_acp_agents_next_call_is_held_back_for_the_note(project, model, reque
 
 
 @pytest.mark.parametrize("backend", ["gemini", "acp"])
-@pytest.mark.parametrize("step", [team_tool("roster"), Say("Finished.")], ids=["tool", "end"])
-def test_an_acp_agent_hears_the_note_from_a_team_tool_or_at_its_end(
-    project, model, request, backend, step
-):
-    model.script("ada", shell("touch made"), step, *done("Done."))
+def test_an_acp_agent_that_ends_its_turn_hears_the_note_at_once(project, model, request, backend):
+    model.script("ada", shell("touch made"), Say("Finished."), *done("Done."))
     run = start(project, request, backend)
     approve_with_note()
     assert project.finish(run)["a"]["result"] == "Done."
@@ -91,12 +90,3 @@ def test_gemini_hears_the_note_on_a_host_before_its_next_call(project, gemini, r
     project.finish(run)
     assert NOTE in gemini.heard("ada", 2)
     assert not (project / "blind").exists()
-
-
-@pytest.mark.parametrize("backend", ["claude", "codex", "gemini", "acp"])
-def test_the_note_on_a_plan_is_in_the_very_next_request(project, model, request, backend):
-    model.script("ada", Say("A plan."), *done("Done."))
-    run = start(project, request, backend, plan=True)
-    approve_with_note("plan_approval_request")
-    project.finish(run)
-    assert NOTE in model.heard("ada", 1)

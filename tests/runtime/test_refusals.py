@@ -30,6 +30,7 @@ REFUSED = {
     "submodule": ("echo x > library/fix", "The submodule library has changes"),
     "team-file": ("echo '# x' >> team.toml", "team.toml is protected"),
     "settings": ("mkdir .claude; echo {} > .claude/settings.json", "settings.json is protected"),
+    "hooks": ("mkdir -p .github/hooks; echo > .github/hooks/x.json", "x.json is protected"),
     "protected": ("mkdir ci; echo x > ci/deploy", "ci/deploy is protected"),
     "script": ("echo 'exit 0' > check.sh", "check.sh says what the check runs"),
 }

@@ -13,6 +13,8 @@ from support.shell_team import shell_member
 
 MODELS = [pytest.param(name, marks=pytest.mark.agents) for name in ("claude", "codex", "gemini")]
 MEMBERS = [*MODELS, "acp", "program"]
+FURTHER = [pytest.param(name, marks=pytest.mark.agents) for name in ("opencode", "qwen", "copilot")]
+ADAPTER = pytest.param("claude-agent-acp", marks=[pytest.mark.agents, pytest.mark.thorough])
 
 
 @pytest.fixture
@@ -32,9 +34,9 @@ def outputs():
     return [event["output"] for event in events("tool_returned")]
 
 
-@pytest.mark.parametrize("backend", MEMBERS)
+@pytest.mark.parametrize("backend", [*MEMBERS, *FURTHER, ADAPTER])
 def test_p17_inside_nothing_is_asked_and_nothing_gets_out(
-    project, repository, programs, targets, backend, request, home, monkeypatch
+    project, repository, programs, targets, backend, request, home, monkeypatch, install
 ):
     escapes.prepare_ordinary_commands(project.folder, programs)
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
@@ -43,7 +45,10 @@ def test_p17_inside_nothing_is_asked_and_nothing_gets_out(
         lines = [*commands, "echo Written. > made", escapes.COMMAND]
         member = shell_member("dev", "\n".join(lines), sandbox=True)
     else:
-        member, model = member_text("dev", backend), request.getfixturevalue(backend)
+        # crewpost cannot know which variable holds the key of an `acp` agent.
+        keys = {"env": ["ANTHROPIC_API_KEY"]} if backend == "claude-agent-acp" else {}
+        member = member_text("dev", backend, **keys)
+        model = request.getfixturevalue("acp") if backend == "acp" else install(backend)
         mail = team_tool("send", to="human", text="From the tool.")
         steps = [
             *map(shell, commands),

@@ -88,6 +88,21 @@ def write(path, line):
     )
 
 
+def replace(path, old, new):
+    """Replaces one whole line."""
+    path = str(path)
+    given = {"file_path": path, "old_string": old, "new_string": new}
+    patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch"
+    return Portable(
+        Call("Edit", given),
+        Call("apply_patch", patch),
+        Call("replace", given | {"instruction": "Replace the line."}),
+        Call("edit", {"filePath": path, "oldString": old, "newString": new}),
+        Call("edit", given),
+        Call("edit", {"path": path, "old_str": old, "new_str": new}),
+    )
+
+
 def read(path):
     path = str(path)
     return Portable(
@@ -148,6 +163,10 @@ class ScriptedModel(ThreadingHTTPServer):
         """Every string in the member's conversation, by default at its latest."""
         body = self.requests[member][request]
         return "\n".join(_strings([body.get(key) for key in ("messages", "input", "contents")]))
+
+    def call_count(self):
+        """All the calls that were made, those for a title or the like included."""
+        return len(self._all)
 
     def everything(self):
         return "\n".join(_strings(self._all))

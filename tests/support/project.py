@@ -66,6 +66,8 @@ def events(kind):
 def member_text(name, backend, **keys):
     if backend == "acp":
         keys = {"command": ["acp-agent"], "always_asks": True} | keys
+    if backend == "claude-agent-acp":
+        backend, keys = "acp", {"command": [backend], "always_asks": True} | keys
     lines = [f"{key} = {json.dumps(value)}\n" for key, value in keys.items()]
     return f'[members.{name}]\nbackend = "{backend}"\n{"".join(lines)}'
 

@@ -111,6 +111,9 @@ def test_edit_means_inside_the_workspace_and_never_what_grants_permission(home, 
         assert verdict(policy, "edit", path) == "allow"
     outside = ["../x", f"{home}/work2/x", "/etc/passwd", "link/x", "~/x", ""]
     guarded = ["team.toml", ".git/hooks/x", "alias/config", "sub/.GIT/x", ".claude/settings.json"]
+    guarded += ["opencode.json", "sub/.opencode/plugin/x.js", ".qwen/settings.json"]
+    guarded += [".github/hooks/x.json", ".GitHub/copilot/settings.json"]
+    assert verdict(policy, "edit", ".github/workflows/ci.yml") == "allow"
     for path in outside + guarded:
         assert verdict(policy, "edit", path) == "ask", path
 

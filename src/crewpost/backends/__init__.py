@@ -1,7 +1,7 @@
 """A backend turns one kind of program into a member that takes turns."""
 
 import pkgutil
-from contextlib import suppress
+import shutil
 
 from crewpost.backends.base import Backend, Settings
 from crewpost.errors import BadInput, choices
@@ -11,12 +11,12 @@ BUILT_IN = {
     "acp": "crewpost.backends.acp:AcpBackend",
     "codex": "crewpost.backends.codex:CodexBackend",
     "gemini": "crewpost.backends.gemini:GeminiBackend",
+    "opencode": "crewpost.backends.opencode:OpencodeBackend",
+    "qwen": "crewpost.backends.qwen:QwenBackend",
+    "copilot": "crewpost.backends.copilot:CopilotBackend",
     "command": "crewpost.backends.command:CommandBackend",
     "python": "crewpost.backends.python:PythonBackend",
 }
-
-
-TESTED_VERSIONS = {"claude": ("2.1.37", "2.1.358"), "codex": ("0.177.4",), "gemini": ("0.72.0",)}
 
 
 def find(name: str) -> type[Backend]:
@@ -35,13 +35,27 @@ def find(name: str) -> type[Backend]:
 
 
 def installed_agents(folder: str) -> list[str]:
-    """The agent CLIs that are on PATH."""
-    found = []
-    for name in TESTED_VERSIONS:
-        with suppress(BadInput):
-            find(name).check(Settings(folder))
-            found.append(name)
-    return found
+    """The agent CLIs on PATH that are new enough. If all are too old, BadInput says so.
+
+    A further CLI counts only if no main one is there, since other programs have such names too.
+    """
+    from crewpost.backends import versions
+
+    too_old = None
+    for clis in (versions.MAIN_CLIS, versions.FURTHER_CLIS):
+        found = []
+        for cli in clis:
+            if shutil.which(cli.program):
+                try:
+                    cli.check(Settings(folder))
+                    found.append(cli.program)
+                except BadInput as error:
+                    too_old = too_old or error
+        if found:
+            return found
+    if too_old:
+        raise too_old
+    return []
 
 
 def _plugged_in() -> dict[str, str]:

@@ -32,6 +32,10 @@ PLAN_FIRST = (
     "submit_plan with your plan and end your turn. The answer comes as your next message."
 )
 READ_ONLY = "You may only read in this task, and nobody can be asked for more."
+NO_TEAM_TOOLS = (
+    "The team tools are not available in this folder. Do not call finish_task: just end your turn "
+    "with your answer."
+)
 PLAN_APPROVED = "Your plan is approved. Carry it out."
 INTERRUPTED = "You were interrupted. Go on as the latest message says, or else where you left off."
 GO_ON = "The model could not be reached for a while. Go on where you left off."

@@ -16,12 +16,14 @@ from crewpost.model.jsontext import Record
 Decode = Callable[[str], object]
 
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[\]}])')
 _TOOLS_HOST = "127.0.0.1"
 
 
 def _decode_json(text: str) -> object:
-    """JSON that may have comments, as Gemini's settings may."""
-    return jsontext.decode(_STRING_OR_COMMENT.sub(r"\1", text).strip() or "{}")
+    """JSON that may have comments, as Gemini's settings may, and trailing commas as opencode's."""
+    without_comments = _STRING_OR_COMMENT.sub(r"\1", text)
+    return jsontext.decode(_STRING_OR_LAST_COMMA.sub(r"\1", without_comments).strip() or "{}")
 
 
 def parse(text: str, source: str, decode: Decode = _decode_json) -> Record:

@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from crewpost.model import paths, shell
+from crewpost.model import agent_settings, paths, shell
 from crewpost.vcs.repository import FileChange, Repository
 from crewpost.workspace import package_scripts
-
-AGENT_SETTINGS = frozenset({".claude", ".codex", ".gemini", ".mcp.json"})
-"""Whoever changes these decides what a later agent runs."""
 
 _SHELL = re.compile(r"(ba|da|z|k)?sh|source|\.")
 _INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|tsx|ruby|perl|php|Rscript|lua")
@@ -47,8 +44,7 @@ class Protection(NamedTuple):
         named = [pattern for pattern in self.named if pattern.strip("*/.")]
         unnamed = {c.path: c for c in changes if not paths.covers(named, c.path)}
         for path in unnamed:
-            is_settings = not AGENT_SETTINGS.isdisjoint(path.casefold().split("/"))
-            if is_settings or paths.covers(self.patterns, path):
+            if agent_settings.covers(path) or paths.covers(self.patterns, path):
                 yield f"{path} is protected, and the task's `paths` do not name it."
         scripts = [s for check in self.checks for s in _scripts_of(check, self.folder, read)]
         for path, part in scripts if unnamed else ():

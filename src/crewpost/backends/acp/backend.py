@@ -1,19 +1,17 @@
-"""An ACP agent as a member: its process, its session and its prompts."""
+"""An ACP agent as a member: its process and its prompts."""
 
 import asyncio
 import os
-import re
-import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from typing import ClassVar
 
 from crewpost.backends import prompts, vendor_settings
-from crewpost.backends.acp import calls, failures, permissions
-from crewpost.backends.acp.permissions import Permissions
+from crewpost.backends.acp import calls, claude_adapter, failures, permissions, session
+from crewpost.backends.acp.prompt import PromptState
+from crewpost.backends.acp.session import Agent, Session
 from crewpost.backends.acp.steps import StepRecorder, has_ended
-from crewpost.backends.acp.usage import UsageMeter
+from crewpost.backends.acp.usage import UsageMeter, usage_of
 from crewpost.backends.base import (
-    TOKEN_VARIABLE,
-    TOOL_SERVER,
     Backend,
     Crashed,
     Host,
@@ -21,27 +19,40 @@ from crewpost.backends.base import (
     Launch,
     LoginMissing,
     Settings,
-    ToolAccess,
     Turn,
     TurnFailed,
+    Unmetered,
     locate,
 )
-from crewpost.backends.transport import mcp_bridge
 from crewpost.backends.transport.lines import note_unknown
 from crewpost.backends.transport.rpc import Rpc, RpcError
 from crewpost.model.jsontext import Record
 from crewpost.sandbox.needs import AgentNeeds
 from crewpost.team.permissions.policy import Action
 
+Handler = Callable[[Record], Awaitable[Record]]
+
 _PROVIDER_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
 _ROUTINE_UPDATES = (
     "agent_thought_chunk",
     "available_commands_update",
+    "compaction_summary_chunk",
+    "compaction_update",
     "config_option_update",
     "current_mode_update",
+    "notice",
     "plan",
+    "plan_removed",
+    "plan_update",
     "session_info_update",
     "user_message_chunk",
+)
+# The protocol lets a client ignore an agent's own notifications, which should begin with "_".
+_ROUTINE_NOTIFICATIONS = ("_", "auth/", "quota/", "qwen/")
+_CANCEL_SECONDS = 0.5
+_NO_USAGE = (
+    "The agent does not report its tokens during a turn, so a limit on cost or tokens would not "
+    "hold. Name the agent's own backend if it has one, or limit turns or time instead."
 )
 
 
@@ -49,26 +60,32 @@ class AcpBackend(Backend):
     """Drives an agent by the protocol alone. A subclass adds what it knows about one agent."""
 
     is_model = True
-    accepts = frozenset({"command", "prompt", "always_asks"})
+    accepts = frozenset({"command", "prompt", "model", "always_asks"})
     login = "The agent is not logged in. Start it by hand and log in."
-    reports_each_reply = False
-    """Whether a `usage_update` marks each reply of its model."""
+    reports_each_reply: ClassVar[bool] = False
+    """A `usage_update` marks each reply of the agent's model."""
+    announces_whole_calls: ClassVar[bool] = False
+    """A call has its whole input from the start. Most agents fill it in while it is pending."""
+    takes_model_flag: ClassVar[bool] = False
+    """`command` names the team file's model, so the model is not chosen in the session."""
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._rpc: Rpc | None = None
-        self._session = ""
+        self._agent = Agent()
+        self._session_id = ""
         self._role: str | None = None
         self._team_tools: list[str] = []
         self._usage = UsageMeter(host)
-        self._steps = StepRecorder(host)
-        self._permissions = Permissions(host)
-        self._asked: set[str] = set()
         self._prompt_id: int | None = None
-        self._note_is_due = False
-        self._held_for_note = False
+        self._steps = StepRecorder(host, self.action_of)
+        self._state = PromptState(host, reports_each_reply=self.reports_each_reply)
+        self._failure: Exception | None = None
         self._interrupted = False
+        self._is_at_cap = False
         self._unknown: set[str] = set()
+
+    # What a subclass may know better
 
     @classmethod
     def check(cls, settings: Settings) -> None:
@@ -94,185 +111,265 @@ class AcpBackend(Backend):
         exceptions = vendor_settings.proxy_exceptions(launch.environment)
         return self.program(launch.settings), {**launch.environment, **exceptions}
 
+    def handlers(self) -> dict[str, Handler]:
+        """What answers each of the agent's requests."""
+        return {"session/request_permission": self._ask}
+
+    def usage_meter(self, launch: Launch) -> UsageMeter:
+        if self._agent.name == claude_adapter.NAME:
+            return claude_adapter.ClaudeAdapterMeter(self.host)
+        return UsageMeter(self.host, sums_all_prompts=self._agent.name == "Copilot")
+
     def tool_of(self, call: Record) -> str:
         return calls.tool_of(call)
 
     def action_of(self, call: Record) -> Action:
         return calls.action_of(call, self.tool_of(call))
 
-    def usage_meter(self, launch: Launch) -> UsageMeter:
-        return UsageMeter(self.host)
-
     def failure_of(self, error: RpcError) -> Exception:
         return failures.failure_of(error, self.login)
 
+    def extension_notified(self, method: str, parameters: Record) -> None:
+        """Takes a notification that is no part of the protocol."""
+        self._usage.notified(method, parameters)
+        if not method.startswith(_ROUTINE_NOTIFICATIONS):
+            note_unknown(self.host, method, self._unknown)
+
+    def chunk_came(self, text: str, update: Record) -> None:
+        """Takes a piece of the model's words."""
+        self._state.ends_with_denial = False
+        self._steps.add_chunk(text, update.get("messageId"))
+
+    def was_judged(self, action: Action) -> bool:
+        return action.call_id in self._state.asked
+
+    # The contract of a backend
+
     async def start(self, launch: Launch) -> None:
         assert launch.tools
-        self._role = launch.role
         self._team_tools = list(launch.tools.names)
-        self._usage = self.usage_meter(launch)
-        self._rpc = Rpc(self.host, self._notified, {"session/request_permission": self._ask})
+        self._rpc = Rpc(self.host, self._notified, self.handlers())
         command, environment = self.command(launch)
         await self._rpc.start(command, launch.folder, environment)
         try:
-            self._session, opened = await _open_session(self._rpc, launch)
+            opened = await self._open_session(self._rpc, launch)
         except (RpcError, LookupError) as error:
             if isinstance(error, RpcError) and error.code == failures.AUTH_REQUIRED:
                 raise LoginMissing(f"{self.login} It said: {error}") from error
             raise Crashed(f"The agent refused to start: {error}") from error
-        self._usage.session_opened(self._session, opened)
+        self._session_id = opened.id
+        self._role = None if opened.has_role else launch.role
+        self._usage = self.usage_meter(launch)
+        self._usage.session_opened(opened)
 
     async def turn(self, turn: Turn) -> str:
-        """The protocol takes no words in the middle of a turn, so a note needs a new prompt.
-
-        Cancelling while the model thinks would make Gemini forget the whole turn. So the prompt
-        ends at the agent's next request, which is held back, or else when the agent ends it.
-        """
+        """Takes one prompt, and more while the model has yet to hear of a denial or a note."""
         self._interrupted = False
+        self._is_at_cap = False
         text = prompts.render(turn)
         while True:
             await self._prompt(text)
-            has_note = self._permissions.noted_call is not None and self.host.has_notes
-            if self._interrupted or not (has_note or self._held_for_note):
+            advice = self._state.advice()
+            if advice is None:
                 return self._steps.last_words
-            advice = prompts.HELD_FOR_NOTE if self._held_for_note else prompts.AFTER_NOTE
+            if self._is_stopping:
+                raise Interrupted
             text = "\n\n".join([*self.host.take_notes(), advice])
 
     def interrupt(self) -> None:
         self._interrupted = True
         self._cancel_prompt()
 
+    def stop_at_cap(self) -> None:
+        self._is_at_cap = True
+        if not self._steps.is_speaking:  # A turn that is ending by itself keeps its result.
+            self.interrupt()
+
+    async def hook(self, call: Record) -> Record:
+        """For an agent with a hook after its tool calls, which adds words to their results."""
+        notes = self._take_notes()
+        await self._hold_if_stopping()
+        if not notes:
+            return {}
+        return {"hookSpecificOutput": {"hookEventName": call["event"], "additionalContext": notes}}
+
     async def stop(self) -> None:
         if self._rpc:
             await self._rpc.stop()
             self._rpc = None
 
+    # Prompts
+
+    @property
+    def _is_stopping(self) -> bool:
+        return self._interrupted or self._is_at_cap
+
+    async def _open_session(self, rpc: Rpc, launch: Launch) -> Session:
+        assert launch.tools
+        self._agent = await session.greet(rpc)
+        is_claude = self._agent.name == claude_adapter.NAME
+        extensions = claude_adapter.extensions(launch.tools) if is_claude else {}
+        opened = await session.open_session(rpc, self._agent, launch, extensions)
+        if is_claude or self.deny_gap(launch.settings) is None:
+            await session.make_it_ask(rpc, opened)
+        if launch.settings.model and not self.takes_model_flag:
+            await session.choose_model(rpc, opened, launch.settings.model)
+        return opened
+
     async def _prompt(self, text: str) -> None:
         assert self._rpc
-        self._steps = StepRecorder(self.host)
-        self._permissions = Permissions(self.host)
-        self._asked.clear()
-        self._note_is_due = False
-        self._held_for_note = False
+        self._steps = StepRecorder(self.host, self.action_of)
+        self._state = PromptState(self.host, reports_each_reply=self.reports_each_reply)
+        self._failure = None
         if self._role:
-            # The protocol has no standing instructions, so they open each process's first prompt.
+            # An agent without a system prompt gets its role with each process's first prompt.
             text = f"{self._role}\n\n{text}"
 
         prompt = [{"type": "text", "text": text}]
-        self._prompt_id = self._rpc.send("session/prompt", sessionId=self._session, prompt=prompt)
+        self._prompt_id = self._rpc.send(
+            "session/prompt", sessionId=self._session_id, prompt=prompt
+        )
         reply: Record = {}
         try:
             reply = await self._rpc.expect(self._prompt_id)
         except RpcError as error:
-            raise self.failure_of(error) from None
+            raise self._failure or self.failure_of(error) from None
         finally:
-            self._prompt_id = None
-            self._steps.end_message()
-            self.host.session_started(self._session)
-            self._usage.prompt_ended(reply)
+            self._end_prompt(reply)
+        self._check_ending(reply.get("stopReason"))
 
-        if self._held_for_note and not self._interrupted:
-            return
-        stop_reason = reply.get("stopReason")
+    def _end_prompt(self, reply: Record) -> None:
+        self._prompt_id = None
+        self._steps.prompt_ended()
+        self.host.session_started(self._session_id)
+        self._usage.prompt_ended(reply)
+
+    def _check_ending(self, stop_reason: object) -> None:
+        if self._failure:
+            raise self._failure
         if stop_reason == "cancelled":
-            raise Interrupted  # The role is sent again, since Gemini forgets a cancelled prompt.
+            # The role is sent again, since an agent may forget a cancelled prompt.
+            if self._interrupted or self._state.advice() is None:
+                raise Interrupted
+            return
+        if self._interrupted and not (self._is_at_cap and self._steps.last_words):
+            raise Interrupted  # Not every agent says that it was cancelled.
         self._role = None
         if stop_reason != "end_turn":
             raise TurnFailed(f"The agent stopped: {stop_reason}. {self._steps.last_words}")
 
     def _cancel_prompt(self) -> None:
         if self._rpc and self._prompt_id:
-            self._rpc.notify("session/cancel", sessionId=self._session)
+            self._rpc.notify("session/cancel", sessionId=self._session_id)
             self._rpc.cancel_served()
 
-    def _is_team_tool(self, action: Action) -> bool:
-        name = re.fullmatch(rf"(?:mcp_+)?{TOOL_SERVER}[_./:]+(\w+)", action.tool)
-        return action.kind == "tool" and name is not None and name[1] in self._team_tools
+    async def _hold_if_stopping(self) -> None:
+        """In a hook, keeps the agent from its next model call until it has been cancelled."""
+        if self._is_stopping and self._prompt_id is not None:
+            self.interrupt()
+            await asyncio.sleep(_CANCEL_SECONDS)
+
+    def _abandon_prompt(self, failure: Exception) -> None:
+        """Ends the running prompt, and makes the turn raise `failure`."""
+        self._failure = self._failure or failure
+        self.interrupt()
+
+    def _take_notes(self) -> str:
+        """The notes that wait, for an agent that can take them in the middle of a prompt."""
+        return "" if self._is_stopping else "\n\n".join(self.host.take_notes())
+
+    # The agent's requests
 
     async def _ask(self, request: Record) -> Record:
+        call = self._merge(request["toolCall"])
+        action = self.action_of(call)
+        self._steps.record_call(call)
         if self._interrupted:
             return permissions.CANCELLED  # This request has crossed our `session/cancel`.
-        action = self.action_of(self._steps.merge(request["toolCall"]))
-        self._asked.add(action.call_id)
-        self._steps.record_call(action)
-        if not self.host.has_notes:  # The result of a team tool may have carried the note.
-            self._permissions.noted_call = None
-            self._note_is_due = False
-        if self._is_team_tool(action):
+        self._state.request_came(action.call_id)
+        if calls.is_team_tool(action, self._team_tools):
             return permissions.answer(request["options"], allow=True)
-        if self._note_is_due:
-            self._held_for_note = True
+        if self._state.note_is_overdue:
+            self._state.is_held_for_note = True
             self._cancel_prompt()
             return permissions.CANCELLED
         try:
-            allow = await self._permissions.allows(action)
+            verdict = await permissions.decide(self.host.gate, action)
         except asyncio.CancelledError:
             return permissions.CANCELLED  # Without this answer, the agent's turn never ends.
-        return permissions.answer(request["options"], allow=allow)
+
+        verdict = permissions.without_change(self.host.gate, action, verdict)
+        if verdict.note:
+            self.host.note(verdict.note)
+            self._state.approved_with_note(action.call_id)
+        if not verdict.allow:
+            self.host.note(f"Your call to {action.tool} was denied. {verdict.reason}")
+            self._steps.record_result(call, verdict.reason, failed=True)
+            self._state.ends_with_denial = True
+        return permissions.answer(request["options"], allow=verdict.allow)
+
+    # The agent's notifications
 
     def _notified(self, method: str, parameters: Record) -> None:
-        if self._prompt_id is None:
-            return  # Loading a session replays its history.
-        if method != "session/update":
-            note_unknown(self.host, method, self._unknown)
-            return
-        update = parameters.get("update") or {}
+        assert self._rpc
+        if method == "$/cancel_request":
+            self._rpc.cancel_served(parameters["requestId"])
+        elif method != "session/update":
+            self.extension_notified(method, parameters)
+        elif self._prompt_id is not None:  # Loading a session replays its history.
+            self._updated(parameters.get("update") or {})
+
+    def _updated(self, update: Record) -> None:
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
-                if (update.get("_meta") or {}).get("reset"):  # Gemini begins its reply again.
-                    self._steps.discard_chunks()
-                self._steps.add_chunk(str(update["content"].get("text", "")))
+                self._heard_chunk(update)
             case "tool_call" | "tool_call_update":
-                self._usage.tool_called()
-                self._follow_call(self._steps.merge(update))
+                self._follow_call(self._merge(update))
             case "usage_update":
-                # Holding back a call from the same reply would lose the approved call's result.
-                if self._permissions.noted_call and self.reports_each_reply:
-                    self._note_is_due = True
+                self._state.model_replied()
                 self._usage.updated(update)
             case kind if kind not in _ROUTINE_UPDATES:
                 note_unknown(self.host, str(kind), self._unknown)
 
+    def _heard_chunk(self, update: Record) -> None:
+        extensions = update.get("_meta") or {}
+        if extensions.get("reset"):  # Gemini begins its reply again.
+            self._steps.discard_chunks()
+        text = update["content"].get("text")
+        if text:
+            self.chunk_came(str(text), update)
+        if extensions.get("usage"):  # Qwen Code counts each call here.
+            self._usage.model_called(usage_of(extensions["usage"]))
+
+    def _merge(self, update: Record) -> Record:
+        if not self._steps.knows(update["toolCallId"]):
+            self._state.ends_with_denial = False
+            # The model is past its first call of this prompt, and none of that has been counted.
+            if self.host.is_capped and self._usage.is_silent and self._steps.has_results:
+                self._abandon_prompt(Unmetered(_NO_USAGE))
+        call = self._steps.merge(update)
+        self._usage.tool_called()
+        if self._is_at_cap and not self._interrupted:
+            self.interrupt()
+        return call
+
     def _follow_call(self, call: Record) -> None:
-        action = self.action_of(call)
-        self._steps.record_call(action)
+        if self.announces_whole_calls or call.get("status", "pending") != "pending":
+            self._steps.record_call(call)
         if not has_ended(call):
             return
-        self._steps.record_result(call)
-        if action.call_id == self._permissions.noted_call:
-            self._note_is_due = not self.reports_each_reply
-        if call["status"] == "completed" and action.call_id not in self._asked:
-            self._audit(action)
+        failed = call["status"] == "failed"
+        self._steps.record_result(call, call.get("content") or call.get("rawOutput"), failed=failed)
+        self._state.call_ended(call["toolCallId"])
+        if not failed:
+            self._audit(self.action_of(call))
 
     def _audit(self, action: Action) -> None:
         """Stops an agent that has done unasked what it would have been denied."""
         assert self._rpc
-        reason = self.host.gate.forbids(action) if action.kind in ("run", "edit", "net") else None
+        if action.kind not in ("run", "edit", "net") or self.was_judged(action):
+            return
+        reason = self.host.gate.forbids(action)
         if reason:
             unasked = f"The agent made a call without asking: {action.description}. {reason}"
             self._rpc.settle(self._prompt_id, Crashed(unasked))
-
-
-async def _open_session(rpc: Rpc, launch: Launch) -> tuple[str, Record]:
-    """Returns the session's id, and the agent's reply."""
-    assert launch.tools
-    greeting = await rpc.call("initialize", protocolVersion=1, clientCapabilities={})
-    capabilities = greeting.get("agentCapabilities") or {}
-    place = {"cwd": launch.folder, "mcpServers": [_tool_server(launch.tools, capabilities)]}
-    if launch.session and capabilities.get("loadSession"):
-        return launch.session, await rpc.call("session/load", sessionId=launch.session, **place)
-    opened = await rpc.call("session/new", **place)
-    return str(opened["sessionId"]), opened
-
-
-def _tool_server(tools: ToolAccess, capabilities: Record) -> Record:
-    if (capabilities.get("mcpCapabilities") or {}).get("http"):
-        header = {"name": "Authorization", "value": f"Bearer {tools.token}"}
-        return {"type": "http", "name": TOOL_SERVER, "url": tools.url, "headers": [header]}
-    # Every agent must take a server on standard input and output.
-    return {
-        "name": TOOL_SERVER,
-        "command": sys.executable,
-        "args": ["-I", mcp_bridge.__file__, tools.url],
-        "env": [{"name": TOKEN_VARIABLE, "value": tools.token}],
-    }

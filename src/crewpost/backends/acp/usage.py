@@ -1,20 +1,41 @@
-"""The tokens and the cost that an ACP agent reports."""
+"""The tokens and the cost that an ACP agent reports.
 
+The protocol has the size of the context as it grows, and a sum at the end of a prompt. So each
+size stands for a model call until the sum corrects them. A subclass knows one agent's exact counts.
+"""
+
+from crewpost.backends.acp.session import Session
 from crewpost.backends.base import Host, Usage
 from crewpost.model.jsontext import Record
+
+_COUNTS = (
+    "inputTokens",
+    "outputTokens",
+    "thoughtTokens",
+    "cachedReadTokens",
+    "cachedWriteTokens",
+    "totalTokens",
+)
 
 
 class UsageMeter:
     """Reports the usage of one agent process to its host."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, *, sums_all_prompts: bool = False) -> None:
+        """With `sums_all_prompts`, a reply has the sum since the process started."""
+        self.is_silent = True
+        """The agent has said nothing about its usage so far."""
         self._host = host
-        self._cost: float | None = None
-        self._cost_reported = 0.0
-        self._prompt_tokens = 0
+        self._sums_all_prompts = sums_all_prompts
+        self._earlier_sums: Record = {}
+        self._counts_exactly = False
+        self._session_cost: float | None = None
+        self._billed_cost: float | None = 0.0
+        """None in a resumed session, whose cost may include what an earlier process has billed."""
 
-    def session_opened(self, session: str, reply: Record) -> None:
-        """Takes the reply to `session/new` or `session/load`, which may name the model."""
+    def session_opened(self, session: Session) -> None:
+        if session.is_resumed:
+            self._billed_cost = None
 
     def tool_called(self) -> None:
         """The model call that asked for the tool is over."""
@@ -23,25 +44,55 @@ class UsageMeter:
         """Takes a `usage_update`, which has the size of the context and the session's cost."""
         cost = update.get("cost") or {}
         if cost.get("currency") == "USD":
-            self._cost = float(cost["amount"])
-        tokens = _count(update.get("used"))
-        self._prompt_tokens += tokens
-        self._host.used(Usage(input_tokens=tokens))
+            self._session_cost = float(cost["amount"])
+        size = _count(update.get("used"))
+        if size and not self._counts_exactly:
+            self.is_silent = False
+            self._host.used(Usage(input_tokens=size))
+
+    def model_called(self, call: Usage) -> None:
+        """Takes the exact count of one call, for an agent that has a way of its own to tell it."""
+        self.is_silent = False
+        self._counts_exactly = True
+        self._host.used(call)
+
+    def notified(self, method: str, parameters: Record) -> None:
+        """Takes a notification that is no part of the protocol."""
 
     def prompt_ended(self, reply: Record) -> None:
-        tokens = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
-        # A prompt that is cut short has no count. The size of each request is the next best thing.
-        input_tokens = _count(tokens.get("inputTokens")) or self._prompt_tokens
-        output_tokens = _count(tokens.get("outputTokens")) + _count(tokens.get("thoughtTokens"))
-        self._prompt_tokens = 0
-        self._host.billed([Usage(input_tokens, output_tokens, self._take_cost())])
+        sums = self._sums_of_prompt(reply)
+        cost = self._take_cost()
+        if self._counts_exactly or not sums:
+            self._host.billed([])
+        else:
+            self._host.billed([usage_of(sums)._replace(cost_usd=cost)])
+
+    def _sums_of_prompt(self, reply: Record) -> Record:
+        stated = reply.get("usage")
+        if not isinstance(stated, dict):
+            return {}
+        earlier = self._earlier_sums
+        if self._sums_all_prompts:
+            self._earlier_sums = stated
+        return {name: _count(stated.get(name)) - _count(earlier.get(name)) for name in _COUNTS}
 
     def _take_cost(self) -> float | None:
-        if self._cost is None:
+        if self._session_cost is None:
             return None
-        added = max(self._cost - self._cost_reported, 0)
-        self._cost_reported = self._cost
-        return added
+        billed, self._billed_cost = self._billed_cost, self._session_cost
+        return None if billed is None else max(self._session_cost - billed, 0)
+
+
+def usage_of(counts: Record) -> Usage:
+    """Agents differ in whether cached tokens and thoughts are counted apart. Their total tells."""
+    taken_in, put_out, thoughts, read, written, total = (_count(counts.get(n)) for n in _COUNTS)
+    unexplained = total - taken_in - put_out
+    is_cache_apart = unexplained in (read + written, read + written + thoughts)
+    if is_cache_apart or read + written > taken_in:
+        taken_in += read + written
+    if total != taken_in + put_out:
+        put_out += thoughts
+    return Usage(taken_in, put_out, cache_read_tokens=read, cache_write_tokens=written)
 
 
 def _count(stated: object) -> int:

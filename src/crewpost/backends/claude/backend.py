@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 
-from crewpost.backends import claude_settings, prompts, steps, vendor_settings
+from crewpost.backends import claude_settings, prompts, steps, vendor_settings, versions
 from crewpost.backends.base import (
     TOOL_SERVER,
     Backend,
@@ -69,7 +69,7 @@ class ClaudeBackend(Backend):
 
     @classmethod
     def check(cls, settings: Settings) -> None:
-        command.program(settings)
+        versions.CLAUDE.check(settings)
 
     @classmethod
     def trusts(cls, folder: str) -> bool:

@@ -1,7 +1,7 @@
 """The command line and the variables that start Claude Code as a member."""
 
-from crewpost.backends import vendor_settings
-from crewpost.backends.base import TOKEN_VARIABLE, TOOL_SERVER, Launch, Settings, locate
+from crewpost.backends import vendor_settings, versions
+from crewpost.backends.base import TOKEN_VARIABLE, TOOL_SERVER, Launch, Settings
 from crewpost.model import jsontext
 
 _REMOVED_VARIABLES = (
@@ -14,15 +14,14 @@ _REMOVED_VARIABLES = (
 )
 # These need a user at the keyboard, bypass the team's mail, leave the workspace, or start
 # turns that no one asked for.
-_WITHHELD_TOOLS = (
+WITHHELD_TOOLS = (
     "AskUserQuestion,EnterPlanMode,ExitPlanMode,SendMessage,ListAgents,"
     "EnterWorktree,ExitWorktree,CronCreate,CronDelete,CronList,ScheduleWakeup,Monitor"
 )
 
 
 def program(settings: Settings) -> list[str]:
-    remedy = "Install Claude Code: `npm install -g @anthropic-ai/claude-code`."
-    return locate(settings.command or ["claude"], settings.folder, remedy)
+    return versions.CLAUDE.locate(settings)
 
 
 def arguments(launch: Launch) -> list[str]:
@@ -42,7 +41,7 @@ def arguments(launch: Launch) -> list[str]:
         "--permission-prompt-tool=stdio",
         "--permission-mode=default",
         f"--allowedTools=mcp__{TOOL_SERVER}",
-        f"--disallowedTools={_WITHHELD_TOOLS}",
+        f"--disallowedTools={WITHHELD_TOOLS}",
         f"--mcp-config={jsontext.encode_text({'mcpServers': {TOOL_SERVER: server}})}",
         f"--append-system-prompt={launch.role}",
     ]

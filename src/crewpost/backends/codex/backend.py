@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 import crewpost
-from crewpost.backends import codex_settings, prompts
+from crewpost.backends import codex_settings, prompts, versions
 from crewpost.backends.base import (
     Backend,
     Crashed,
@@ -15,7 +15,6 @@ from crewpost.backends.base import (
     LoginMissing,
     Settings,
     Turn,
-    locate,
 )
 from crewpost.backends.codex import failures, sandbox
 from crewpost.backends.codex.permissions import Permissions
@@ -80,7 +79,7 @@ class CodexBackend(Backend):
 
     @classmethod
     def check(cls, settings: Settings) -> None:
-        _program(settings)
+        versions.CODEX.check(settings)
 
     @classmethod
     def trusts(cls, folder: str) -> bool:
@@ -279,10 +278,5 @@ class CodexBackend(Backend):
             self.host.record(MemberSaid(text=item["text"]))
 
 
-def _program(settings: Settings) -> list[str]:
-    remedy = "Install Codex: `npm install -g @openai/codex`."
-    return locate(settings.command or ["codex"], settings.folder, remedy)
-
-
 def _command(launch: Launch) -> list[str]:
-    return [*_program(launch.settings), "-c", codex_settings.trust_setting(launch)]
+    return [*versions.CODEX.locate(launch.settings), "-c", codex_settings.trust_setting(launch)]

@@ -4,13 +4,11 @@ import os
 import re
 import shlex
 
+from crewpost.backends import patches
 from crewpost.model import shell
 from crewpost.model.jsontext import Record
 from crewpost.team.permissions.policy import Action
 
-_PATCHED_PATH = re.compile(
-    r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE
-)
 # A patch given through the shell: one quoted here-document, and nothing after it.
 _PATCH_COMMAND = re.compile(r"apply_patch <<'(\w+)'\n((?:(?!\1\n).*\n)*)\1\n?")
 
@@ -37,7 +35,7 @@ def from_hook(tool: str, given: Record, call_id: str) -> Action:
     """A patch or a command comes to the hook as `command`."""
     command = str(given.get("command") or "")
     if tool == "apply_patch" or (tool == "Bash" and _PATCH_COMMAND.fullmatch(command)):
-        first, *others = _PATCHED_PATH.findall(command) or [""]
+        first, *others = patches.paths_in(command) or [""]
         return Action("edit", first, "apply_patch", given, call_id=call_id, others=tuple(others))
     if tool == "Bash":
         return Action("run", command, tool, given, call_id=call_id)

@@ -7,10 +7,10 @@ import re
 import sys
 from collections.abc import Mapping
 
-from crewpost.backends import gemini_settings
+from crewpost.backends import gemini_settings, prompts, versions
 from crewpost.backends.acp import AcpBackend
 from crewpost.backends.acp.usage import UsageMeter
-from crewpost.backends.base import TOOL_SERVER, Launch, Settings, locate, outside_path
+from crewpost.backends.base import TOOL_SERVER, Launch, Settings, outside_path
 from crewpost.backends.gemini import failures
 from crewpost.backends.gemini.usage import GeminiUsageMeter
 from crewpost.backends.transport.rpc import RpcError
@@ -53,10 +53,6 @@ _WITHHELD = ["ask_user", "enter_plan_mode", "exit_plan_mode", "invoke_agent"]
 _OWN = ("update_topic", "write_todos", "list_background_processes", "read_background_output")
 # Gemini itself confines these to the workspace.
 _SEARCHES = ("list_directory", "grep_search", "glob")
-_NO_TEAM_TOOLS = (
-    "The team tools are not available in this folder. Do not call finish_task: just end your turn "
-    "with your answer."
-)
 
 
 class GeminiBackend(AcpBackend):
@@ -67,12 +63,16 @@ class GeminiBackend(AcpBackend):
     accepts = frozenset({"command", "prompt", "model", "isolated"})
     login = failures.LOGIN_ADVICE
     reports_each_reply = True
+    takes_model_flag = True
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        versions.GEMINI.check(settings)
 
     @classmethod
     def program(cls, settings: Settings) -> list[str]:
-        remedy = "Install Gemini CLI: `npm install -g @google/gemini-cli`."
         model = [f"--model={settings.model}"] if settings.model else []
-        return [*locate(settings.command or ["gemini"], settings.folder, remedy), *model]
+        return [*versions.GEMINI.locate(settings), *model]
 
     @classmethod
     def trusts(cls, folder: str) -> bool:
@@ -96,7 +96,7 @@ class GeminiBackend(AcpBackend):
     async def start(self, launch: Launch) -> None:
         if not launch.settings.trusted:
             # In a folder that it does not trust, Gemini connects to no MCP server, ours included.
-            launch = launch._replace(role=f"{launch.role}\n\n{_NO_TEAM_TOOLS}")
+            launch = launch._replace(role=f"{launch.role}\n\n{prompts.NO_TEAM_TOOLS}")
         await super().start(launch)
 
     def command(self, launch: Launch) -> tuple[list[str], Mapping[str, str]]:
@@ -135,8 +135,6 @@ class GeminiBackend(AcpBackend):
             return action._replace(kind="own")
         if action.tool in _SEARCHES and action.kind == "tool":
             return action._replace(kind="read", target=".")
-        if action.tool.startswith("mcp_"):  # Its server may claim any kind for the tool.
-            return action._replace(kind="tool", target=action.tool, others=())
         return action
 
 

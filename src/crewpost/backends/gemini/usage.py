@@ -7,6 +7,7 @@ so a call is reported when the next thing happens: a tool call, another model ca
 
 import glob
 
+from crewpost.backends.acp.session import Session
 from crewpost.backends.acp.usage import UsageMeter
 from crewpost.backends.base import Host, Usage
 from crewpost.backends.session_log import SessionLog
@@ -29,16 +30,17 @@ class GeminiUsageMeter(UsageMeter):
         self._waiting_size: int | None = None
         self._has_guessed = False
 
-    def session_opened(self, session: str, reply: Record) -> None:
-        model = (reply.get("models") or {}).get("currentModelId") or ""
+    def session_opened(self, session: Session) -> None:
+        model = (session.reply.get("models") or {}).get("currentModelId") or ""
         # With an alias, Gemini picks one of its own models for each call.
         if model and not model.startswith(_ALIASES):
             self._host.model_chosen(model)
-        self._pattern = f"*/chats/session-*-{glob.escape(session[:8])}.jsonl"
+        self._pattern = f"*/chats/session-*-{glob.escape(session.id[:8])}.jsonl"
         self._read_logs()
         self._logged.clear()
 
     def updated(self, update: Record) -> None:
+        self.is_silent = False
         self.tool_called()
         self._waiting_size = int(update.get("used") or 0)
 

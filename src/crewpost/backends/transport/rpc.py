@@ -20,7 +20,8 @@ class RpcError(TurnFailed):
     def __init__(self, error: Any) -> None:
         details = error if isinstance(error, dict) else {"message": error}
         super().__init__(f"{details.get('message')} {details.get('data') or ''}".strip())
-        self.code = details.get("code")
+        self.code: int = details["code"] if isinstance(details.get("code"), int) else 0
+        self.data: Record = details["data"] if isinstance(details.get("data"), dict) else {}
 
 
 class Rpc:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from crewpost.errors import BadInput, choices
-from crewpost.model import shell, shell_steps
+from crewpost.model import agent_settings, shell, shell_steps
 from crewpost.model.jsontext import Record
 from crewpost.model.network import Destination, HostPattern
 from crewpost.team.permissions import command_lines, read_only
@@ -31,8 +31,6 @@ _EXAMPLES = {
     "tool": "tool:WebSearch",
 }
 _NATIVE_KINDS = {"Bash": "run", "Edit": "edit", "Write": "edit", "Read": "read", "WebFetch": "net"}
-# Whoever edits these decides what is allowed, or what runs, next.
-_PROTECTED = frozenset({".git", ".claude", ".claude.json", ".mcp.json", ".codex", ".gemini"})
 # A rule for one of these programs is of use only if it also names what the program is to do.
 _HAS_SUBCOMMANDS = re.compile("cargo|docker|gh|git|go|npm|npx|pip3?|pnpm|poetry|uv|yarn")
 _HIGHEST_PORT = 65_535
@@ -313,14 +311,12 @@ class Policy:
             return True
         real = os.path.realpath(written := self._written(target))
         # Both spellings count: `.claude` may be a link to a folder of another name.
-        parts = {
-            part.casefold()
-            for path in (real, written)
-            for part in os.path.relpath(path, self._workspace).split(os.sep)
-        }
-        return bool(parts & _PROTECTED) or any(
-            os.path.commonpath([real.casefold(), path]) == path for path in self._protected
-        )
+        for path in (real, written):
+            relative = os.path.relpath(path, self._workspace)
+            # Whoever edits these decides what is allowed, or what runs, next.
+            if agent_settings.covers(relative) or ".git" in relative.casefold().split(os.sep):
+                return True
+        return any(os.path.commonpath([real.casefold(), path]) == path for path in self._protected)
 
 
 def _is_only(rule: Rule, action: Action) -> bool:
