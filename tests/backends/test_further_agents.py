@@ -11,7 +11,7 @@ import pytest
 from crewpost.model import stamps
 from support import native
 from support import provider_errors as errors
-from support.model import Call, Raw, Say, Tokens, done, shell
+from support.model import Call, Raw, Refuse, Say, Tokens, done, shell
 from support.project import (
     PROGRAM,
     crewpost,
@@ -251,3 +251,21 @@ def test_attach_hands_the_conversation_to_the_agents_ui_and_back(
         terminal.leave()
     until(lambda: "While you were away." in model.heard("ada"))
     assert "TYPED-BY-HAND" in model.heard("ada")
+
+
+@agents(["opencode"], ["qwen"])
+def test_what_an_agent_adds_to_the_projects_settings_is_no_part_of_a_task(
+    project, repository, model, agent
+):
+    (project / ".opencode/command").mkdir(parents=True)
+    (project / ".opencode/command/greet.md").write_text("Say hello.")
+    (project / "opencode.json").write_text('{"snapshot": false}')
+    (project / ".qwen").mkdir()
+    (project / ".qwen/settings.json").write_text('{"general": {"vimMode": true}}')
+    project.write('workspace = "worktree"\n' + member_text("ada", agent) + tasks_text({"a": {}}))
+    repository.commit()
+    # A refused conversation is replaced, so the agent starts again after the task's checkout.
+    model.script("ada", shell("touch one"), Refuse(400))
+    model.script("ada", shell("touch two"), *done("Done."))
+    project.run("--unattended")
+    assert repository.git("diff", "--name-only", "HEAD", "crewpost/crew").split() == ["one", "two"]

@@ -13,12 +13,14 @@ NAMES = (
     *(".cache", ".gradle", ".DS_Store", "settings.local.json"),
 )
 _NAME = re.compile("|".join(map(translate, NAMES)))
+# opencode installs a library of its own into a project's settings folder.
+_OF_OPENCODE = re.compile(r"(^|/)\.opencode/(\.gitignore|package(-lock)?\.json|bun\.lock)$")
 # A virtual environment, or a folder such as Cargo's `target`, has one of these at its top.
 _TAGS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 def has_cache_name(path: str) -> bool:
-    return any(_NAME.match(part) for part in path.split("/"))
+    return any(_NAME.match(part) for part in path.split("/")) or bool(_OF_OPENCODE.search(path))
 
 
 def is_tagged(folder: Path) -> bool:

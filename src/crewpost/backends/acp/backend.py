@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import ClassVar
 
 from crewpost.backends import prompts, vendor_settings
-from crewpost.backends.acp import calls, claude_adapter, failures, permissions, session
+from crewpost.backends.acp import calls, claude_adapter, failures, permissions, session, stamps
 from crewpost.backends.acp.prompt import PromptState
 from crewpost.backends.acp.session import Agent, Session
 from crewpost.backends.acp.steps import StepRecorder, has_ended
@@ -68,11 +68,14 @@ class AcpBackend(Backend):
     """A call has its whole input from the start. Most agents fill it in while it is pending."""
     takes_model_flag: ClassVar[bool] = False
     """`command` names the team file's model, so the model is not chosen in the session."""
+    stamped_settings: ClassVar[Mapping[str, str]] = {}
+    """The files in a project to which the agent adds a key by itself, each with that key."""
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._rpc: Rpc | None = None
         self._agent = Agent()
+        self._folder = ""
         self._session_id = ""
         self._role: str | None = None
         self._team_tools: list[str] = []
@@ -150,9 +153,11 @@ class AcpBackend(Backend):
         self._team_tools = list(launch.tools.names)
         self._rpc = Rpc(self.host, self._notified, self.handlers())
         command, environment = self.command(launch)
-        await self._rpc.start(command, launch.folder, environment)
+        self._folder = launch.folder
         try:
-            opened = await self._open_session(self._rpc, launch)
+            with stamps.undone(self._folder, self.stamped_settings):
+                await self._rpc.start(command, launch.folder, environment)
+                opened = await self._open_session(self._rpc, launch)
         except (RpcError, LookupError) as error:
             if isinstance(error, RpcError) and error.code == failures.AUTH_REQUIRED:
                 raise LoginMissing(f"{self.login} It said: {error}") from error
@@ -168,7 +173,8 @@ class AcpBackend(Backend):
         self._is_at_cap = False
         text = prompts.render(turn)
         while True:
-            await self._prompt(text)
+            with stamps.undone(self._folder, self.stamped_settings):
+                await self._prompt(text)
             advice = self._state.advice()
             if advice is None:
                 return self._steps.last_words

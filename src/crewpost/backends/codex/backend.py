@@ -91,7 +91,7 @@ class CodexBackend(Backend):
 
     @classmethod
     def has_own_sandbox(cls, settings: Settings) -> bool:
-        return sandbox.has_own_sandbox(_program(settings))
+        return sandbox.has_own_sandbox(versions.CODEX.locate(settings))
 
     @classmethod
     def terminal_command(cls, launch: Launch) -> tuple[list[str], dict[str, str]]:

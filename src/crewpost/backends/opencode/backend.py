@@ -54,6 +54,12 @@ _TOOLS = Tools(
     },
     withheld=("plan_enter", "plan_exit", "question", "task"),
 )
+_PROJECT_SETTINGS = (
+    "opencode.json",
+    "opencode.jsonc",
+    ".opencode/opencode.json",
+    ".opencode/opencode.jsonc",
+)
 _MOST_STARTS = 4
 _NPM_RETRIES = "npm_config_fetch_retries"
 # opencode itself would go on trying for as long as a limit lasts, on the task's time.
@@ -67,6 +73,7 @@ class OpencodeBackend(HookedBackend):
 
     login = "opencode is not logged in. Run `opencode auth login`, or set your provider's key."
     tools = _TOOLS
+    stamped_settings = dict.fromkeys(_PROJECT_SETTINGS, "$schema")
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

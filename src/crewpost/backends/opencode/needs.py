@@ -1,5 +1,6 @@
 """What opencode takes into the sandbox: its folders, and the one provider of its model."""
 
+import glob
 import os
 import re
 from typing import NamedTuple
@@ -7,12 +8,14 @@ from typing import NamedTuple
 from crewpost.backends import vendor_settings
 from crewpost.backends.base import Settings
 from crewpost.backends.vendor_settings import table
+from crewpost.model import jsontext
 from crewpost.model.jsontext import Record
 from crewpost.sandbox.needs import AgentNeeds
 
 CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 
 _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
+_INSTALLED = ("node_modules", "package-lock.json")
 _VARIABLE_IN_CONFIG = re.compile(r"\{env:(\w+)\}")
 
 
@@ -47,6 +50,7 @@ def in_sandbox(settings: Settings) -> AgentNeeds:
     config_folder = _folder("XDG_CONFIG_HOME", ".config")
     data_folder = _folder("XDG_DATA_HOME", ".local/share")
     cache_folder = _folder("XDG_CACHE_HOME", ".cache")
+    state_folder = _folder("XDG_STATE_HOME", ".local/state")
     own_paths = [os.environ.get(name, "") for name in ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR")]
     paths = [*(f"{config_folder}/{name}" for name in _CONFIG_FILES), own_paths[0]]
     configs = [vendor_settings.read_or_empty(path) for path in paths]
@@ -63,8 +67,14 @@ def in_sandbox(settings: Settings) -> AgentNeeds:
         obstacle = f"crewpost does not know the address of the provider of {model}"
     servers = [url for each in configs for url in vendor_settings.server_urls(table(each, "mcp"))]
     return AgentNeeds(
-        folders=[data_folder, cache_folder, _folder("XDG_STATE_HOME", ".local/state")],
-        read_only=[config_folder, catalog, f"{cache_folder}/packages", *filter(None, own_paths)],
+        folders=[config_folder, data_folder, cache_folder, state_folder],
+        copies=_no_install(config_folder),
+        read_only=[
+            *_entries(config_folder),
+            catalog,
+            f"{cache_folder}/packages",
+            *filter(None, own_paths),
+        ],
         logins=[f"{data_folder}/auth.json"],
         login_variables=[*provider.variables, CONFIG_VARIABLE],
         variables={"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"},
@@ -87,6 +97,21 @@ def _provider(name: str, configs: list[Record], catalog: Record) -> _Provider:
         if isinstance(url, str):
             urls.append(_VARIABLE_IN_CONFIG.sub(lambda found: os.environ.get(found[1], ""), url))
     return _Provider(urls, variables)
+
+
+def _entries(folder: str) -> list[str]:
+    return [f"{folder}/{name}" for name in glob.glob("*", root_dir=folder)]
+
+
+def _no_install(config_folder: str) -> dict[str, bytes]:
+    """Files that keep opencode from fetching a library, which only the user's plug-ins need."""
+    if any(os.path.lexists(f"{config_folder}/{name}") for name in _INSTALLED):
+        return {}
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    return {
+        f"{config_folder}/node_modules/.keep": b"",
+        f"{config_folder}/package-lock.json": jsontext.encode(lock),
+    }
 
 
 def _folder(variable: str, usual: str) -> str:

@@ -52,6 +52,7 @@ class QwenBackend(AcpBackend):
     accepts = frozenset({"command", "prompt", "model"})
     names_model = True
     takes_model_flag = True
+    stamped_settings = {".qwen/settings.json": "$version"}
     login = "Qwen Code is not logged in. Run `qwen` and choose a provider with /auth."
 
     @classmethod
