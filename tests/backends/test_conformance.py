@@ -230,7 +230,7 @@ def test_work_waits_for_an_approved_plan(project, model, backend, team, bo, monk
         assert words in model.heard("ada", asked_before)
 
 
-@on_every_agent
+@in_ci(*MAIN, "copilot")
 def test_an_interrupt_ends_the_turn_and_a_shutdown_is_rejected_and_then_approved(
     project, model, backend
 ):

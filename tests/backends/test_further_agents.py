@@ -87,7 +87,7 @@ def stop_for(project, model, agent, cases):
     assert [member(cause)["cause"] for cause in cases] == list(cases)
 
 
-@agents(ALL)
+@agents(["qwen", "copilot", "claude-agent-acp"], ["opencode"])
 def test_p16_a_bad_key_stops_the_member_and_fails_no_task(project, model, agent):
     stop_for(project, model, agent, {"login": errors.BAD_KEY})
 
@@ -125,7 +125,7 @@ def test_p16_a_limit_or_an_outage_is_waited_out(project, model, agent, cause, mo
     assert "Do a" in model.heard("ada")
 
 
-@agents(["opencode"], ["copilot"])
+@agents(["copilot"], ["opencode"])
 def test_a_patch_is_judged_by_all_its_files_and_the_team_file_names_the_model(
     project, model, agent
 ):
