@@ -1,5 +1,6 @@
 """The small named records in a team's ledger. Each kind is kept by a name that its class states."""
 
+from collections.abc import Collection
 from enum import StrEnum
 from typing import ClassVar, Literal
 
@@ -8,6 +9,8 @@ from crewpost.model.jsontext import Record
 from crewpost.model.stored import Stored
 from crewpost.model.usage import Usage
 from crewpost.system.processes import Process
+
+_MOST_CHECKS_REMEMBERED = 100
 
 
 class TeamRecord(Stored, frozen=True):
@@ -227,6 +230,21 @@ class BranchRecord(TeamRecord, frozen=True):
     """The user's branch, whose new commits each run brings in."""
     once_passed: tuple[str, ...] = ()
     """The checks that have passed on the branch."""
+    next_tip: str | None = None
+    """Where crewpost was last about to move the branch. A kill may have followed the move."""
+    next_passed: tuple[str, ...] = ()
+    """The checks that have passed on `next_tip`."""
+
+    def moved_to(self, tip: str, passed: Collection[str] = ()) -> "BranchRecord":
+        earlier = [command for command in self.once_passed if command not in passed]
+        once_passed = (*earlier, *passed)[-_MOST_CHECKS_REMEMBERED:]
+        return self.replace(tip=tip, once_passed=once_passed, next_tip=None, next_passed=())
+
+    def found_at(self, tip: str) -> "BranchRecord":
+        """No check is known to have passed on a commit to which the user has moved the branch."""
+        if tip == self.next_tip:
+            return self.moved_to(tip, self.next_passed)
+        return self if tip == self.tip else BranchRecord(tip, self.source)
 
 
 class PullRequestRecord(TeamRecord, frozen=True):

@@ -84,6 +84,7 @@ def _take_in(team: Team, ours: str, commit: str, target: Target) -> None:
                 f"its check. Nothing was pushed. {commands.explain_check(run)}\n",
                 f"Have that fixed in the pull request. Or: {_merge_by_hand(branch, target)}",
             )
+        team.merge_queue.begin_move(commit)
         if not branch.advance(ours, commit):
             raise Conflict(f"The branch {branch.name} moved meanwhile.", "Try again.")
         record = team.merge_queue.branch()

@@ -19,6 +19,7 @@ class TeamBranch:
 
     def __init__(self, repository: Repository, team: str, remote: str | None = None) -> None:
         self.repository = repository
+        self.team = team
         self.name = f"crewpost/{team}"
         self.remote = Remote(repository.git, remote) if remote else None
         self.task_branches = TaskBranches(repository, self.name, self.remote)

@@ -38,9 +38,7 @@ def open_branch(
         notices.append(f"The team follows your branch {source}, and not the one that you are on.")
     if branch.repository.has_uncommitted_changes():
         notices.append("Your uncommitted changes are not in the members' worktrees.")
-    # No check is known to have passed on a commit to which the user has moved the branch.
-    is_as_left = last is not None and last.tip == tip
-    record = last if last and is_as_left else BranchRecord(tip)
+    record = last.found_at(tip) if last else BranchRecord(tip)
     return record.replace(source=source), notices
 
 

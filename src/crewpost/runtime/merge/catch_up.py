@@ -80,6 +80,7 @@ async def _carry_out(run: Run, update: Update, trials: Trials) -> None:
                 f"{commands.explain_check(result)}\n",
                 f"Commit a fix. Or, if tasks are to fix the check: {_pull_and_push(branch)}\n",
             )
+    run.team.merge_queue.begin_move(update.new)
     if await asyncio.to_thread(branch.advance, update.old, update.new):
         run.team.merge_queue.record_branch(record.replace(tip=update.new))
         run.team.history.announce(

@@ -16,8 +16,6 @@ from crewpost.team.tasks.merge_queue import Term
 from crewpost.team.team import Team
 from crewpost.vcs.team_branch import BranchCheckedOut, TeamBranch
 
-_MOST_CHECKS_REMEMBERED = 100
-
 
 class Lander:
     """Puts checked work on the team's branch, during one term as the queue's holder."""
@@ -51,10 +49,7 @@ class Lander:
 
     def record_tip(self, tip: str, passed: Collection[str]) -> None:
         def moved(last: BranchRecord | None) -> BranchRecord:
-            record = last or BranchRecord(tip)
-            earlier = [command for command in record.once_passed if command not in passed]
-            once_passed = (*earlier, *passed)[-_MOST_CHECKS_REMEMBERED:]
-            return record.replace(tip=tip, once_passed=once_passed)
+            return (last or BranchRecord(tip)).moved_to(tip, passed)
 
         self._queue.update_branch(self._term, moved)
 
@@ -65,6 +60,7 @@ class Lander:
             for layer in layers:
                 if layer.has_changes:
                     begun.append(self._queue.begin_landing(self._term, layer.task, layer.commit))
+            self._queue.begin_move(new_tip, passed)
             has_moved = new_tip == tip or await asyncio.to_thread(
                 self._branch.advance, tip, new_tip
             )

@@ -10,7 +10,7 @@ from crewpost.model.jsontext import Record
 from crewpost.model.task import State, Task
 from crewpost.team.directory import Directory
 from crewpost.team.team import Team
-from crewpost.vcs import repository
+from crewpost.vcs import repository, stale_locks
 from crewpost.workspace import folders, linked_worktrees, saving
 from crewpost.workspace.project import Project
 from crewpost.workspace.saving import Assignment
@@ -19,6 +19,7 @@ from crewpost.workspace.workspace import Workspace
 
 def rescue(project: Project, private_folder: str, team: Team | None) -> list[str]:
     """Saves the work in a killed run's workspaces, and removes those. Returns what to tell."""
+    stale_locks.remove(project.repository, project.branch.team)
     kept_folder = Path(private_folder, "kept")
     linked_worktrees.convert(project, Path(private_folder), kept_folder)
     notices: list[str] = []

@@ -4,7 +4,7 @@ An entry is a task in the state `queued`. One run at a time holds the queue, for
 run's host keeps its lease. `runtime.merge` does the checking and merging.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -94,6 +94,16 @@ class StoredQueue:
 
     def record_branch(self, record: BranchRecord) -> None:
         self._records.put(record)
+
+    def begin_move(self, tip: str, passed: Collection[str] = ()) -> None:
+        """Comes before the branch moves, so that after a kill the move is known as crewpost's."""
+
+        def store() -> None:
+            record = self.branch()
+            if record:
+                self._records.put(record.replace(next_tip=tip, next_passed=tuple(passed)))
+
+        self._ledger.retrying(store)
 
     def take_command_lock(self) -> AbstractContextManager[object] | None:
         """For a command that checks the branch by itself. None while another such command runs."""
