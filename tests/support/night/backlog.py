@@ -11,6 +11,7 @@ ATTEMPTS = 2
 # `programs/job.sh` carries these out. The numbers say how common each kind is.
 KINDS = {
     "plain": 20,
+    "for-a-model": 2,
     "follows": 8,
     "conflicts": 10,
     "renames": 4,
@@ -57,6 +58,8 @@ class Job(NamedTuple):
             entry["after"] = [self.argument]
         if self.kind in ("reviewed", "drafts"):
             entry["reviewer"] = "reviewer"
+        if self.kind == "for-a-model":
+            entry["for"] = "model"
         if self.kind == "contested":
             entry["candidates"] = 2
         return entry

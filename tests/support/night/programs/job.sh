@@ -10,7 +10,7 @@ if [ -e "work/$key" ]; then is_first_try=false; fi
 echo "$key" >"work/$key"
 
 case $kind in
-plain | reviewed | contested) ;;
+plain | for-a-model | reviewed | contested) ;;
 follows)
     [ -e "work/$argument" ]
     ;;
