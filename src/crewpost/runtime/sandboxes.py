@@ -15,7 +15,7 @@ from crewpost.sandbox import bubblewrap
 from crewpost.sandbox.bubblewrap import Bubblewrap, Obstacle
 from crewpost.sandbox.machine import Machine
 from crewpost.sandbox.needs import Confinement
-from crewpost.sandbox.site import Site
+from crewpost.sandbox.storage import SandboxStorage
 from crewpost.team.directory import Directory
 from crewpost.team.permissions.policy import Rule
 from crewpost.team.team import Team
@@ -26,7 +26,7 @@ _CHECKS_AT_ONCE = 2
 
 
 class Sandboxes:
-    """Decides for each member, and keeps the site of each workspace."""
+    """Decides for each member, and keeps the sandbox storage of each workspace."""
 
     def __init__(self, file: TeamFile, directory: Directory, team: Team) -> None:
         latest = None if file.members else team.hosts.latest_run()
@@ -37,7 +37,7 @@ class Sandboxes:
         self._widen_terms(file.members)
         self._team_folders = directory.folders()
         self._protections: dict[str, tuple[MemberSpec, Protection]] = {}
-        self._sites: dict[str, Site] = {}
+        self._storages: dict[str, SandboxStorage] = {}
         self._machine: Machine | None = None
         self._looking = threading.Lock()
 
@@ -78,7 +78,7 @@ class Sandboxes:
         _, chosen = self._protections.get(workspace, (None, None))
         return chosen is None or chosen.confinement is Confinement.SANDBOX
 
-    def site_for(self, workspace: Workspace) -> Site | None:
+    def storage_for(self, workspace: Workspace) -> SandboxStorage | None:
         """None if nothing in this run is confined. The first call blocks."""
         found = self._bubblewrap()
         if found is None:
@@ -86,14 +86,14 @@ class Sandboxes:
         with self._looking:
             if self._machine is None:
                 self._machine = Machine(found, workspace.project, os.environ, self._team_folders)
-            site = self._sites.get(workspace.name)
-            if site is None or site.workspace is not workspace:
-                site = self._sites[workspace.name] = Site(self._machine, workspace)
-        return site
+            storage = self._storages.get(workspace.name)
+            if storage is None or storage.workspace is not workspace:
+                storage = self._storages[workspace.name] = SandboxStorage(self._machine, workspace)
+        return storage
 
-    def site_of(self, member: str) -> Site:
+    def storage_of(self, member: str) -> SandboxStorage:
         """The member's workspace must be open."""
-        return self._sites[member]
+        return self._storages[member]
 
     def _bubblewrap(self) -> Bubblewrap | None:
         if self.terms is None:

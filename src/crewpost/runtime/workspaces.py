@@ -15,7 +15,7 @@ from crewpost.runtime.run import Run
 from crewpost.sandbox import setups
 from crewpost.sandbox.sandbox import Access, Sandbox
 from crewpost.sandbox.setups import Reach
-from crewpost.sandbox.site import Site
+from crewpost.sandbox.storage import SandboxStorage
 from crewpost.system import processes
 from crewpost.system.reaper import Reaper
 from crewpost.workspace.workspace import Workspace
@@ -32,7 +32,7 @@ class RunWorkspace:
         self.lacks_hosts = False
         """The last set-up failed after the sandbox had refused it a host."""
         self._run = run
-        self._site: Site | None = None
+        self._storage: SandboxStorage | None = None
         self._checked_out = ("", "")
         self._in_use = threading.Lock()
         # A server that the set-up starts stays until the set-up is run again.
@@ -54,7 +54,7 @@ class RunWorkspace:
         folder, terms = str(self.workspace.folder), self._run.sandboxes.terms
         is_users_own = reach is not None and reach.is_users_own
         # A member that works outside the sandbox would miss what a set-up installs in its home.
-        if self._site is None or terms is None or (is_users_own and not self._is_confined):
+        if self._storage is None or terms is None or (is_users_own and not self._is_confined):
             return Place(folder, outside, owner)
         hosts = CommandHosts(self._run, member)
         access = Access(
@@ -63,20 +63,22 @@ class RunWorkspace:
             ports=hosts.policy.local_ports(),
             has_whole_network=is_users_own,
         )
-        sandbox = Sandbox(self._site, access, outside, hosts.permit)
+        sandbox = Sandbox(self._storage, access, outside, hosts.permit)
         return Place(folder, sandbox.variables, owner, sandbox, hosts)
 
     async def reset(self, head: str, tree: str | None = None, *, setup: str | None) -> None:
         self._checked_out = head, tree or head
         earlier, has_setup = self.workspace.preparation, setup is not None
         await self.call(partial(self.workspace.reset, head, tree, has_setup=has_setup))
-        self._site = site = await self.call(partial(self._run.sandboxes.site_for, self.workspace))
-        if site and self._is_confined:
-            is_stale = self.workspace.preparation is not earlier or site.has_lost_dependencies()
-            if await self.call(partial(site.make_mount_points, has_setup=has_setup)) or is_stale:
-                await site.vacate()
+        self._storage = storage = await self.call(
+            partial(self._run.sandboxes.storage_for, self.workspace)
+        )
+        if storage and self._is_confined:
+            is_stale = self.workspace.preparation is not earlier or storage.has_lost_dependencies()
+            if await self.call(partial(storage.make_mount_points, has_setup=has_setup)) or is_stale:
+                await storage.vacate()
             if is_stale:
-                await self.call(site.wipe)
+                await self.call(storage.wipe)
 
     async def set_up(self, setup: str | None, member: str, seconds: float) -> str | None:
         """Runs the set-up, unless its last run still holds. Returns why it failed, if it did."""
@@ -93,7 +95,7 @@ class RunWorkspace:
     ) -> tuple[str | None, CommandHosts | None]:
         await self.end_servers()
         self._may_have_servers = True
-        reach = await self._clear_site(self._site, setup) if self._site else None
+        reach = await self._clear_storage(self._storage, setup) if self._storage else None
         watch = await self.call(self.workspace.before_setup)
         output, place = Output(), self.place(member, self._setup_owner, reach)
         try:
@@ -107,11 +109,11 @@ class RunWorkspace:
         reason = commands.explain("set-up", setup, failure, output.text()) if failure else None
         return reason, place.hosts
 
-    async def _clear_site(self, site: Site, setup: str) -> Reach:
+    async def _clear_storage(self, storage: SandboxStorage, setup: str) -> Reach:
         """A set-up reaches further than a member, so it must run nothing that a member has left."""
-        await site.vacate()
+        await storage.vacate()
         self.workspace.forget_setup()
-        await self.call(site.wipe)
+        await self.call(storage.wipe)
         repository, branch = self.workspace.project.repository, self._run.team.merge_queue.branch()
 
         def reach() -> Reach:

@@ -19,7 +19,7 @@ from crewpost.sandbox.logins import Login
 from crewpost.sandbox.mounts import Kind, Mount, Mounts
 from crewpost.sandbox.needs import AgentNeeds
 from crewpost.sandbox.network import Network, Permit
-from crewpost.sandbox.site import Site, place_for
+from crewpost.sandbox.storage import SandboxStorage, place_for
 from crewpost.workspace import folders
 
 _GATEWAY_FOLDER = Path("/run/crewpost")
@@ -50,16 +50,16 @@ class Sandbox:
 
     def __init__(
         self,
-        site: Site,
+        storage: SandboxStorage,
         access: Access,
         outside: Mapping[str, str],
         permit: Permit,
         run_command: RunCommand | None = None,
     ) -> None:
         """`outside` are the variables that the commands would have without a sandbox."""
-        self.site = site
+        self.storage = storage
         self._access = access
-        self._folder = site.workspace.control / f"gateway-{next(_numbers)}"
+        self._folder = storage.workspace.control / f"gateway-{next(_numbers)}"
         self._is_open = False
         self._logins: list[Login] = []
         self._login_keeper: asyncio.Task[None] | None = None
@@ -71,7 +71,9 @@ class Sandbox:
         if access.team_tools:
             always_allowed.insert(0, access.team_tools)
         known = [*always_allowed, *access.ports, *_destinations(agent.servers)]
-        ports = [port for port in known + site.machine.registries if network.is_loopback(port.host)]
+        ports = [
+            port for port in known + storage.machine.registries if network.is_loopback(port.host)
+        ]
         way_out = Network(permit, outside, always_allowed, agent.ignored_hosts)
         self._gateway = Gateway(way_out, ports, run_command)
 
@@ -83,7 +85,7 @@ class Sandbox:
         await self.close()
 
     async def open(self) -> None:
-        """No other sandbox of the site may be open."""
+        """No other sandbox of the workspace may be open."""
         self._is_open = True
         mounts = self._mounts()
         self._write_settings(mounts)
@@ -114,8 +116,8 @@ class Sandbox:
 
         A sandbox that is not open has no network, and serves to look at what is installed.
         """
-        machine, access = self.site.machine, self._access
-        filter_file = self.site.workspace.control / "seccomp"
+        machine, access = self.storage.machine, self._access
+        filter_file = self.storage.workspace.control / "seccomp"
         if not filter_file.exists():
             filter_file.write_bytes(seccomp.program(os.uname().machine))
         options = [*self._mounts().options(), "--chdir", folder]
@@ -143,7 +145,7 @@ class Sandbox:
         return inside | {client.VARIABLE: str(_GATEWAY_FOLDER / gateway.SOCKET)}
 
     def _mounts(self) -> Mounts:
-        machine, access = self.site.machine, self._access
+        machine, access = self.storage.machine, self._access
         mounts = machine.mounts()
         mounts.add(machine.checkout, Mount(Kind.HIDDEN))
         mounts.add_exactly(Path(variables.TEMPORARY_FOLDER), Mount(Kind.TEMPORARY))
@@ -155,27 +157,27 @@ class Sandbox:
             mounts.hide_if_shown(path)
         for path in machine.import_folders:
             mounts.add_empty_unless_shown(path)
-        self.site.add_to(mounts, with_overlays=self._is_open or not self.site.stop_occupant)
+        self.storage.add_to(mounts, with_overlays=self._is_open or not self.storage.stop_occupant)
         if self._is_open:
             mounts.add_exactly(_GATEWAY_FOLDER, Mount(Kind.READ_ONLY, self._folder))
         if access.agent_storage:
             self._add_agents_folders(mounts, access.agent_storage)
         return mounts
 
-    def _add_agents_folders(self, mounts: Mounts, storage: Path) -> None:
-        agent, home = self._access.agent, self.site.machine.home
+    def _add_agents_folders(self, mounts: Mounts, agent_storage: Path) -> None:
+        agent, home = self._access.agent, self.storage.machine.home
         # A login's folder is a mount of its own, so that no member can swap that folder for a link.
         own_folders = [*map(Path, agent.folders), *(Path(path).parent for path in agent.logins)]
         own_folders += [
             Path(path).parent for path in agent.copies if not Path(path).is_relative_to(home)
         ]
         for path in own_folders:
-            mounts.add(path, Mount(Kind.PRIVATE, place_for(storage, path)))
+            mounts.add(path, Mount(Kind.PRIVATE, place_for(agent_storage, path)))
         for path in map(Path, agent.read_only):
             mounts.show(path)
 
     def _write_settings(self, mounts: Mounts) -> None:
-        machine = self.site.machine
+        machine = self.storage.machine
         profile = f"export PATH={shlex.quote(self.variables.get('PATH', os.defpath))}\n"
         texts = {**machine.home_files, **{machine.home / name: profile for name in _PROFILES}}
         for path, text in texts.items():
@@ -189,9 +191,9 @@ class Sandbox:
             _write_new(place, content)
 
     def _login_for(self, mounts: Mounts, path: Path) -> Login:
-        storage = self._access.agent_storage
-        assert storage
-        return Login(path, _stored(mounts, path), place_for(storage, path))
+        agent_storage = self._access.agent_storage
+        assert agent_storage
+        return Login(path, _stored(mounts, path), place_for(agent_storage, path))
 
     async def _keep_logins_in_step(self) -> None:
         while True:

@@ -123,7 +123,8 @@ class Agent:
 
     @property
     def _terminal_launcher(self) -> Path:
-        return self._context.run.sandboxes.site_of(self._context.name).workspace.control / "attach"
+        storage = self._context.run.sandboxes.storage_of(self._context.name)
+        return storage.workspace.control / "attach"
 
     async def _confine(self, launch: Launch) -> Launch:
         """Opens the member's sandbox, if it has one. Returns the launch with its variables."""
@@ -132,7 +133,7 @@ class Agent:
             await self._close_sandbox()
             self._sandbox = MemberSandbox(context, launch, self.backend.tell)
             context.sandbox = sandbox = self._sandbox.sandbox
-            sandbox.site.stop_occupant = self.stop
+            sandbox.storage.stop_occupant = self.stop
             await sandbox.open()
             return launch._replace(environment=sandbox.variables)
         environment = dict(launch.environment)
@@ -149,7 +150,7 @@ class Agent:
     async def _close_sandbox(self) -> None:
         closing, self._sandbox = self._sandbox, None
         if closing:
-            closing.sandbox.site.stop_occupant = None
+            closing.sandbox.storage.stop_occupant = None
             await closing.close()
 
     async def _start_anew(self, session: str, reason: str) -> None:

@@ -35,14 +35,14 @@ class MemberSandbox:
         tell: Callable[[str], Awaitable[None]],
     ) -> None:
         """`tell` reaches the model in the middle of a command."""
-        spec, site = context.spec, context.run.sandboxes.site_of(context.name)
+        spec, storage = context.spec, context.run.sandboxes.storage_of(context.name)
         tools, private_folder = launch.tools, launch.private_folder
         self._context = context
         self._tell = tell
         self._requests: dict[str, asyncio.Task[str | None]] = {}
         self._refusals: dict[str, tuple[int, str]] = {}
         self._command_slots = asyncio.Semaphore(_COMMANDS_AT_ONCE)
-        programs = site.machine.toolchains()
+        programs = storage.machine.toolchains()
         for path in _files_named_in(spec.settings.command or (), spec.settings.folder):
             programs.add_program(path)
         access = Access(
@@ -53,7 +53,7 @@ class MemberSandbox:
             agent=spec.backend.sandbox_needs(spec.settings),
             agent_storage=Path(f"{private_folder}.sandbox"),
         )
-        self.sandbox = Sandbox(site, access, launch.environment, self._permit, self._run_command)
+        self.sandbox = Sandbox(storage, access, launch.environment, self._permit, self._run_command)
 
     async def close(self) -> None:
         requests = list(self._requests.values())

@@ -18,10 +18,10 @@ def place_for(storage: Path, path: Path) -> Path:
     return storage / f"{path.name[:40]}-{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
 
 
-class Site:
-    """A workspace, with the home folder and the overlays that its sandboxes share.
+class SandboxStorage:
+    """The home folder and the overlays that the sandboxes of one workspace share.
 
-    An overlay can be mounted only once at a time, so one sandbox at a time occupies the site.
+    An overlay can be mounted only once at a time, so only one of those sandboxes may be open.
     """
 
     def __init__(self, machine: Machine, workspace: Workspace) -> None:
@@ -29,7 +29,7 @@ class Site:
         self.workspace = workspace
         self.stop_occupant: Callable[[], Awaitable[None]] | None = None
         """Set while a member's program runs here."""
-        self._storage = workspace.control / "sandbox"
+        self._folder = workspace.control / "sandbox"
 
     async def vacate(self) -> None:
         if self.stop_occupant:
@@ -37,7 +37,7 @@ class Site:
 
     def wipe(self) -> None:
         """Drops all that commands have left in the home folder and in the overlays."""
-        folders.remove(self._storage)
+        folders.remove(self._folder)
 
     def has_lost_dependencies(self) -> bool:
         """Whether a command has deleted one of the user's packages, as `git clean -x` does."""
@@ -90,13 +90,13 @@ class Site:
                 mounts.add_exactly(workspace.root.resolve() / relative, mount)
 
     def _private(self, path: Path) -> Mount:
-        return Mount(Kind.PRIVATE, place_for(self._storage / "private", path))
+        return Mount(Kind.PRIVATE, place_for(self._folder / "private", path))
 
     def _overlay(self, path: Path) -> Mount:
         return Mount(Kind.OVERLAY, path, self._changes_of(path))
 
     def _changes_of(self, path: Path) -> Path:
-        return place_for(self._storage / "overlays", path)
+        return place_for(self._folder / "overlays", path)
 
     def _is_real_folder(self, relative: Path) -> bool:
         path = self.workspace.root.resolve() / relative
