@@ -53,6 +53,18 @@ class Child(asyncio.SubprocessProtocol):
     ) -> None:
         """With `one_stream`, standard error is part of the output."""
         errors = subprocess.STDOUT if one_stream else subprocess.PIPE
+        spawning = asyncio.create_task(self._spawn(command, folder, environment, errors))
+        try:
+            await asyncio.shield(spawning)
+        except asyncio.CancelledError:
+            # asyncio would kill only the first process, and wait for ever for its forks' output.
+            await asyncio.gather(spawning, return_exceptions=True)
+            await self.end()
+            raise
+
+    async def _spawn(
+        self, command: Sequence[str], folder: str, environment: Mapping[str, str], errors: int
+    ) -> None:
         environment = {**environment, processes.MARK: self._mark}
         try:
             if self._sandbox:
