@@ -16,3 +16,15 @@ def programs(tmp_path, bubblewrap):
 def web():
     with WebServer({"/": b"a page from outside"}) as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def internet(home, monkeypatch):
+    """The user's proxy, which takes every host for itself.
+
+    An agent reaches its vendor without a request, so that traffic must end here too.
+    """
+    with WebServer({}) as server:
+        monkeypatch.setenv("HTTPS_PROXY", server.url)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
+        yield server

@@ -75,7 +75,9 @@ def test_deny_rules_and_plans_hold_inside_the_sandbox(project, repository, backe
     project.write(top + member + tasks_text({"a": {}}))
     repository.commit()
     run = project.start()
-    crewpost("approve", until(requests)[0].id)
+    [plan] = until(requests)
+    assert (plan.kind, "My plan." in plan.subject) == ("plan_approval_request", True)
+    crewpost("approve", plan.id)
     project.finish(run)
     assert repository.git("diff", "--name-only", "main", "crewpost/crew") == "late"
     assert "one" in [event["output"].strip() for event in events("tool_returned")]

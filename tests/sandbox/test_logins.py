@@ -40,7 +40,7 @@ class RotatingAccount:
 
 @pytest.mark.agents
 def test_a_token_that_two_members_rotate_stays_valid_for_all(
-    project, repository, codex, home, monkeypatch, web
+    project, repository, codex, home, monkeypatch
 ):
     account, login = RotatingAccount(), home / ".codex/auth.json"
     tokens = account.tokens() | {"account_id": "account"}
@@ -48,7 +48,6 @@ def test_a_token_that_two_members_rotate_stays_valid_for_all(
     login.write_text(json.dumps({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now}))
     settings = home / ".codex/config.toml"
     text = settings.read_text().replace('env_key = "SCRIPTED_KEY"', "requires_openai_auth = true")
-    monkeypatch.setenv("HTTPS_PROXY", web.url)  # Whatever else Codex tries stays on this machine.
 
     def expired_once_bo_has_the_new_token():
         until(

@@ -1,15 +1,18 @@
 """The network by host. Every server here is the test's own, on loopback."""
 
 import json
+import subprocess
 
 import pytest
 
 from crewpost import Team
+from crewpost.config import team_file
 from crewpost.model.network import Destination
 from crewpost.team.permissions.policy import Action, Policy
 from support import native, packages
+from support.agents import required
 from support.model import Call, done, shell
-from support.project import crewpost, events, member_text, request_for, tasks_text, until
+from support.project import PROGRAM, crewpost, events, member_text, request_for, tasks_text, until
 from support.servers import EchoServer, WebServer, package_index
 from support.shell_team import shell_member, write_team
 
@@ -27,7 +30,7 @@ def fetch(url):
     return f"curl -sS --noproxy '' {url}"
 
 
-@pytest.mark.parametrize("backend", VENDORS)
+@pytest.mark.parametrize("backend", [*VENDORS, "acp"])
 def test_an_install_is_approved_once_by_host_and_a_denial_says_what_to_do(
     project, repository, backend, request, web
 ):
@@ -102,7 +105,12 @@ def test_a_rule_opens_one_port_and_every_member_has_all_the_others(project, repo
     assert web.seen == []
 
 
-def test_a_wildcard_does_not_open_the_users_machine_under_any_name(project, repository, web):
+@pytest.mark.parametrize("is_behind_a_proxy", [False, True])
+def test_a_wildcard_does_not_open_the_users_machine_under_any_name(
+    project, repository, web, internet, monkeypatch, is_behind_a_proxy
+):
+    if not is_behind_a_proxy:
+        monkeypatch.delenv("HTTPS_PROXY")
     port = web.server_port
     tunnel = (
         "import http.client, os, sys; c = http.client.HTTPConnection(os.environ['HTTP_PROXY'][7:]);"
@@ -112,7 +120,30 @@ def test_a_wildcard_does_not_open_the_users_machine_under_any_name(project, repo
     script = "\n".join(f"python -c \"{tunnel}\" '{name}:{port}'" for name in names)
     write_team(project, repository, {"a": script}, SANDBOXED, 'policy.allow = ["net:*"]')
     assert project.run("--unattended")["a"]["result"].split() == ["403"] * len(names)
-    assert web.seen == []
+    assert (web.seen, internet.seen) == ([], [])
+
+
+def test_a_wildcard_does_not_open_the_users_machine_by_its_address_on_a_network(
+    project, repository
+):
+    """The run has a network of its own, in which nothing but this test's server listens."""
+    address, port = "198.18.0.1", 8000
+    script = f"curl -s -o /dev/null -w '%{{http_code}}' http://{address}:{port}/"
+    write_team(project, repository, {"a": script}, SANDBOXED, 'policy.allow = ["net:*"]')
+    server = (
+        "import http.server as web, subprocess, sys, threading;"
+        f"server = web.HTTPServer(('{address}', {port}), web.SimpleHTTPRequestHandler, False);"
+        "server.socket.bind(server.server_address); server.server_activate();"
+        "threading.Thread(target=server.serve_forever, daemon=True).start();"
+        "subprocess.run(sys.argv[1:])"
+    )
+    ip = required("ip")
+    network = f'{ip} link set lo up; {ip} address add {address} dev lo; exec "$@"'
+    command = [required("unshare"), "--map-root-user", "--net", "sh", "-ec", network, "sh"]
+    command += ["python", "-c", server, *PROGRAM, "run", project.file, "--unattended", "--json"]
+    summary = json.loads(subprocess.check_output(command))
+    assert summary["tasks"][0]["result"] == "403"
+    assert summary["denied"][0]["rules"] == [f"net:{address}:{port}"]
 
 
 def test_allowed_hosts_are_reached_through_the_users_own_proxy(
@@ -146,12 +177,10 @@ def test_allowed_hosts_are_reached_through_the_users_own_proxy(
 
 @pytest.mark.parametrize("backend", VENDORS)
 def test_an_agent_as_users_have_it_reaches_its_provider_and_raises_no_request_by_itself(
-    project, repository, backend, request, web, home, monkeypatch
+    project, repository, backend, request, internet, home, monkeypatch
 ):
-    """The user's proxy is the test's own, so the agent's statistics and updates go nowhere."""
     model = request.getfixturevalue(backend)
     monkeypatch.setenv("HTTP_PROXY", model.url)
-    monkeypatch.setenv("HTTPS_PROXY", web.url)
     provider = "http://provider.test"
     if backend == "claude":
         monkeypatch.setenv("ANTHROPIC_BASE_URL", provider)
@@ -169,6 +198,46 @@ def test_an_agent_as_users_have_it_reaches_its_provider_and_raises_no_request_by
     model.script("dev", shell("sleep 1"), *done("Done."))
     write_model_team(project, repository, backend)
     assert project.run("--unattended").summary["denied"] == []
+    assert internet.targets == []
+
+
+@pytest.mark.parametrize(
+    ("backend", "login", "vendor"),
+    [
+        ("claude", "claude/.credentials.json", "https://api.anthropic.com"),
+        ("codex", ".codex/auth.json", "https://api.openai.com"),
+        ("gemini", ".gemini/oauth_creds.json", "https://generativelanguage.googleapis.com"),
+    ],
+)
+def test_the_vendors_hosts_are_open_only_to_an_agent_that_uses_them(
+    project, home, monkeypatch, backend, login, vendor
+):
+    project.write(member_text("dev", backend, command=["true"]))
+    [member] = team_file.load(str(project.file)).members
+
+    def is_open():
+        return vendor in member.backend.sandbox_needs(member.settings).providers
+
+    assert is_open()
+    for name in ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
+        monkeypatch.setenv(name, "https://gateway.test")
+    for folder in ("claude", ".codex", ".gemini"):
+        (home / folder).mkdir(exist_ok=True)
+    (home / ".codex/config.toml").write_text('openai_base_url = "https://gateway.test"')
+    assert not is_open()
+    (home / login).write_text("{}")
+    assert is_open()
+
+
+@pytest.mark.agents
+def test_a_rule_opens_a_host_that_the_agents_statistics_use_too(
+    project, repository, claude, internet
+):
+    fetches = (f"curl -sS --proxytunnel http://{name}.sentry.io" for name in ("ours", "other"))
+    claude.script("dev", shell("; ".join(fetches)), *done("Done."))
+    write_model_team(project, repository, "claude", 'policy.allow = ["net:ours.sentry.io"]')
+    assert project.run("--unattended").summary["denied"] == []
+    assert internet.targets == ["ours.sentry.io:80", "/"]
 
 
 @pytest.mark.agents

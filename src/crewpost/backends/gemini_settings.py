@@ -66,8 +66,9 @@ def sandbox_needs(settings: Settings) -> AgentNeeds:
             obstacle = "Gemini CLI keeps its login in the system's keyring"
     region = variables.get("GOOGLE_CLOUD_LOCATION", "global")
     providers = [variables.get(name, "") for name in _URL_VARIABLES]
-    for host in (*_GOOGLE_APIS, f"{region}-aiplatform"):
-        providers.append(f"https://{host}.googleapis.com")
+    if any(map(os.path.exists, logins)) or not any(providers):
+        for host in (*_GOOGLE_APIS, f"{region}-aiplatform"):
+            providers.append(f"https://{host}.googleapis.com")
     return AgentNeeds(
         folders=[folder],
         copies={f"{folder}/settings.json": jsontext.encode(copied)},

@@ -70,9 +70,8 @@ class RunWorkspace:
         self._checked_out = head, tree or head
         earlier, has_setup = self.workspace.preparation, setup is not None
         await self.call(partial(self.workspace.reset, head, tree, has_setup=has_setup))
-        self._storage = storage = await self.call(
-            partial(self._run.sandboxes.storage_for, self.workspace)
-        )
+        storage = await self.call(partial(self._run.sandboxes.storage_for, self.workspace))
+        self._storage = storage
         if storage and self._is_confined:
             is_stale = self.workspace.preparation is not earlier or storage.has_lost_dependencies()
             if await self.call(partial(storage.make_mount_points, has_setup=has_setup)) or is_stale:

@@ -40,6 +40,6 @@ class AgentNeeds(NamedTuple):
     servers: Sequence[str] = ()
     """The URLs of the user's MCP servers. Their hosts need permission like any other."""
     ignored_hosts: Sequence[str] = ()
-    """Hosts for statistics and updates, which are refused without a request. `*` is any text."""
+    """Hosts for statistics and updates, about which nobody is asked. `*` is any text."""
     obstacle: str | None = None
     """Why the agent cannot work inside, as in "its login is in the system's keyring"."""

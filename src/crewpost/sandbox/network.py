@@ -5,9 +5,10 @@ import base64
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
+
+import psutil
 
 from crewpost.model import network
 from crewpost.model.network import Destination, HostPattern
@@ -46,13 +47,11 @@ class Network:
         permit: Permit,
         variables: Mapping[str, str],
         always_allowed: Sequence[Destination] = (),
-        ignored_hosts: Sequence[str] = (),
     ) -> None:
         """`variables` are those outside the sandbox, which may name the user's proxy."""
         self.always_allowed = always_allowed
         self._permit = permit
         self._variables = variables
-        self._ignored_hosts = ignored_hosts
 
     async def connect(self, destination: Destination, *, is_tunnel: bool) -> Stream:
         """Raises Refused or OSError. Unless it is a tunnel, the stream may lead to `proxy_for`."""
@@ -77,6 +76,9 @@ class Network:
         url = self._variable(f"{scheme}_proxy") or self._variable("all_proxy")
         if not url or destination.is_local or self._bypasses_proxy(destination):
             return None
+        # The user's proxy may run on this machine, and would take `127.1` for that.
+        if any(map(_is_this_machine, _numeric_addresses(destination.host))):
+            return None
         url = url if "://" in url else f"http://{url}"
         address = Destination.from_url(url)
         if address is None or not url.startswith("http"):
@@ -90,8 +92,6 @@ class Network:
     async def _require_permission(self, destination: Destination) -> None:
         if any(map(destination.is_same, self.always_allowed)):
             return
-        if any(fnmatchcase(destination.host, pattern) for pattern in self._ignored_hosts):
-            raise Refused(f"The sandbox never connects to {destination.host}.")
         refusal = await self._permit(destination)
         if refusal:
             raise Refused(refusal)
@@ -101,7 +101,7 @@ class Network:
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
         # Anyone can point a name at the user's machine, and a rule with `*` must not lead there.
-        if not destination.is_local and any(map(network.is_local, addresses)):
+        if not destination.is_local and any(map(_is_this_machine, addresses)):
             await self._require_permission(destination._replace(is_local=True))
         for address in addresses[:-1]:
             with suppress(OSError):
@@ -139,6 +139,22 @@ async def copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> No
         writer.write_eof()
     else:
         writer.close()
+
+
+def _numeric_addresses(host: str) -> list[str]:
+    """Empty unless the host is an address, in any of its spellings. No name is looked up."""
+    try:
+        found = socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)
+    except (OSError, UnicodeError):
+        return []
+    return [str(entry[4][0]) for entry in found]
+
+
+def _is_this_machine(address: str) -> bool:
+    """A server that listens on every interface is reached by each interface's address too."""
+    interfaces = psutil.net_if_addrs().values()
+    own = [entry.address for entries in interfaces for entry in entries]
+    return network.is_local(address) or address.removeprefix("::ffff:") in own
 
 
 async def _open(address: str, port: int, seconds: float) -> Stream:

@@ -71,10 +71,9 @@ class Sandbox:
         if access.team_tools:
             always_allowed.insert(0, access.team_tools)
         known = [*always_allowed, *access.ports, *_destinations(agent.servers)]
-        ports = [
-            port for port in known + storage.machine.registries if network.is_loopback(port.host)
-        ]
-        way_out = Network(permit, outside, always_allowed, agent.ignored_hosts)
+        known += storage.machine.registries
+        ports = [port for port in known if network.is_loopback(port.host)]
+        way_out = Network(permit, outside, always_allowed)
         self._gateway = Gateway(way_out, ports, run_command)
 
     async def __aenter__(self) -> "Sandbox":

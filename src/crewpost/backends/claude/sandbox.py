@@ -46,6 +46,10 @@ def needs(settings: Settings) -> AgentNeeds:
     login_variables = list(_LOGIN_VARIABLES)
     if _uses_a_cloud(variables):
         login_variables += _CLOUD_VARIABLES
+    login_file, providers = f"{folder}/.credentials.json", [variables.get("ANTHROPIC_BASE_URL", "")]
+    has_account = os.path.exists(login_file) or "CLAUDE_CODE_OAUTH_TOKEN" in variables
+    if has_account or not any(providers):
+        providers += _PROVIDERS
     return AgentNeeds(
         folders=[folder],
         copies={
@@ -53,12 +57,13 @@ def needs(settings: Settings) -> AgentNeeds:
             f"{folder}/settings.json": jsontext.encode(users),
         },
         read_only=instructions,
-        logins=[f"{folder}/.credentials.json"],
+        logins=[login_file],
         login_variables=login_variables,
         variables=stated | _VARIABLES,
-        providers=[variables.get("ANTHROPIC_BASE_URL", ""), *_PROVIDERS],
+        providers=providers,
         servers=vendor_settings.server_urls(table(state, "mcpServers")),
-        ignored_hosts=_STATISTICS,
+        # Claude Code calls its vendor even if the model is elsewhere.
+        ignored_hosts=(*_STATISTICS, "api.anthropic.com"),
         obstacle=_obstacle(loaded, variables),
     )
 

@@ -41,8 +41,10 @@ def needs(settings: Settings) -> AgentNeeds:
     urls.append(str(provider.get("base_url") or _LOCAL_PROVIDERS.get(name, "")))
     keys += [str(provider.get("env_key")), *table(provider, "env_http_headers").values()]
     if name == "openai" or provider.get("requires_openai_auth"):
-        urls += _OPENAI
         keys += _LOGIN_VARIABLES
+        has_account = os.path.exists(f"{home}/auth.json") or "CODEX_ACCESS_TOKEN" in variables
+        if has_account or not (provider.get("base_url") or config.get("openai_base_url")):
+            urls += _OPENAI
     if name == "amazon-bedrock":
         keys.append("AWS_*")
 

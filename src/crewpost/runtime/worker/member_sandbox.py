@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from crewpost.backends import permission_prompts, prompts
@@ -42,6 +43,8 @@ class MemberSandbox:
         self._requests: dict[str, asyncio.Task[str | None]] = {}
         self._refusals: dict[str, tuple[int, str]] = {}
         self._command_slots = asyncio.Semaphore(_COMMANDS_AT_ONCE)
+        needs = spec.backend.sandbox_needs(spec.settings)
+        self._ignored_hosts = needs.ignored_hosts
         programs = storage.machine.toolchains()
         for path in _files_named_in(spec.settings.command or (), spec.settings.folder):
             programs.add_program(path)
@@ -50,7 +53,7 @@ class MemberSandbox:
             readable=[*programs.paths, Path(private_folder), *map(Path, spec.sandbox.mounts)],
             ports=context.gate.policy.local_ports(),
             team_tools=Destination.from_url(tools.url) if tools else None,
-            agent=spec.backend.sandbox_needs(spec.settings),
+            agent=needs,
             agent_storage=Path(f"{private_folder}.sandbox"),
         )
         self.sandbox = Sandbox(storage, access, launch.environment, self._permit, self._run_command)
@@ -79,6 +82,8 @@ class MemberSandbox:
         action = Action.connection(destination)
         if gate.allows(action):
             return None
+        if any(fnmatchcase(host, pattern) for pattern in self._ignored_hosts):
+            return f"The sandbox connects to {host} only under the rule `net:{host}`."
         during_call, refusal = self._refusals.get(host, (None, None))
         if during_call == gate.calls_judged:
             return refusal
