@@ -1,4 +1,4 @@
-"""Run teams of coding agents on one task board, with mail that is never lost."""
+"""Leave a team of coding agents with a backlog, and get back a branch that passed your tests."""
 
 __version__ = "0.1.0"
 

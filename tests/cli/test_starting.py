@@ -18,7 +18,7 @@ EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/team.toml"))
 
 
 def test_the_bare_command_says_what_there_is_and_what_to_do_next():
-    assert "crewpost init" in crewpost().stdout
+    assert "Next:\n  crewpost run tasks.md" in crewpost().stdout
     team = Team.create("crew")
     team.requests.submit_plan(team.join("ada").name, "A plan.", None)
     assert "crewpost requests --team crew  answer 1 request" in crewpost().stdout
@@ -66,7 +66,7 @@ def test_a_member_finds_the_command_though_it_is_not_on_the_path(project, monkey
 def test_the_schema_accepts_the_examples_and_catches_a_typing_error():
     validate = jsonschema.Draft202012Validator(json.loads(crewpost("schema").stdout)).is_valid
     files = [tomllib.loads(path.read_text()) for path in EXAMPLES]
-    assert [validate(file) for file in files] == [True] * 4
+    assert [validate(file) for file in files] == [True] * 5
     assert not validate(files[0] | {"members": {"ada": {"backend": "claude", "promt": "Go."}}})
     assert not validate(files[0] | {"tasks": [{"subject": "Go", "after": "one"}]})
 

@@ -56,9 +56,8 @@ def test_the_library_page_runs(capsys):
 
 
 @pytest.mark.agents
-@pytest.mark.parametrize("page", ["README.md", "docs/team-file.md"])
-def test_the_team_files_in_the_docs_are_accepted(project, claude, page):
-    project.file.write_text(blocks(page, "toml")[0])
+def test_the_team_file_in_the_docs_is_accepted(project, claude):
+    project.file.write_text(blocks("docs/team-file.md", "toml")[0])
     assert team_file.load(str(project.file)).tasks
 
 

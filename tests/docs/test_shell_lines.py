@@ -15,7 +15,7 @@ import pytest
 from crewpost import Team
 from support import agents, native, pages, stream
 from support.model import Call, Say, done, held, shell, team_tool, write
-from support.pages import PAGES, ROOT, blocks, lines_of, shows
+from support.pages import PAGES, ROOT, lines_of, shows
 from support.postgres import Server
 from support.project import (
     crewpost,
@@ -46,7 +46,7 @@ def test_every_shell_line_in_the_docs_has_its_test():
     assert [pair for pair in printed - pages.SHOWN if not pair[1].startswith(NOT_FOR_A_TEST)] == []
 
 
-@shows("README.md", r"survey|run team\.toml")
+@shows("docs/team-file.md")
 def test_the_survey_runs_from_a_clone_and_from_an_installation(lines):
     Path("one.py").write_text("x = 1\n")
     lines.run("scripts/survey", {"^": f"{ROOT}/", r"\[FOLDER]": "."})
@@ -56,33 +56,6 @@ def test_the_survey_runs_from_a_clone_and_from_an_installation(lines):
     lines.run("init")
     assert "6 of 6 tasks completed" in lines.run("run")
     assert "`.py`" in Path("survey-report.md").read_text()
-
-
-@pytest.mark.agents
-@shows("README.md", "--goal")
-def test_a_goal_is_led(lines, claude):
-    claude.script("team-lead", *done("THE-REPORT"))
-    assert "THE-REPORT" in lines.run()
-    assert "Add CSV export, with tests" in claude.heard("team-lead")
-
-
-@pytest.mark.agents
-@shows("README.md", "^crewpost (status|requests|send|spawn|web)")
-def test_the_readmes_team_is_watched_and_steered(lines, project, repository, claude, codex):
-    project.file.write_text(blocks("README.md", "toml")[0])
-    for builder in ("builder-1", "builder-2"):
-        claude.script(builder, Call("WebSearch", {"query": "CSV"}))
-    project.start("--stay")
-    [request] = until(Team.open("release").requests.open)
-    assert request.id in lines.run("requests")
-    assert "builder-2" in lines.run("status")
-    lines.run("send")
-    lines.run("spawn")
-    assert state_of("reviewer", "release") == "idle"
-    with lines.running("web") as web:
-        assert "<html" in fetch(web.wait_for("http://"))
-    crewpost("deny", request.id)
-    until(lambda: claude.times_heard("builder-1", "Use CSV."))
 
 
 def fetch(printed):

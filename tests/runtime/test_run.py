@@ -108,6 +108,7 @@ def test_a_python_function_runs_in_its_own_process(project):
     assert "status 9" in tasks["dies"]["reason"]
     assert "ValueError: no good" in tasks["raises"]["reason"]
     assert tasks["fine"]["result"] == '{"subject": "Do fine"}'
+    assert not (project / "__pycache__").exists()
 
 
 def test_p8_mail_waits_for_a_busy_member_and_then_comes_all_at_once(project):

@@ -22,8 +22,10 @@ WHEELS = [
     "pip==26.3.1",
     "pytest==9.2.0",
     "setuptools==84.2.1",
+    "wheel==0.45.1",
 ]
 PYTHON_PROJECT = "itsdangerous==2.2.0"
+DEMO_PROJECT = "toolz==0.12.1"
 NODE_PROJECT = "minimist@1.2.8"
 NODE_TEST_RUNNER = "tape@5.9.0"
 GITHUB_DESCRIPTION = "@octokit/openapi@24.0.0"
@@ -70,6 +72,13 @@ def node_project(folder):
     (folder / ".gitignore").write_text("node_modules/\n")
 
 
+def demo_sources():
+    """A folder with the source archive that `scripts/demo` fetches."""
+    return _cached(
+        "demo-project", [DEMO_PROJECT], lambda folder: _fetch_source(DEMO_PROJECT, folder)
+    )
+
+
 def github_description():
     """The file with GitHub's published OpenAPI description of its REST API."""
     return _cached("github-api", [GITHUB_DESCRIPTION], _fetch_github_api) / "api.github.com.json"
@@ -85,9 +94,13 @@ def _fetch_github_api(folder):
 
 
 def _fetch_python_project(folder):
-    name = PYTHON_PROJECT.partition("=")[0]
-    _run([*_PIP_DOWNLOAD, "--no-deps", "--no-binary", name, PYTHON_PROJECT], folder)
+    _fetch_source(PYTHON_PROJECT, folder)
     _unpack(folder)
+
+
+def _fetch_source(requirement, folder):
+    name = requirement.partition("=")[0]
+    _run([*_PIP_DOWNLOAD, "--no-deps", "--no-binary", name, requirement], folder)
 
 
 def _fetch_node_project(folder):

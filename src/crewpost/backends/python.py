@@ -42,7 +42,8 @@ class PythonBackend(CommandBackend):
                 f"`function` is {settings.function!r}, which names no function.",
                 'Write it like function = "module:name".',
             )
-        return [sys.executable, "-P", _CALLER, settings.folder, str(settings.function)]
+        # Without -B, the import would leave a __pycache__ folder in the user's checkout.
+        return [sys.executable, "-P", "-B", _CALLER, settings.folder, str(settings.function)]
 
     async def start(self, launch: Launch) -> None:
         if launch.confinement is Confinement.SANDBOX:

@@ -24,27 +24,30 @@ from crewpost.errors import CrewpostError
 
 # Each command's module and summary, by heading.
 COMMANDS = {
-    "Run a team": {
-        "run": ("run", "run a backlog or a team file, or lead a team to a goal"),
-        "ask": ("ask", "put one question to several agents at once"),
-        "lead": ("members", "open your own Claude Code as a team's lead"),
-        "status": ("status", "who is doing what, and who waits"),
-        "requests": ("requests", "list the requests that wait for an answer"),
-        "approve": ("requests", "allow a request"),
-        "deny": ("requests", "refuse a request"),
-    },
-    "Review its work": {
-        "report": ("report", "what happened to each task, and what needs you"),
-        "diff": ("diff", "show a task's change, or the team's"),
+    "Run a backlog, review the work, and merge it": {
+        "run": ("run", "have a team work through a backlog, a goal or a team file"),
+        "status": ("status", "show who is doing what, and who waits"),
+        "report": ("report", "show what needs you, and what happened to each task"),
+        "diff": ("diff", "show a task's change, or the whole team's"),
+        "web": ("web", "follow, review and steer a team in a browser"),
         "land": ("landing", "merge the team's branch into yours, if the result passes the check"),
         "pr": ("pull_request", "push the team's work, and open or update its pull request"),
     },
-    "Steer a running team": {
+    "Steer a team": {
+        "tasks": ("tasks", "list, add, import, retry, reject and cancel tasks"),
+        "requests": ("requests", "list the requests that wait for an answer"),
+        "approve": ("requests", "allow a request"),
+        "deny": ("requests", "refuse a request"),
         "spawn": ("members", "start one more member"),
         "stop": ("members", "stop a member, or the whole run"),
         "follow": ("history", "watch what a member says and does"),
         "attach": ("members", "take over a member's conversation in its own UI"),
         "mode": ("members", "set a member's permission mode"),
+        "notes": ("notes", "list and add the decisions that every member is told"),
+    },
+    "Use agents in other ways": {
+        "ask": ("ask", "put one question to several agents at once"),
+        "lead": ("members", "open your own Claude Code as a team's lead"),
     },
     "Mail": {
         "send": ("sending", "send a message to one member"),
@@ -52,12 +55,10 @@ COMMANDS = {
         "request": ("sending", "send a message, and wait for the reply"),
         "read": ("reading", "read your unread mail"),
         "ack": ("sending", "say that you have acted on a message"),
-        "inbox": ("reading", "how much mail each member has"),
+        "inbox": ("reading", "show how much mail each member has"),
     },
-    "Board and roster": {
-        "tasks": ("tasks", "add, list, claim and finish tasks"),
+    "Teams and members": {
         "teams": ("teams", "create, list, resume, clean up and delete teams"),
-        "notes": ("notes", "the team's shared decisions"),
         "members": ("status", "list a team's members"),
         "join": ("teams", "add a member to a team"),
     },
@@ -70,16 +71,15 @@ COMMANDS = {
         "cleanup": ("maintenance", "trim the inboxes, and delete old history"),
     },
     "For agents": {
-        "hook": ("starting", "what the installed hooks call"),
-        "brief": ("agents", "the team's state in a few lines"),
+        "hook": ("starting", "handle an event of an agent CLI; the installed hooks call this"),
+        "brief": ("agents", "print the team's state in a few lines"),
         "mcp": ("agents", "serve the team tools on standard input and output"),
     },
-    "Watch": {
-        "web": ("web", "a live page for the team, with its requests to answer"),
-        "observe": ("observe", "the team events in a Claude Code stream or transcript"),
-        "telemetry": ("telemetry", "the log as JSON lines, or as OpenTelemetry"),
+    "History": {
         "log": ("history", "show or search the team's events"),
-        "why": ("history", "what became of a message, request, task or commit"),
+        "why": ("history", "show what became of a message, request, task or commit"),
+        "observe": ("observe", "print the team events in a Claude Code stream or transcript"),
+        "telemetry": ("telemetry", "export the log as JSON lines, or as OpenTelemetry"),
     },
 }
 _BY_NAME = {name: entry for group in COMMANDS.values() for name, entry in group.items()}

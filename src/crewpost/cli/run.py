@@ -188,6 +188,7 @@ COMMANDS = {
             argument(f"--max-{cap}", type=kind, metavar="N", help=f"at most N {unit}")
             for cap, (kind, unit) in run_team.CAPS.items()
         ),
-        example='run team.toml\n  crewpost run --goal "Add CSV export" --allow edit --max-cost 5',
+        example='run tasks.md --check "pytest -q" --unattended\n  crewpost run team.toml\n'
+        '  crewpost run --goal "Add CSV export" --allow edit --max-cost 5',
     )
 }

@@ -18,6 +18,13 @@ from crewpost.team.team import Team
 
 _VENDORS = ("claude", "codex", "gemini")
 _MOST_TEAMS = 20
+_FIRST_STEPS = {
+    'crewpost run tasks.md --check "pytest -q"': "have your agents work through a checklist",
+    'crewpost run --goal TEXT --check "pytest -q"': "or have a model split a goal into tasks",
+    "crewpost report": "afterwards, see what happened to each task",
+    "crewpost land": "merge the team's work into your branch",
+    "crewpost init": "write a team file, to choose members and rules",
+}
 
 
 def welcome(_: Options) -> None:
@@ -41,11 +48,12 @@ def welcome(_: Options) -> None:
             steps[f"crewpost read --team {name}"] = f"read {output.counted(unread, 'message')}"
         if live:
             steps[f"crewpost status {name}"] = "see who is doing what"
+        elif state["tasks"]["completed"] or state["failed"]:
+            steps[f"crewpost report --team {name}"] = "see what happened to each task"
     if os.path.exists("team.toml"):
         steps["crewpost run team.toml"] = "run the team in this folder"
     elif not steps:
-        steps["crewpost init"] = "write a team file for the agents that you have"
-        steps["crewpost init --example survey"] = "or one that needs no account"
+        steps |= _FIRST_STEPS
     if len(names) > _MOST_TEAMS:
         steps["crewpost teams"] = f"list all {len(names):,} teams"
     steps["crewpost --help"] = "list the commands"
@@ -151,7 +159,9 @@ COMMANDS = {
     "init": Command(
         init,
         argument(
-            "--example", metavar="NAME", help="copy this one: survey, claude, parallel, panel"
+            "--example",
+            metavar="NAME",
+            help="copy an example: cleanup, survey, claude, parallel or panel",
         ),
         argument("--only", action="append", choices=_VENDORS, help="default: those on PATH"),
         switch("--no-hooks", "only write team.toml"),

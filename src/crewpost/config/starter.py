@@ -38,7 +38,7 @@ workspace = "{workspace}"
 allow = {allow}  # also "run:pytest *", "net:docs.python.org"
 deny = ["run:git push *"]
 
-# No further turn starts past these.
+# The run stops at these caps. `cost = 20` caps it in US dollars.
 [limits]
 turns = 100
 """
