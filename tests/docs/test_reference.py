@@ -177,10 +177,12 @@ def test_a_run_is_steered(lines, project, claude, codex, receiver):
 
 
 @pytest.mark.agents
-@examples("run --goal", "ask", "lead")
+@examples("run --goal", "run tasks", "ask", "lead")
 def test_a_model_leads_answers_and_is_continued(lines, project, repository, claude):
     claude.script("team-lead", *done("THE-REPORT"))
     assert "THE-REPORT" in lines.run("--goal")
+    (project / "tasks.md").write_text("- [x] Add CSV export\n- [ ] Document it\n")
+    assert "Document it" in lines.run("tasks.md", {"$": " --dry-run"})
     (project / "shared").write_text("CHANGED\n")
     claude.script("claude", *done("It is.\nVOTE: yes"))
     assert "yes" in lines.run("ask").splitlines()[-1]

@@ -105,3 +105,28 @@ def test_a_model_sees_every_diff_and_chooses(project, repository, acp):
     for words in ("+BY-w-", "+BY-ADA", "has no candidate 7"):
         assert words in acp.heard("judge")
     assert repository.show("made") == "BY-ADA\nAT-LENGTH"
+
+
+def test_every_candidate_and_every_later_turn_hears_why_the_user_rejected_the_work(
+    project, repository, acp
+):
+    members = member_text("w", "acp", count=2) + member_text("judge", "acp")
+    tasks = tasks_text({"a": {"candidates": 2, "reviewer": "judge"}})
+    project.write(f'workspace = "worktree"\n{members}{tasks}')
+    for name in ("w-1", "w-2"):
+        for version in range(3):
+            acp.script(name, write("made", f"{name} {version}"), *done("Made."))
+    choice = team_tool("finish_task", outcome="done", candidate=1), Say("Approved")
+    refusal = team_tool("finish_task", outcome="failed", reason="NOT-YET", candidate=1), Say("")
+    acp.script("judge", *choice, *refusal, *done("Approved"))
+    project.run()
+    crewpost("tasks", "reject", "a", "--reason", "USE-TABS")
+    project.run()
+
+    def last_prompt(name):
+        return acp.heard(name).rpartition('<task id="1">')[2]
+
+    for name in ("w-1", "w-2", "judge"):
+        assert "USE-TABS" in last_prompt(name)
+    assert "NOT-YET" in last_prompt("judge")
+    assert "was approved" not in acp.heard("judge")

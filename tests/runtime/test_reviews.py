@@ -23,7 +23,7 @@ def test_a_reviewer_sends_work_back_and_none_of_its_files_is_merged(project, rep
     assert repository.git("ls-tree", "--name-only", "crewpost/crew").split() == ["made", "shared"]
     assert "Not a draft." in acp.heard("ada")
     story = crewpost("why", 1).stdout
-    assert "to ada. The reviewer bo sent it back: Not a draft." in story
+    assert "to ada. bo reviewed the work, and sent it back: Not a draft." in story
     assert (story.count("Not a draft."), story.count("bo reviewed #1 and approved it")) == (1, 1)
     assert (repository.show("made"), len(repository.merged())) == ("FINAL", 1)
     assert "Crewpost-Reviewer: bo" in repository.merged("%B")

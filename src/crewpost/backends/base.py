@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from crewpost.errors import BadInput
+from crewpost.model.attempt import Attempt
 from crewpost.model.causes import Cause
 from crewpost.model.envelope import Message
 from crewpost.model.events.base import Event
@@ -92,6 +93,8 @@ class Review(NamedTuple):
     """If the reviewer has a choice: all the work to choose from, beginning with the above."""
     passed_check: str | None = None
     """The check that the work has passed, if it has passed one."""
+    last_review: Attempt | None = None
+    """The verdict on an earlier version of this work, if there was one."""
 
 
 class Turn(NamedTuple):

@@ -12,7 +12,8 @@ _SANDBOX = (
     "other files, credentials and secret variables are not, so do not look for them. localhost is "
     "the sandbox's own: you can start servers on any port, and the user's servers are not on it. "
     "Other hosts are reached only through the HTTP proxy in $HTTPS_PROXY, which package managers, "
-    "curl and git over HTTPS use by themselves. SSH, ping and DNS lookups do not work."
+    "most HTTP clients and git over HTTPS use by themselves. SSH, ping and DNS lookups do not "
+    "work. If a task needs something that you cannot reach, say so in your result."
 )
 _VENDORS_SANDBOX = (
     "Your shell commands run in a sandbox, which you cannot ask to leave. They can write only in "

@@ -5,15 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 from crewpost.backends.base import TOOL_SERVER, Finalist, Review, Turn
+from crewpost.model.attempt import Attempt, Outcome
 from crewpost.model.envelope import IDLE_NOTICE, PENDING_ACTION, TEXT, Message
 from crewpost.model.jsontext import Record
-from crewpost.model.plaintext import brief, excerpt
+from crewpost.model.plaintext import brief, excerpt, headline
 from crewpost.model.task import Task
 from crewpost.team.permissions.answers import FORMS, Decision
 
 _WRAPPER = re.compile(r"<(?=\s*/?\s*(?:teammate-message|task\b|system-reminder))", re.IGNORECASE)
 _GOAL_LENGTH = 4_000
 _MOST_ROLES = 30
+_MOST_FEEDBACK = 5
 
 _FINISH = (
     'call the finish_task tool with outcome "done", or with outcome "failed" and a reason if you '
@@ -149,10 +151,11 @@ def in_worktree(conflicts: Sequence[str]) -> str:
     resolve = (
         "First resolve the merge conflicts in these files, keeping what both sides were for. The "
         "upper side of a conflict is the team's work, and the lower side is this task's. A file "
-        "without markers is binary, or was deleted on one side."
+        "without markers is binary, or was deleted on one side. The task keeps its earlier result, "
+        "so your last message need only say how you resolved the conflicts."
     )
     files = _wrap("task-error", "\n".join(conflicts))
-    return f"{place} {resolve}\n{files}"
+    return f"{resolve}\n{files}\n\n{place}"
 
 
 def work_so_far(steps: Sequence[str]) -> str:
@@ -224,11 +227,11 @@ def _task(task: Task, turn: Turn) -> list[str]:
         parts.append("The tasks that this one waited for are finished, with these results:")
     for key, result in turn.inputs.items():
         parts.append(_wrap("task-result", excerpt(result or ""), of=key))
+    parts += _feedback(words for words in task.feedback if words not in (task.error or ""))
     if task.error:
-        earlier = (
-            "An earlier attempt did not finish the task, for the reason below. Your result must "
-            "cover the whole task."
-        )
+        earlier = "The task has come back for the reason below."
+        if not (task.work and task.work.reserved):
+            earlier += " Your result must cover the whole task."
         parts += [earlier, _wrap("task-error", excerpt(task.error))]
     if task.paths:
         paths = _wrap("task-paths", "\n".join(task.paths))
@@ -243,9 +246,12 @@ def _review(task: Task, review: Review, *, read_only: bool) -> list[str]:
         f"Review the work of {review.author} on this task: does the work do what the task asks, "
         "and is it correct? Below are the task, the author's own account, and the diff.",
         _statement(task),
+        *_feedback(task.feedback),
         _wrap("task-result", excerpt(review.result), of=review.author),
         _wrap("task-diff", excerpt(review.diff) or "The work changed no file."),
     ]
+    if review.last_review:
+        parts += _last_review(task, review.last_review)
     if review.remarks:
         parts += ["Look closely at this:", _wrap("task-remarks", "\n".join(review.remarks))]
     if review.passed_check:
@@ -262,11 +268,31 @@ def _review(task: Task, review: Review, *, read_only: bool) -> list[str]:
             "is reset afterwards, so a fix that you make there is lost."
         )
     verdict = (
-        'To send the work back, call finish_task with outcome "failed", and say in the reason what '
-        'must change. To approve it, use outcome "done", and end your turn with any remarks that '
-        'the user should read, or else with the one word "Approved".'
+        'To send the work back, call finish_task with outcome "failed", say in the reason all that '
+        "must change, and end your turn without repeating that. To approve the work, use outcome "
+        '"done", and end your turn with any remarks that the user should read, or else with the '
+        'one word "Approved".'
     )
     return [*parts, verdict]
+
+
+def _last_review(task: Task, last: Attempt) -> list[str]:
+    if last.outcome is Outcome.SENT_BACK:
+        told = "The last review sent an earlier version back. See whether this has been dealt with:"
+        return [told, _wrap("task-feedback", excerpt(last.report or ""), of=last.member)]
+    told = "An earlier version was approved, but came back to its author before it was merged."
+    if not (task.work and task.work.reserved):
+        return [told]
+    told += " It conflicted with other work in these files, so look at the resolution:"
+    return [told, _wrap("task-paths", "\n".join(task.work.reserved))]
+
+
+def _feedback(remarks: Iterable[str]) -> list[str]:
+    latest = [excerpt(words, 10_000) for words in remarks][-_MOST_FEEDBACK:]
+    if not latest:
+        return []
+    told = "The task was reopened earlier with these words, and the work must satisfy them:"
+    return [told, _wrap("task-feedback", "\n\n".join(latest))]
 
 
 def _choice(task: Task, finalists: Sequence[Finalist]) -> list[str]:
@@ -276,6 +302,7 @@ def _choice(task: Task, finalists: Sequence[Finalist]) -> list[str]:
         f"you choose it. Your folder has candidate {finalists[0].number}. To look at another, read "
         "its diff, or a file of it with `git show COMMIT:PATH`.",
         _statement(task),
+        *_feedback(task.feedback),
     ]
     for each in finalists:
         number = str(each.number)
@@ -299,6 +326,8 @@ def _choice(task: Task, finalists: Sequence[Finalist]) -> list[str]:
 def _statement(task: Task) -> str:
     if task.source and task.source.is_foreign:
         # The subject is a stranger's words too. The description has them, marked as such.
+        return _wrap("task", task.description, id=task.id)
+    if task.subject == headline(task.description):
         return _wrap("task", task.description, id=task.id)
     return _wrap("task", f"{task.subject}\n\n{task.description}".strip(), id=task.id)
 

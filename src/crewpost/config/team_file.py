@@ -21,7 +21,7 @@ from crewpost.config.schema import (
 from crewpost.errors import BadInput, choices
 from crewpost.model import graph, jsontext, limits, names, paths, stamps
 from crewpost.model.jsontext import Record
-from crewpost.model.plaintext import excerpt
+from crewpost.model.plaintext import headline
 from crewpost.team.settings import read_toml
 from crewpost.team.tasks.new_tasks import NewTask, check_words
 from crewpost.vcs import repository
@@ -233,7 +233,7 @@ def _goal(text: str, led: bool, tasks: list[NewTask]) -> NewTask:
             raise BadInput(
                 f"The key {task.key!r} is reserved for the goal.", "Give that task another key."
             )
-    subject = excerpt(text.strip().splitlines()[0], 200)
+    subject = headline(text)
     description = "" if subject == text.strip() else text
     return _task(
         TaskTable(subject=subject, key=GOAL, description=description, group=names.LEAD),

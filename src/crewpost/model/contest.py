@@ -45,7 +45,7 @@ def candidate_of(task: Task, number: int) -> Task:
         fence=task.fence if entry.state is State.PENDING else entry.fence,
         last_claim=entry.last_claim,
         work=entry.work,
-        error=entry.error or (None if task.entries else task.error),
+        error=entry.error,
         max_attempts=task.attempts + 1,
     )
 
@@ -117,4 +117,6 @@ def _by_size(task: Task, state: State) -> list[int]:
 
 
 def _entries(task: Task) -> tuple[Candidate, ...]:
-    return task.entries + (Candidate(),) * (task.candidates - len(task.entries))
+    # Every candidate of a first round is told why the task was reopened.
+    unbegun = Candidate(error=None if task.entries else task.error)
+    return task.entries + (unbegun,) * (task.candidates - len(task.entries))

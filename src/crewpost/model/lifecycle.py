@@ -341,7 +341,8 @@ def retry(task: Task, advice: str = "") -> Task:
         return reopened.replace(work=work, entries=entries)
     if not task.chosen:
         entries = tuple(each.replace(error=_joined(advice, each.error)) for each in entries)
-    return reopened.replace(work=work, entries=entries, error=_joined(advice, task.error))
+    error, feedback = _joined(advice, task.error), (*task.feedback, advice)
+    return reopened.replace(work=work, entries=entries, error=error, feedback=feedback)
 
 
 def _joined(advice: str, failure: str | None) -> str:
@@ -353,7 +354,8 @@ def hand_back(task: Task, reason: str) -> Task:
     if task.state not in HANDED_IN or task.work is None:
         raise _refusal(task, Move.SEND_BACK)
     work = task.work.replace(reserved=(), reviewed_by=None, accepted_by=None)
-    return _make(task, Move.SEND_BACK, owner=task.assignee, work=work, error=reason)
+    returned = _make(task, Move.SEND_BACK, owner=task.assignee, work=work, error=reason)
+    return returned.replace(feedback=(*task.feedback, reason))
 
 
 def require_merged(task: Task) -> None:
@@ -382,7 +384,8 @@ def end_rejection(task: Task, *, is_reverted: bool) -> Task:
         work = task.work.replace(landing=None, rejected_by=None)
         return _make(task, Move.MERGE, error=None, work=work)
     reopened = _make(task, Move.SEND_BACK, owner=None, attempts=0, result=None)
-    return reopened.replace(work=None, last_claim=None, entries=(), chosen=0)
+    feedback = (*task.feedback, task.error) if task.error else task.feedback
+    return reopened.replace(work=None, last_claim=None, entries=(), chosen=0, feedback=feedback)
 
 
 def postpone(task: Task) -> Task:

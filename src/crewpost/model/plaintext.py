@@ -33,6 +33,12 @@ def brief(text: str, width: int = 100) -> str:
     return flat if len(flat) <= width and len(text) <= 4 * width else f"{flat[: width - 3]}..."
 
 
+def headline(text: str) -> str:
+    """The text's first line, cut to the length of a subject."""
+    lines = text.strip().splitlines()
+    return excerpt(lines[0], 200) if lines else ""
+
+
 def both_ends(text: str, length: int) -> str:
     """A long output's beginning and its end, which is where an error usually stands."""
     if len(text) <= length:

@@ -196,6 +196,8 @@ class Task(Stored, frozen=True):
     """How many attempts have been counted against `max_attempts`."""
     result: str | None = None
     error: str | None = None
+    feedback: tuple[str, ...] = ()
+    """What the user or the lead said when reopening the task. Unlike `error`, this lasts."""
     fence: int = 0
     """Every claim raises this number. Whoever holds a lower one has lost the task."""
     last_claim: Claim | None = None

@@ -50,7 +50,8 @@ class LeadToolbox(MemberToolbox):
         """Add a task. after: the ids of tasks that must be completed first.
 
         member, reviewer: a name or role, which you may spawn later.
-        paths: the files that it changes. Tasks with overlapping paths take turns.
+        paths: the files that it changes. Tasks with overlapping paths take turns, and other
+        tasks run at once.
         """
         if reviewer and not self._context.spec.worktree:
             raise BadInput(

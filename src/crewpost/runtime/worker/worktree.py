@@ -316,7 +316,10 @@ class Worktree:
             await self._copy_spec(task)
         if setup_failure:
             self._context.note(prompts.setup_failed(setup_failure))
-        review = review._replace(passed_check=self._team.attempts.passed_check(task))
+        attempts = self._team.attempts
+        review = review._replace(
+            passed_check=attempts.passed_check(task), last_review=attempts.last_review(task.id)
+        )
         try:
             with self._context.gate.reviewing(task.check):
                 remarks = await conversation.attempt(job, review)

@@ -1,6 +1,7 @@
 """The record of each attempt at a task: how it ended, what it used, its steps and its checks."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from crewpost.model import contest, usage
@@ -84,6 +85,17 @@ class Attempts:
         events = (entry.read(TaskChecked) for entry in self._ledger.events.about(task.id))
         runs = [event for event in events if event and event.attempt == number]
         return runs[-1].command if runs and runs[-1].failure is None else None
+
+    def last_review(self, task_id: str) -> Attempt | None:
+        """The latest review that came to a verdict, unless the task has started anew since."""
+        attempts = self.of(task_id)
+        verdicts = (Outcome.APPROVED, Outcome.SENT_BACK)
+        for before, attempt in reversed(list(pairwise(attempts))):
+            if Outcome.REJECTED in (before.outcome, attempt.outcome):
+                break
+            if attempt.is_review and attempt.outcome in verdicts:
+                return attempt
+        return None
 
     def update(self, task: Task, change: Callable[[Attempt], Attempt]) -> None:
         """Changes the attempt that the task's claim began."""

@@ -93,7 +93,7 @@ class SupervisedTasks:
         def decide(current: Task) -> Transition:
             chosen = contest.choose(current, candidate)
             reviewed = _review_events(current, chosen, approved=False, feedback=feedback)
-            reason = f"The reviewer {current.claimant} sent it back: {feedback}"
+            reason = f"{current.claimant} reviewed the work, and sent it back: {feedback}"
             transition = verdicts.setback(self._mail, chosen, Outcome.SENT_BACK, reason)
             return transition._replace(events=[*reviewed, *transition.events], report=feedback)
 
