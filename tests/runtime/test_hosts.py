@@ -320,3 +320,24 @@ def test_three_hosts_finish_a_graph_through_a_kill_a_cut_and_an_outage(
                 }
             )
             assert {e["actor"][0] for e in events("task_completed")[-200:]} == {"b", "c"}
+
+
+@pytest.mark.usefixtures("postgres")
+def test_a_host_that_cannot_reach_the_remote_leaves_the_queue_to_one_that_can(
+    project, repository, start, home
+):
+    check = "test $CREWPOST_HOST = b || touch ~/down-a"
+    members = programs("touch $CREWPOST_MEMBER", "a", "b")
+    tasks = tasks_text({name: {"for": name, "check": check} for name in "ab"})
+    project.write(f'workspace = "worktree"\nremote = "origin"\n{members}{tasks}')
+    files = clones(repository, home, "ab")
+    repository.folder = home / "origin.git"
+    transfers = '*" push "*|*" fetch "*|*" ls-remote "*'
+    before_git(transfers, "if test -e ~/down-$CREWPOST_HOST; then exit 128; fi")
+
+    cut_off = start("a", file=files["a"])
+    until(lambda: "cannot be reached" in (home / "a.log").read_text())
+    finish(start("b", file=files["b"]))
+    (home / "down-a").unlink()
+    finish(cut_off)
+    assert repository.merged() == ["Do a", "Do b"]

@@ -133,6 +133,8 @@ class RunRecord(TeamRecord, frozen=True, kw_only=True):
     """Whether this run or an earlier one had worktrees."""
     workspace: str | None = None
     remote: str | None = None
+    remote_outage: str | None = None
+    """Why the run is waiting for its remote."""
     setup: str | None = None
     check: str | None = None
     reviewer: str | None = None

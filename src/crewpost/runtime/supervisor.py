@@ -12,7 +12,7 @@ from crewpost.model.events.teams import RunEnded
 from crewpost.model.records import ControlCommand, ControlReply, MemberState
 from crewpost.model.task import UNDER_WAY
 from crewpost.runtime import summary
-from crewpost.runtime.merge import leftovers
+from crewpost.runtime.merge import leftovers, remote_outages
 from crewpost.runtime.outsiders import Outsiders
 from crewpost.runtime.pool import ServeTools, WorkerPool
 from crewpost.runtime.run import Run
@@ -86,11 +86,10 @@ class Supervisor:
         chores.append(self._group.create_task(self._tick()))
         if queue := self._pool.merge_queue:
             chores.append(self._group.create_task(queue.serve()))
-        while self._advance():
-            await self._pool.changed.wait()
-            self._pool.changed.clear()
-        if self._run.project and self._run.project.branch.remote:
-            self._run.project.branch.remote.stop_retrying()
+        with remote_outages.waited_out(self._run):
+            while self._advance():
+                await self._pool.changed.wait()
+                self._pool.changed.clear()
         for chore in chores:
             chore.cancel()
         await self._pool.stop()

@@ -3,7 +3,9 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from crewpost.errors import BadInput, StoreError
@@ -35,6 +37,7 @@ _SETTINGS = (
     # A submodule's git folder is used without its checkout.
     "safe.bareRepository=all",
 )
+_LOOK_SECONDS = 0.5
 _MACHINE_FAULT = re.compile(
     "No space left|Disk quota|Input/output error|Read-only file system|Cannot allocate"
 )
@@ -110,7 +113,10 @@ class Git:
             f"`git {result.command}` failed in {self.folder}: {said}", "No work was discarded."
         )
 
-    def run(self, *arguments: str, stdin: str = "", timeout: float | None = None) -> GitResult:
+    def run(
+        self, *arguments: str, stdin: str = "", time_limit: Callable[[], float] | None = None
+    ) -> GitResult:
+        """`time_limit` returns the seconds that git may take, which may change while git runs."""
         try:
             # A session of its own keeps Ctrl-C from stopping git halfway.
             process = subprocess.Popen(
@@ -124,12 +130,22 @@ class Git:
         except FileNotFoundError:
             raise BadInput("The program `git` was not found.", "Install git.") from None
         with process:
-            try:
-                output, errors = process.communicate(os.fsencode(stdin), timeout)
-            except subprocess.TimeoutExpired:
-                posix.signal_group(process.pid, posix.SIGKILL)
-                output, errors = b"", f"git was stopped after {timeout:g} s.".encode()
+            if time_limit:
+                output, errors = _output_within(time_limit, process)
+            else:
+                output, errors = process.communicate(os.fsencode(stdin))
         return GitResult(arguments[0], process.returncode, output, errors.decode(errors="replace"))
+
+
+def _output_within(
+    time_limit: Callable[[], float], process: subprocess.Popen[bytes]
+) -> tuple[bytes, bytes]:
+    began = time.monotonic()
+    while time.monotonic() - began < time_limit():
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_LOOK_SECONDS)
+    posix.signal_group(process.pid, posix.SIGKILL)
+    return b"", f"git was stopped after {time.monotonic() - began:.0f} s.".encode()
 
 
 def zero_separated(paths: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ import os
 
 from crewpost.errors import BadInput
 from crewpost.model.events.base import Event
+from crewpost.model.events.teams import Notice
 from crewpost.model.jsontext import Record
 from crewpost.model.records import Heartbeat, Invocation, RunRecord, SpawnedMember
 from crewpost.store.contract import Store
@@ -48,6 +49,19 @@ class Hosts:
         with self._ledger.transaction():
             self._records.put(run, self.here)
             self._ledger.record(event)
+
+    def record_remote_outage(self, outage: str | None, notice: str) -> None:
+        """None says that this host's run reaches its git remote again."""
+        last = self.last_run()
+        assert last
+        self.record_run(last.replace(remote_outage=outage), Notice(text=notice))
+
+    def remote_outage(self, host: str) -> str | None:
+        """Why the run on that host is waiting for its git remote, if it is."""
+        run = self._records.get(RunRecord, host)
+        if run is None or run.remote_outage is None or run.ended:
+            return None
+        return run.remote_outage if self.is_run_alive(host, run.process) else None
 
     def last_invocation(self) -> Invocation | None:
         return self._records.get(Invocation, self.here)

@@ -85,7 +85,8 @@ class StoredQueue:
             }
             for check in record.checks
         ]
-        return {"entries": entries, "checks": checks, "paused": record.paused}
+        paused = record.paused or self._hosts.remote_outage(record.host or self._hosts.here)
+        return {"entries": entries, "checks": checks, "paused": paused}
 
     # The team's branch
 
@@ -119,14 +120,14 @@ class StoredQueue:
     def is_at_work(self) -> bool:
         """Whether a live run holds the queue, and has not paused it."""
         record = self._records.get(QueueRecord) or QueueRecord()
-        return self._is_held(record) and record.paused is None
+        return self._is_held(record) and record.paused is None and not self._is_cut_off(record)
 
     def take(self) -> Term | None:
-        """None while another live run holds the queue."""
+        """None while another live run holds the queue, and reaches its remote."""
 
         def try_to_take() -> Term | None:
             last = self._records.get(QueueRecord) or QueueRecord()
-            if self._is_held(last):
+            if self._is_held(last) and not self._is_cut_off(last):
                 return None
             self._records.put(QueueRecord(last.term + 1, self._hosts.here, processes.current()))
             return Term(last.term + 1, follows_a_lapse=last.supervisor is not None)
@@ -187,6 +188,9 @@ class StoredQueue:
         if record is None or record.term != term.number:
             raise QueueLost("Another host has taken over the merge queue.")
         return record
+
+    def _is_cut_off(self, record: QueueRecord) -> bool:
+        return self._hosts.remote_outage(record.host) is not None
 
     def _is_held(self, record: QueueRecord) -> bool:
         return record.supervisor is not None and self._hosts.is_run_alive(
