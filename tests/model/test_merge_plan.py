@@ -41,6 +41,7 @@ class World:
     redone: set = field(default_factory=set)
     flaked: set = field(default_factory=set)
     passed: set = field(default_factory=set)
+    checked: set = field(default_factory=set)
     checks: int = 0
     is_paused: bool = False
 
@@ -78,6 +79,7 @@ class World:
                     assert self.is_good(tree_of(self.landed))
                 case merge_plan.Start(trial):
                     self.checks += 1
+                    self.checked.add(trial.tree)
                     self.running[trial] = self.checks, self.verdicts.begin()
                     assert len(self.running) <= self.parallel
                 case merge_plan.Cancel(trial):
@@ -170,3 +172,9 @@ def test_a_check_that_has_stopped_working_pauses_the_queue_and_blames_nobody(par
 def test_a_good_batch_takes_one_check():
     world = World(names(20)).play()
     assert (world.checks, len(world.landed)) == (1, 20)
+
+
+def test_the_entries_behind_a_suspect_show_that_the_check_works_without_a_run_on_the_tip():
+    world = World(names(3), parallel=4, bad={"t000"}).play()
+    assert (world.blamed, world.landed) == (["t000"], ["t001", "t002"])
+    assert tree_of([]) not in world.checked

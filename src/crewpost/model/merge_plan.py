@@ -184,8 +184,10 @@ def _wanted_trials(outlook: Outlook) -> list[Trial]:
     ]
     of_tip = [Trial(outlook.tip, (suspect.check,)) for suspect in outlook.suspects]
     # The entries behind one suspect show whether the check works. Two suspects put it in doubt.
-    trials = of_tip + of_prefixes if len(outlook.suspects) > 1 else of_prefixes + of_tip
-    return [trial for trial in trials if trial.tree not in running]
+    checks_to_come = outlook.prefixes[-1].checks if outlook.prefixes else ()
+    if len(outlook.suspects) == 1 and outlook.suspects[0].check in checks_to_come:
+        of_tip = []
+    return [trial for trial in of_tip + of_prefixes if trial.tree not in running]
 
 
 def _prefixes_to_try(outlook: Outlook, running: Collection[str]) -> list[Prefix]:
