@@ -1,10 +1,13 @@
 """The merge queue in real runs: batches, bisection, flaky and broken checks, and conflicts."""
 
 import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from crewpost import Team
+from crewpost.system import posix
 from support.crew import outcomes_of, waiting_for
 from support.project import crewpost, crewpost_json, events, until
 from support.terminal import Terminal
@@ -54,6 +57,33 @@ def test_as_many_checks_run_at_once_as_parallel_says(project, crew, home, parall
     assert len(set(crew.lines("places"))) == len(crew.lines("places")) == parallel
     (home / "go").touch()
     project.finish(run)
+
+
+@pytest.mark.parametrize("command", [["land"], ["tasks", "reject", "t1", "--reason", "No."]])
+def test_the_check_of_a_command_waits_for_a_place_beside_the_queues(project, crew, home, command):
+    check = "mkdir ~/in-use || touch ~/overlapped\n"
+    check += f"test ! -e t2 || {{ touch ~/checking; {waiting_for('go')}; }}\nrm -r ~/in-use"
+    later = {"do": "wait_for merged; touch t2"}
+    crew.write({"t1": "touch t1", "t2": later}, check=check)
+    run = project.start()
+    until(lambda: events("task_merged"))
+    (home / "merged").touch()
+    until((home / "checking").exists)
+    [door] = home.rglob("check-places/door")
+    with ThreadPoolExecutor() as pool:
+        done = pool.submit(crewpost, *command)
+        try:
+            until(lambda: done.done() or is_locked(door))
+        finally:
+            (home / "go").touch()
+    done.result()
+    run.communicate(timeout=60)
+    assert not (home / "overlapped").exists()
+
+
+def is_locked(path):
+    with open(path) as file:
+        return not posix.try_lock(file.fileno())
 
 
 def test_a_review_neither_waits_behind_a_check_nor_has_one_run_beside_it(project, crew, home):
@@ -183,6 +213,21 @@ def test_a_run_does_not_end_while_the_queue_is_taking_up_its_last_entry(project,
     )
     # The queue looks by itself all the time, and so sees each entry before the supervisor does.
     assert project.run_with("crewpost.runtime.merge.queue", _LOOK_SECONDS=0).summary["ok"]
+
+
+def test_a_run_does_not_end_if_the_queue_looks_up_just_as_a_check_ends(project, crew):
+    looks_up_at_that_moment = """if True:
+        import asyncio, sys, crewpost.cli.main, crewpost.runtime.merge.queue as queue
+        async def until_no_check_runs(self):
+            trials = self._trials._tasks.values()
+            while not (self._stirred.is_set() or all(trial.done() for trial in trials)):
+                await asyncio.sleep(0)
+        queue.MergeQueue._drop_merged_branches = until_no_check_runs
+        sys.exit(crewpost.cli.main.main(sys.argv[1:]))
+    """
+    crew.write({"a": "touch a"}, check="false")
+    run = project.start(program=[sys.executable, "-c", looks_up_at_that_moment])
+    assert project.finish(run, status=1)["a"]["outcome"] == "failed"
 
 
 def test_p13_a_run_stops_if_merged_work_is_taken_off_the_branch(project, repository, crew, home):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crewpost.errors import BadInput
-from crewpost.vcs.git import Git
+from crewpost.vcs.git import Git, GitFailed
 
 # `git merge-tree --write-tree`, which merges without a checkout, came with this version.
 OLDEST_GIT = (2, 38)
@@ -215,6 +215,15 @@ class Repository:
     def changes(self, old: str, new: str) -> list[FileChange]:
         options = "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"
         return parse_changes(self.git.fields("diff-tree", *options, old, new))
+
+    def changes_unless_pruned(self, old: str, new: str) -> list[FileChange] | None:
+        """None if `git gc` has pruned `old`, which no branch need hold."""
+        try:
+            return self.changes(old, new)
+        except GitFailed:
+            if self.git.run("cat-file", "-e", old).ok:
+                raise
+            return None
 
     def diff(self, old: str, new: str) -> str:
         options = "--no-ext-diff", "--no-textconv", "--no-color", "--find-renames"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from crewpost.errors import StoreError
 from crewpost.vcs.git import Git, zero_separated
+from crewpost.vcs.pins import Pins
 from crewpost.vcs.repository import Repository
 from crewpost.vcs.team_branch import TeamBranch
 from crewpost.workspace import caches, folders
@@ -30,6 +31,8 @@ class Project:
         self.workspaces_folder = home / f"{kind}s"
         self.control_folder = home / f"{kind}-control"
         """Holds what members must not write, such as the index of each workspace."""
+        self.pins = Pins(self.repository.git, f"refs/{branch.name}/{kind}s")
+        """Keeps what the workspaces have checked out, or are about to."""
         self._templates: dict[str, RepositoryTemplate] = {}
         self._making_template = threading.Lock()
 
@@ -49,6 +52,7 @@ class Project:
             folders.remove(self.workspaces_folder)
             folders.remove(self.control_folder)
             self._templates.clear()
+            self.pins.clear()
 
     def template_for(self, source: Git) -> RepositoryTemplate:
         """`source` is the user's repository, or one of its submodules."""

@@ -68,6 +68,10 @@ class Workspace:
             # The checkout has undone what the set-up did to tracked files, such as a lock file.
             _copy_files(self.preparation.touched, self.control / "touched", self.root)
 
+    def pin(self, object_id: str, number: int = 0) -> None:
+        """Keeps a commit or tree that no branch holds, until the next call with this number."""
+        self.project.pins.put(f"{self.name}.{number}", object_id)
+
     @property
     def has_python_layer(self) -> bool:
         """Whether what pip installs here outlasts a reset."""
@@ -142,8 +146,8 @@ class Workspace:
 
     def _still_holds(self, preparation: Preparation) -> bool:
         if preparation.command is not None and preparation.tree != self._tree:
-            changes = self.project.repository.changes(preparation.tree, self._tree)
-            if any(map(preparation.depends_on, changes)):
+            changes = self.project.repository.changes_unless_pruned(preparation.tree, self._tree)
+            if changes is None or any(map(preparation.depends_on, changes)):
                 return False
         return preparation.is_intact(self.root)
 

@@ -35,6 +35,8 @@ async def bring_in(run: Run, holder: Holder, trials: Trials) -> None:
     if run.file.is_repeat:
         return
     update = await asyncio.to_thread(_plan, run.project.branch, run.team)
+    if update:
+        await asyncio.to_thread(run.project.pins.put, "catch-up", update.new)
     if update and await holder.hold():
         await _carry_out(run, update, trials)
         holder.let_go()

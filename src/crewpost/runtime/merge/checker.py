@@ -162,8 +162,9 @@ class Checker:
         return await workspace.set_up(job.check.setup, job.member, seconds)
 
     async def _manifests_differ(self, last: str | None, commit: str) -> bool:
-        changes = await asyncio.to_thread(self._repository.changes, last or commit, commit)
-        return any(map(is_manifest, changes))
+        compare = self._repository.changes_unless_pruned
+        changes = await asyncio.to_thread(compare, last or commit, commit)
+        return changes is None or any(map(is_manifest, changes))
 
     async def _run_check(
         self, workspace: RunWorkspace, job: CheckJob, output: Output

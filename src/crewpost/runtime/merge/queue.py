@@ -57,7 +57,7 @@ class MergeQueue:
         self._pauses = Pauses(run)
         self._checker = Checker(run, reaper)
         self._trials = Trials(run, self._checker, self._stirred.set)
-        self._stacker = Stacker(self._branch, run.team)
+        self._stacker = Stacker(run.project, run.team)
 
         self._suspects: dict[Suspect, _Accusation] = {}
         self._held: dict[str, str] = {}
@@ -220,7 +220,7 @@ class MergeQueue:
             list(self._suspects),
             self._trials.verdicts,
             self._trials.running(),
-            self._trials.parallel,
+            self._trials.room.size,
             self._run.team.merge_queue.once_passed(),
         )
 

@@ -1,6 +1,7 @@
 """Checks work before its review, so that no reviewer's time is spent on what fails anyway."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 from crewpost.model.attempt import CheckRun
 from crewpost.model.task import Task
@@ -26,11 +27,12 @@ async def failure_before_review(
     tree, subject = await asyncio.to_thread(tree_of, commit), Subject(commit, base, [task])
     # Candidates are chosen by this verdict, so theirs cannot be left to the queue.
     needs_verdict = bool(task.candidate)
-    try:
-        await asyncio.wait_for(trials.room.acquire(), None if needs_verdict else _WAIT_SECONDS)
-    except TimeoutError:
-        return None
-    try:
+    async with AsyncExitStack() as held:
+        try:
+            async with asyncio.timeout(None if needs_verdict else _WAIT_SECONDS):
+                await held.enter_async_context(trials.room.place())
+        except TimeoutError:
+            return None
         result = await trials.check(tree, check, subject)
         if not result.run.passed and (needs_verdict or not result.was_cut_off):
             result = await trials.check(tree, check, subject)
@@ -45,5 +47,3 @@ async def failure_before_review(
             if not (await trials.check(base_tree, check, Subject(base, base, []))).run.passed:
                 return None
         return result.run
-    finally:
-        trials.room.release()

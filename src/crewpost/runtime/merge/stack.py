@@ -9,7 +9,7 @@ from crewpost.model.task import Task
 from crewpost.runtime.merge.entries import EntryKey, key_of
 from crewpost.team.team import Team
 from crewpost.vcs import trailers
-from crewpost.vcs.team_branch import TeamBranch
+from crewpost.workspace.project import Project
 
 # Among many more entries than this, one is nearly always bad, and the batch only costs bisections.
 _LARGEST_BATCH = 32
@@ -69,9 +69,10 @@ class _Merged(NamedTuple):
 class Stacker:
     """Builds stacks, and remembers the merges that it has made."""
 
-    def __init__(self, branch: TeamBranch, team: Team) -> None:
-        self._branch = branch
-        self._repository = branch.repository
+    def __init__(self, project: Project, team: Team) -> None:
+        self._branch = project.branch
+        self._repository = project.repository
+        self._pins = project.pins
         self._team = team
         self._work: dict[EntryKey, str | None] = {}
         self._files: dict[EntryKey, frozenset[str]] = {}
@@ -101,7 +102,17 @@ class Stacker:
                 stack.held[task.id] = "Its check seemed to hang, so the other entries go first."
             elif len(stack.layers) < _LARGEST_BATCH:
                 self._add(stack, task, contested)
+        self._keep_commits_of(stack)
         return stack
+
+    def _keep_commits_of(self, stack: Stack) -> None:
+        """All other merges are forgotten, since `git gc` may prune their commits."""
+        if stack.layers:
+            self._pins.put("stack", stack.layers[-1].commit)
+        kept = {stack.tip, *(layer.commit for layer in stack.layers)}
+        self._merges = {
+            key: merged for key, merged in self._merges.items() if merged.commit in kept
+        }
 
     def _add(self, stack: Stack, task: Task, contested: dict[str, str]) -> None:
         assert task.work

@@ -12,6 +12,7 @@ from crewpost.model.attempt import CheckRun
 from crewpost.model.merge_plan import Check
 from crewpost.runtime.commands import Output
 from crewpost.runtime.merge.checker import Checker, CheckJob
+from crewpost.runtime.merge.room import CheckRoom
 from crewpost.runtime.run import Run
 from crewpost.system.clock import SystemClock
 from crewpost.system.ports import Ports
@@ -29,6 +30,8 @@ class StandaloneChecker:
     def __init__(self, run: Run, project: Project, checker: Checker, loop: asyncio.Runner) -> None:
         self.run = run
         self.branch = project.branch
+        self._pins = project.pins
+        self._room = CheckRoom(run)
         self._checker = checker
         self._loop = loop
 
@@ -39,13 +42,17 @@ class StandaloneChecker:
 
     def check(self, commit: str, check: Check) -> CheckRun:
         """A check that fails gets a second run, and the last run is returned."""
+        self._pins.put(commit, commit)
         seconds = self.run.file.defaults.merge.timeout
         job = CheckJob(check, commit, commit, names.SYSTEM, seconds)
-        first = self._run(job)
-        return first if first.passed else self._run(job._replace(is_second_run=True))
+        return self._loop.run(self._check_twice(job))
 
-    def _run(self, job: CheckJob) -> CheckRun:
-        return self._loop.run(self._checker.check(job, Output())).run
+    async def _check_twice(self, job: CheckJob) -> CheckRun:
+        async with self._room.place():
+            result = await self._checker.check(job, Output())
+            if not result.run.passed:
+                result = await self._checker.check(job._replace(is_second_run=True), Output())
+        return result.run
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from crewpost.model.task import State, Task
 from crewpost.runtime.commands import Output
 from crewpost.runtime.merge.checker import Checker, CheckJob, CheckResult
 from crewpost.runtime.merge.hangs import Hangs, Patience
+from crewpost.runtime.merge.room import CheckRoom
 from crewpost.runtime.run import Run
 
 
@@ -38,9 +39,8 @@ class Trials:
     def __init__(self, run: Run, checker: Checker, on_change: Callable[[], None]) -> None:
         self.verdicts = Verdicts()
         self.hangs = Hangs()
-        self.parallel = run.checks_at_once
-        self.room = asyncio.Semaphore(self.parallel)
-        """Whoever calls `check` holds this, since checks may share a port or a database."""
+        self.room = CheckRoom(run)
+        """Whoever calls `check` holds a place here."""
         self._run = run
         self._checker = checker
         self._on_change = on_change
@@ -67,7 +67,6 @@ class Trials:
 
     def start(self, trial: Trial, subject: Subject) -> None:
         self._tasks[trial] = asyncio.create_task(self._try(trial, subject))
-        self._tasks[trial].add_done_callback(lambda _: self._on_change())
 
     async def cancel(self, trials: Sequence[Trial]) -> None:
         tasks = [self._tasks.pop(trial) for trial in trials]
@@ -90,7 +89,7 @@ class Trials:
 
     async def check_twice(self, tree: str, check: Check, subject: Subject) -> CheckRun:
         """Runs a check outside the plan, and once more if it fails."""
-        async with self.room:
+        async with self.room.place():
             result = await self.check(tree, check, subject)
             if not result.run.passed:
                 result = await self.check(tree, check, subject)
@@ -146,11 +145,16 @@ class Trials:
             del self._progress[progress.output]
 
     async def _try(self, trial: Trial, subject: Subject) -> None:
-        async with self.room:
-            for check in trial.checks:
-                result = await self.check(trial.tree, check, subject)
-                if not result.run.passed:
-                    return
+        try:
+            async with self.room.place():
+                for check in trial.checks:
+                    result = await self.check(trial.tree, check, subject)
+                    if not result.run.passed:
+                        return
+        finally:
+            # A task's done callback comes too late: the queue could see neither a running trial
+            # nor a reason to look again, and the run would end.
+            self._on_change()
 
 
 def _only_entry_of(subject: Subject) -> Task | None:

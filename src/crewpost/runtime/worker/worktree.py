@@ -78,7 +78,8 @@ class Worktree:
 
     async def before_mail(self) -> None:
         if self._assignment is None:
-            tip = await self._tip()
+            with self._context.limit.paused():
+                tip = await self._tip()
             await self._workspace.reset(tip, setup=self._setup)
             branch = self._branch.task_branches.name_for_member(self._context.name)
             kept_folder = f"{self._team.log_folder}/ignored/task-none.{branch.rpartition('.')[2]}"
@@ -131,6 +132,8 @@ class Worktree:
         starts_again = is_new_attempt and is_program and self._was_cut_short(task)
         find = partial(starting_point.find, self._branch, _label_of(task), self._work, starts_again)
         start = await self._workspace.call(find)
+        if start.previous:
+            await self._workspace.call(partial(self._files.pin, start.tree))
         self._began_from = start.previous
         earlier = self._work or Work(start.branch)
         unresolved = earlier.unresolved | start.conflicts
@@ -312,6 +315,10 @@ class Worktree:
             commit, review = await self._workspace.call(
                 partial(reviews.prepare, self._branch, task)
             )
+            await self._workspace.call(partial(self._files.pin, commit))
+            for finalist in review.candidates:
+                pin = partial(self._files.pin, finalist.commit, finalist.number)
+                await self._workspace.call(pin)
             setup_failure = await self._check_out(commit, commit)
             await self._copy_spec(task)
         if setup_failure:
