@@ -30,18 +30,16 @@ class Entries:
         return [task for task in entries if self._only is None or task.id in self._only]
 
     def reserved(self) -> dict[str, str]:
-        """The files whose conflicts are being resolved, each with the task that resolves them."""
-        tasks = self._team.tasks.by_id(max_age=float("inf")).values()
-        return {
-            path: task.id
-            for task in tasks
-            if task.work and task.id not in self._lifted
-            for path in task.work.reserved
-        }
+        """The files whose conflicts are being resolved, each with the oldest task that does so."""
+        holders: dict[str, str] = {}
+        for task in self._resolving():
+            for path in task.work.reserved if task.work else ():
+                holders[path] = min(holders.get(path, task.id), task.id, key=int)
+        return holders
 
     def lift_reservations(self) -> bool:
         """Returns False if no file was reserved."""
-        resolving = set(self.reserved().values())
+        resolving = {task.id for task in self._resolving()}
         self._lifted |= resolving
         return bool(resolving)
 
@@ -52,3 +50,11 @@ class Entries:
     def fingerprint(self) -> object:
         """Changes whenever the entries or the reserved files do."""
         return [(task.id, task.work) for task in self.waiting()], self.reserved()
+
+    def _resolving(self) -> list[Task]:
+        tasks = self._team.tasks.by_id(max_age=float("inf")).values()
+        return [
+            task
+            for task in tasks
+            if task.work and task.work.reserved and task.id not in self._lifted
+        ]

@@ -128,8 +128,11 @@ class Stacker:
             return
 
         # If later work on the same files could pass, a task would lose the same race again.
-        if contested and not (task.work.reserved or task.work.accepted_by):
+        if contested and not task.work.accepted_by:
             shared = sorted(self._files_of(task, stack.tip, work) & contested.keys())
+            if task.work.reserved:
+                # Tasks that are all out to resolve a conflict take turns, the oldest first.
+                shared = [path for path in shared if int(contested[path]) < int(task.id)]
             if shared:
                 rival = contested[shared[0]]
                 stack.held[task.id] = f"It waits for task {rival}, which also changes {shared[0]}."
