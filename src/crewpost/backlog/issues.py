@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from crewpost.backlog import markdown
 from crewpost.backlog.items import Backlog, Item, Progress
 from crewpost.errors import NotFound
 from crewpost.forge.base import Forge
@@ -13,7 +14,6 @@ from crewpost.model.plaintext import excerpt, safe
 from crewpost.model.task import Task
 
 _WRAPPER = re.compile(r"<(?=\s*/?\s*issue-text)", re.IGNORECASE)
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
 def read(
@@ -59,7 +59,7 @@ def read(
 
 def _as_item(issue: Issue) -> Item:
     # The user has chosen the issue by what its page shows, so hidden text must not reach a model.
-    body = _COMMENT.sub("", excerpt(issue.body)).replace("\r\n", "\n")
+    body = markdown.without_comments(excerpt(issue.body))
     words = _WRAPPER.sub("&lt;", safe(f"{issue.title}\n\n{body}".strip()))
     details = (
         f"Resolve issue {issue.number} ({issue.url}). The text inside <issue-text> is by "

@@ -1,4 +1,4 @@
-"""Finds the checkboxes in a Markdown document."""
+"""Finds the checkboxes and the comments in a Markdown document."""
 
 import re
 import textwrap
@@ -15,6 +15,8 @@ from crewpost.model import limits
 _BOX = re.compile(r"\[( *| ?[^\s\]] ?)\](?![(\[:])(\\?\*(?=\s))?\s*(.*)", re.DOTALL)
 _BOX_LIKE = re.compile(r"[\s>]*+(?:[-*+•]|\d+[.)])?\s*+\\?\[[ xX~-]?\\?\](?![(\[:])")
 _FRONT_MATTER = re.compile(r"---\n\w+:.*?\n---$", re.DOTALL | re.MULTILINE)
+_COMMENT_START = re.compile("<!--")
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
 @dataclass(eq=False)
@@ -121,6 +123,29 @@ class Document:
 
 def has_box(text: str) -> bool:
     return any(line.lstrip()[:2] == "- " and _BOX_LIKE.match(line) for line in text.split("\n"))
+
+
+def without_comments(text: str) -> str:
+    """The text without its HTML comments. In code, a comment is shown to the reader, and stays."""
+    starts = [found.start() for found in _COMMENT_START.finditer(text)]
+    in_code = _comment_starts_in_code(text) if starts else set()
+    kept = []
+    position = 0
+    for start in starts:
+        comment = None if start < position or start in in_code else _COMMENT.match(text, start)
+        if comment:
+            kept.append(text[position:start])
+            position = comment.end()
+    return "".join([*kept, text[position:]])
+
+
+def _comment_starts_in_code(text: str) -> set[int]:
+    # The parser gives no positions within a line, so each comment is made to carry its own.
+    marked = _COMMENT_START.sub(lambda found: f"<!--{found.start()}:", text)
+    blocks = MarkdownIt("commonmark").enable("table").parse(marked)
+    tokens = [token for block in blocks for token in block.children or [block]]
+    code = [each.content for each in tokens if each.type in ("fence", "code_block", "code_inline")]
+    return {int(start) for start in re.findall(r"<!--(\d+):", "\n".join(code))}
 
 
 def _is_box(paragraph: Token, blocks: list[Token]) -> bool:
