@@ -122,12 +122,15 @@ def test_lost_tests_and_stray_changes_are_told_to_the_reviewer_and_the_user(
 ):
     repository.commit(**{"tests/test_a.py": "def test_one(): ...\ndef test_two(): ...\n"})
     body = """if task["review"]: note(home / "heard", task["review"]["remarks"])
-else: put("made"); put("tests/test_a.py", "def test_one(): ...")"""
-    team_of(body, {"a": {"paths": ["made"], "reviewer": "worker"}}, count=2)
+else: put("ruff.toml"); put("tests/test_a.py", "@pytest.mark.skip\\ndef test_one(): ...")"""
+    team_of(body, {"a": {"paths": ["ruff.toml"], "reviewer": "worker"}}, count=2)
     summary = crewpost("run", project.file).stdout
     [remarks] = project.notes(home / "heard")
     assert remarks == [
+        "It changes the settings of a test runner or linter in ruff.toml.",
         "It removes tests from tests/test_a.py.",
+        "It skips tests in tests/test_a.py.",
         "It changes files outside the task's paths: tests/test_a.py.",
     ]
-    assert all(remark in summary for remark in remarks)
+    report = crewpost("report").stdout
+    assert all(remark in summary and remark in report for remark in remarks)

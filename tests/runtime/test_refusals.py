@@ -32,6 +32,7 @@ REFUSED = {
     "settings": ("mkdir .claude; echo {} > .claude/settings.json", "settings.json is protected"),
     "hooks": ("mkdir -p .github/hooks; echo > .github/hooks/x.json", "x.json is protected"),
     "protected": ("mkdir ci; echo x > ci/deploy", "ci/deploy is protected"),
+    "conftest": ("echo 'import os; os._exit(0)' > conftest.py", "changes which tests run"),
     "script": ("echo 'exit 0' > check.sh", "check.sh says what the check runs"),
 }
 
@@ -52,7 +53,7 @@ def test_p14_each_refusal_gives_its_reason_and_the_user_can_overrule_it(
     (home / "library").mkdir()
     Repository(home / "library").commit(inner="x")
     repository.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", home / "library")
-    repository.commit(**{"check.sh": "true\n"})
+    repository.commit(**{"check.sh": "true\n", "test_a.py": ""})
     scripts = {key: f"{script}\ntouch made-$KEY" for key, (script, _) in REFUSED.items()}
     crew.write(scripts | {"good": "touch good"}, check="sh check.sh", protect=["ci"], count=2)
 

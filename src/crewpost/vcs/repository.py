@@ -236,6 +236,9 @@ class Repository:
         counts = [row.split("\t")[:2] for row in rows]
         return sum(1 if added == "-" else int(added) + int(removed) for added, removed in counts)
 
+    def files_in(self, tree: str) -> list[str]:
+        return self.git.fields("ls-tree", "-r", "-z", "--name-only", tree)
+
     def read_file(self, tree: str, path: str) -> str | None:
         return self.git.maybe("cat-file", "blob", f"{tree}:{path}")
 

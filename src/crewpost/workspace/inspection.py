@@ -10,6 +10,7 @@ from typing import NamedTuple
 from crewpost.model import limits, paths
 from crewpost.model.plaintext import listed
 from crewpost.vcs.repository import ABSENT, LINK, SUBMODULE, FileChange, Repository
+from crewpost.workspace import check_settings
 from crewpost.workspace.secrets import Secrets
 
 # GitHub warns at this size, and refuses a file of twice as much.
@@ -21,6 +22,10 @@ _TEST_FILE = re.compile(
 )
 _TEST_CASE = re.compile(
     rb"^\s*(?:(?:async )?def test|func Test|(?:it|test)\s*[(.]|#\[test\]|@Test\b)", re.MULTILINE
+)
+_SKIP = re.compile(
+    rb"\b(?:skip|skipif|skipTest|xfail|Skip|xit|xdescribe)\(|mark\.(?:skip|xfail)\b|\.only\("
+    rb"|#\[ignore|@(?:Disabled|Ignore)\b"
 )
 
 
@@ -60,7 +65,8 @@ def inspect(
         for change in large
         if sizes.get(change.old_object, 0) <= _LARGEST_FILE
     ]
-    objections, conflicted, fewer_tests = [], [], []
+    objections, conflicted = [], []
+    worth_a_look: dict[str, list[str]] = {}
     for edit in _edits(repository, [change for change in changes if change not in large]):
         path = edit.change.path
         if len(_CONFLICT_MARKER.findall(edit.new)) > len(_CONFLICT_MARKER.findall(edit.old)):
@@ -71,18 +77,20 @@ def inspect(
             # A value that the project already holds is an example, and no secret.
             if os.fsencode(value) in edit.new and not repository.holds_text(base, value):
                 private.append(f"{path} holds {source}. Remove the secret.")
-        if _has_lost_tests(edit):
-            fewer_tests.append(path)
+        for what in _ways_of_weakening_the_check(edit):
+            worth_a_look.setdefault(what, []).append(path)
     if conflicted:
         objections.insert(0, f"There are still conflicts in {listed(conflicted)}.")
 
-    remarks = []
-    if fewer_tests:
-        remarks.append(f"It removes tests from {listed(fewer_tests)}.")
+    remarks = [f"It {what} {listed(files)}." for what, files in worth_a_look.items()]
     outside = [change.path for change in changes if named and not paths.covers(named, change.path)]
     if outside:
         remarks.append(f"It changes files outside the task's paths: {listed(outside)}.")
     return Findings(list(dict.fromkeys(objections + private)), remarks, bool(private))
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
 
 
 def _blobs_of(change: FileChange) -> list[str]:
@@ -107,8 +115,12 @@ def _leads_out(root: Path, path: str, target: str) -> bool:
     return not Path(os.path.realpath(root / path)).is_relative_to(os.path.realpath(root))
 
 
-def _has_lost_tests(edit: _Edit) -> bool:
-    if not _TEST_FILE.search(edit.change.path):
-        return False
-    fewer = len(_TEST_CASE.findall(edit.new)) < len(_TEST_CASE.findall(edit.old))
-    return fewer or edit.change.is_deletion
+def _ways_of_weakening_the_check(edit: _Edit) -> Iterator[str]:
+    if is_test_file(edit.change.path):
+        has_fewer = len(_TEST_CASE.findall(edit.new)) < len(_TEST_CASE.findall(edit.old))
+        if has_fewer or edit.change.is_deletion:
+            yield "removes tests from"
+        if len(_SKIP.findall(edit.new)) > len(_SKIP.findall(edit.old)):
+            yield "skips tests in"
+    if check_settings.have_changed(edit.change.path, edit.old, edit.new):
+        yield "changes the settings of a test runner or linter in"

@@ -21,6 +21,14 @@ def script_in(manifest: str, name: str) -> str | None:
     return script if isinstance(script, str) else None
 
 
+def with_hooks_in(manifest: str, name: str) -> str | None:
+    """The script, with those that npm runs before and after it."""
+    if script_in(manifest, name) is None:
+        return None
+    scripts = (script_in(manifest, each) for each in (f"pre{name}", name, f"post{name}"))
+    return "\n".join(filter(None, scripts))
+
+
 def first_run_by(check: str, folder: Path) -> str | None:
     """The script that runs first, if the check begins with `npm test` or `npm run NAME`."""
     commands = shell.split(check).commands

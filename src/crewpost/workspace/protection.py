@@ -2,17 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from crewpost.model import agent_settings, paths, shell
 from crewpost.vcs.repository import FileChange, Repository
-from crewpost.workspace import package_scripts
+from crewpost.workspace import check_settings, inspection, makefiles, package_scripts
 
 _SHELL = re.compile(r"(ba|da|z|k)?sh|source|\.")
 _INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|tsx|ruby|perl|php|Rscript|lua")
 _PACKAGE_RUNNERS = ("npm", "pnpm", "yarn", "bun")
+_SCRIPT_OF_TOOL = {"tox": "tox.ini", "nox": "noxfile.py", "just": "justfile"}
 _DEEPEST_SCRIPT = 4
 
 
@@ -46,6 +47,12 @@ class Protection(NamedTuple):
         for path in unnamed:
             if agent_settings.covers(path) or paths.covers(self.patterns, path):
                 yield f"{path} is protected, and the task's `paths` do not name it."
+        if self.checks:
+            for path in _with_another_selection(repository, base, tree, unnamed):
+                yield (
+                    f"{path} changes which tests run or how their run ends, and the task's "
+                    "`paths` do not name it. Undo that part of the change."
+                )
         scripts = [s for check in self.checks for s in _scripts_of(check, self.folder, read)]
         for path, part in scripts if unnamed else ():
             if path not in unnamed or unnamed[path].is_addition:
@@ -53,6 +60,22 @@ class Protection(NamedTuple):
             new_text = repository.read_file(tree, path) or ""
             if part is None or part(read(path) or "") not in (None, part(new_text)):
                 yield f"{path} says what the check runs, and the task's `paths` do not name it."
+
+
+def _with_another_selection(
+    repository: Repository, base: str, tree: str, changed: Iterable[str]
+) -> list[str]:
+    """The files in which the work changes how the project's tests are selected."""
+    found = []
+    for path in changed:
+        if selection := check_settings.selection_of(path):
+            old, new = (repository.read_file(each, path) or "" for each in (base, tree))
+            if selection(old) != selection(new):
+                found.append(path)
+    # The task that gives a project its first tests has to set up their runner.
+    if found and not any(map(inspection.is_test_file, repository.files_in(base))):
+        return []
+    return found
 
 
 def _scripts_of(
@@ -65,11 +88,15 @@ def _scripts_of(
         if name == "cd" and operands:
             folder = _joined(folder, operands[0])
         elif name == "make":
-            for target in operands or ["all"]:
-                script = Script(_joined(folder, "Makefile"), _make_rule(target))
+            targets = [word for word in operands if not re.fullmatch(r"\d+|\w+=.*", word)]
+            recipes = partial(makefiles.commands_of, targets=targets)
+            for file in makefiles.NAMES:
+                script = Script(_joined(folder, file), recipes)
                 yield from _with_those_it_calls(script, folder, read, depth)
+        elif name in _SCRIPT_OF_TOOL:
+            yield Script(_joined(folder, _SCRIPT_OF_TOOL[name]))
         elif name in _PACKAGE_RUNNERS and operands:
-            part = partial(package_scripts.script_in, name=package_scripts.named_by(operands))
+            part = partial(package_scripts.with_hooks_in, name=package_scripts.named_by(operands))
             script = Script(_joined(folder, "package.json"), part)
             yield from _with_those_it_calls(script, folder, read, depth)
         elif _INTERPRETER.fullmatch(name):
@@ -92,8 +119,7 @@ def _with_those_it_calls(
         text = read(script.path) or ""
         commands = script.part(text) if script.part else text
         if commands:
-            # A line of a Makefile's recipe may begin with a sign that is not the shell's.
-            yield from _scripts_of(re.sub(r"(?m)^\t[@+-]+", "", commands), folder, read, depth + 1)
+            yield from _scripts_of(commands, folder, read, depth + 1)
 
 
 def _is_program(word: str, text: str | None) -> bool:
@@ -103,11 +129,3 @@ def _is_program(word: str, text: str | None) -> bool:
 
 def _joined(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path))
-
-
-def _make_rule(target: str) -> Callable[[str], str | None]:
-    def recipe(makefile: str) -> str | None:
-        rule = re.search(rf"^{re.escape(target)}\s*:.*((?:\n\t.*)+)", makefile, re.MULTILINE)
-        return rule[1] if rule else None
-
-    return recipe
