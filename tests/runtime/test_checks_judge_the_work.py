@@ -1,14 +1,15 @@
 """A check judges exactly the tree that lands, and nothing outside that tree."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
 from crewpost.system.ports import Ports
 from support import packages
-from support.crew import outcomes_of, put_on_path
+from support.crew import outcomes_of, put_on_path, waiting_for
 from support.model import done, shell
-from support.project import member_text, tasks_text
+from support.project import events, member_text, tasks_text, until
 
 SERVER = """\
 import os, socket
@@ -108,3 +109,57 @@ def test_p13_a_server_that_a_model_leaves_running_ends_before_the_check(project,
     acp.script("ada", shell("sh serve"), *done("Left it running."))
     project.run()
     assert "UP" in acp.heard("ada")
+
+
+def on_a_fixed_port(repository):
+    """Returns the commands that serve `page` in the background, and that test the server."""
+    put_on_path("setsid")
+    port = f"export CREWPOST_PORT={Ports().block_for('fixed')}"
+    repository.commit(page="good", **{"server.py": SERVER, "client.py": CLIENT})
+    return f"{port}; setsid {PYTHON} server.py > /dev/null 2>&1 &\n", f"{port}; {PYTHON} client.py"
+
+
+@pytest.mark.parametrize("is_there_first", [True, False])
+def test_p13_a_working_programs_server_on_a_fixed_port_answers_no_check(
+    project, repository, crew, home, is_there_first
+):
+    serve, ask = on_a_fixed_port(repository)
+    serves = f"{serve}{ask}; touch ~/serving; wait_for go"
+    breaks = "echo broken > page"
+    if is_there_first:
+        tasks = {"serves": serves, "breaks": f"wait_for serving; {breaks}"}
+    else:
+        tasks = {"serves": f"wait_for checking; {serves}", "breaks": breaks}
+    check = f"touch ~/checking; {waiting_for('serving')}\n{serve}{ask}"
+    crew.write(tasks, check=check, count=2)
+    run = project.start()
+    until(lambda: "ends its server on port" in project.progress() or events("task_merged"))
+    (home / "go").touch()
+    outcomes = outcomes_of(project.finish(run, status=1))
+    assert outcomes == {"serves": "completed", "breaks": "failed"}
+
+
+def test_p13_the_server_of_a_members_set_up_answers_no_check(project, repository, crew):
+    serve, ask = on_a_fixed_port(repository)
+    # The member's set-up runs before the page is broken.
+    crew.write({"breaks": "echo broken > page"}, setup=f"{serve}{ask} || true", check=ask)
+    assert "exited with status 1" in project.run(status=1)["breaks"]["reason"]
+
+
+def test_p13_by_default_a_working_models_server_is_out_of_a_checks_reach(project, repository, acp):
+    serve, ask = on_a_fixed_port(repository)
+    repository.commit(serve=f"{serve}{ask}")
+    members = member_text("ada", "acp") + member_text("bo", "acp")
+    broken = {"for": "bo", "attempts": 1, "check": f"{serve}{ask}"}
+    tasks = tasks_text({"serves": {"for": "ada"}, "breaks": broken})
+    project.write(f'workspace = "worktree"\n{members}{tasks}')
+    repository.commit()
+    acp.script("ada", shell(f"sh serve; touch serving; {waiting_for('never')}"))
+    acp.script("bo", shell("until test -e go; do sleep 0.02; done; echo broken > page"), *done("."))
+    run = project.start()
+    [serving] = until(lambda: list(Path.home().glob("state/teams/*/worktrees/ada/serving")))
+    until(lambda: acp.heard("bo"))
+    (serving.parent / "../bo/go").touch()
+    until(lambda: events("task_failed") or events("task_merged"))
+    run.terminate()
+    assert "exited with status 1" in project.finish(run, status=1)["breaks"]["reason"]

@@ -8,6 +8,7 @@ import pytest
 
 from crewpost import Team
 from crewpost.system import posix
+from crewpost.team.directory import Directory
 from support.crew import outcomes_of, waiting_for
 from support.project import crewpost, crewpost_json, events, until
 from support.terminal import Terminal
@@ -69,7 +70,7 @@ def test_the_check_of_a_command_waits_for_a_place_beside_the_queues(project, cre
     until(lambda: events("task_merged"))
     (home / "merged").touch()
     until((home / "checking").exists)
-    [door] = home.rglob("check-places/door")
+    door = f"{Directory().private_folder('crew')}/check-places/door"
     with ThreadPoolExecutor() as pool:
         done = pool.submit(crewpost, *command)
         try:

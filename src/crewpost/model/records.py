@@ -67,6 +67,11 @@ class Activity(TeamRecord, frozen=True):
     confinement: str | None = None
     """What holds the member: `sandbox`, the `vendor`'s own sandbox, or `none`."""
 
+    @property
+    def is_of_a_program(self) -> bool:
+        """Only a model's silence is timed."""
+        return self.patience is None
+
 
 class SessionRecord(TeamRecord, frozen=True):
     """An agent session that the user started, and that no run supervises. Kept by member."""

@@ -11,6 +11,7 @@ from crewpost.backends.base import ProcessOwner
 from crewpost.runtime import commands
 from crewpost.runtime.command_hosts import CommandHosts
 from crewpost.runtime.commands import CommandOwner, Output, Place
+from crewpost.runtime.fixed_ports import FixedPorts
 from crewpost.runtime.run import Run
 from crewpost.sandbox import setups
 from crewpost.sandbox.sandbox import Access, Sandbox
@@ -136,6 +137,14 @@ class RunWorkspace:
             self.workspace.forget_setup()
             await self._setup_owner.end_leftovers()
         self._may_have_servers = False
+
+    async def end_servers_on_fixed_ports(self, check: str) -> None:
+        """Such a server of the set-up's would answer a check with this workspace's code."""
+        if not self._may_have_servers:
+            return
+        fixed_ports = FixedPorts(self._run, self._checked_out[0], check)
+        if await asyncio.to_thread(fixed_ports.served_by, (self._setup_owner.mark,)):
+            await self.end_servers()
 
     async def remove(self) -> None:
         await self.end_servers()

@@ -6,8 +6,9 @@ import socket
 from crewpost.errors import Conflict
 
 BLOCK_SIZE = 10
+FIRST_UNCOMMON = 12_000
 # These lie above the ports that servers commonly use, and below those that the system hands out.
-_FIRST_PORTS = range(12_000, 32_000, BLOCK_SIZE)
+_FIRST_PORTS = range(FIRST_UNCOMMON, 32_000, BLOCK_SIZE)
 
 
 class Ports:

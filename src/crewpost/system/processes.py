@@ -143,7 +143,20 @@ def family(roots: Iterable[Process], mark: str) -> set[Process]:
     return {process for process in found if process}
 
 
-def _family(roots: list[Process], mark: str | None) -> "set[psutil.Process]":
+def ports_served_by(marks: tuple[str, ...]) -> set[int]:
+    """The TCP ports on which the processes with one of these marks, or their children, listen."""
+    import psutil
+
+    ports = set()
+    for process in _family([], marks):
+        with suppress(psutil.Error):
+            for connection in process.net_connections("tcp"):
+                if connection.status == psutil.CONN_LISTEN:
+                    ports.add(connection.laddr.port)
+    return ports
+
+
+def _family(roots: list[Process], mark: str | tuple[str, ...] | None) -> "set[psutil.Process]":
     import psutil
 
     root_pids = {root.pid for root in roots if root.alive}

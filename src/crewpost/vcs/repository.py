@@ -272,6 +272,10 @@ class Repository:
         options = "--quiet", "--fixed-strings", "--no-textconv", "-f", "-"
         return self.git.run("grep", *options, tree, "--", stdin=text).ok
 
+    def holds_word(self, tree: str, word: str) -> bool:
+        options = "--quiet", "--fixed-strings", "--word-regexp", "--no-textconv", "-I"
+        return self.git.run("grep", *options, "-e", word, tree, "--").ok
+
 
 def _refuse_old_git(version: str) -> None:
     numbers = tuple(int(number) for number in re.findall(r"\d+", version)[:2])

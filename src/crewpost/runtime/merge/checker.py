@@ -15,6 +15,7 @@ from crewpost.model.plaintext import listed
 from crewpost.runtime import commands
 from crewpost.runtime.command_hosts import CommandHosts
 from crewpost.runtime.commands import CommandOwner, Output
+from crewpost.runtime.fixed_ports import ServerWatch
 from crewpost.runtime.merge.hangs import Patience
 from crewpost.runtime.run import Run
 from crewpost.runtime.workspaces import RunWorkspace
@@ -91,6 +92,17 @@ class Checker:
         """The tracked files that each check rewrites even on the team's branch itself."""
 
     async def check(self, job: CheckJob, output: Output) -> CheckResult:
+        if await asyncio.to_thread(lambda: self._run.sandboxes.confine_checks):
+            return await self._check(job, output)
+        watch = ServerWatch(self._run, job.commit, job.check.command)
+        result = await watch.undisturbed(partial(self._check, job, output))
+        while result is None:
+            output.add(b"\n[A member's server could have answered, so the check runs again.]\n")
+            anew = job._replace(is_second_run=True)
+            result = await watch.undisturbed(partial(self._check, anew, output))
+        return result
+
+    async def _check(self, job: CheckJob, output: Output) -> CheckResult:
         async with self._workspace() as workspace:
             result, rewritten = await self._run_in(workspace, job, output)
             while result.hosts and await result.hosts.conclude(has_failed=not result.run.passed):

@@ -295,6 +295,7 @@ class Worktree:
                 remarks=tuple(saved.findings.remarks),
             )
             self._team.attempts.update(task, lambda attempt: attempt.replace(commit=saved.commit))
+        await self._workspace.end_servers_on_fixed_ports("\n".join(assignment.checks))
         return saved
 
     async def _save_mail_work(self) -> None:
@@ -333,17 +334,19 @@ class Worktree:
         except Setback as setback:
             if setback.outcome is not Outcome.GAVE_UP:
                 raise
-            await self._discard_review_files(commit)
+            await self._discard_review_files(task, commit)
             feedback = without_own_secrets(str(setback))
             self._team.supervised.send_back(task, feedback, reviews.choice(job, review, ""))
         else:
-            await self._discard_review_files(commit)
+            await self._discard_review_files(task, commit)
             remarks = without_own_secrets(remarks)
             self._team.supervised.approve(task, remarks, reviews.choice(job, review, remarks))
 
-    async def _discard_review_files(self, reviewed_commit: str) -> None:
+    async def _discard_review_files(self, task: Task, reviewed_commit: str) -> None:
+        check = self._context.run.check_of(task)
         with self._context.limit.paused():
             await self._end_leftovers()
+            await self._workspace.end_servers_on_fixed_ports(check.command if check else "")
             await self._workspace.reset(reviewed_commit, setup=self._setup)
 
     async def _tip(self) -> str:
