@@ -249,8 +249,9 @@ class Supervisor:
             if self._outsiders.are_worth_waiting_for(self._pool.workers):
                 return True
             self._note_stop(Cause.HELD_OUTSIDE, self._outsiders.gave_up)
-        if queue and queue.lift_holds():
-            return True
+            # At a cap the holds stay, or each cap would count as a conflict of every held task.
+            if queue and queue.lift_holds():
+                return True
         if queue and queue.pause_reason:
             self._note_stop(Cause.QUEUE_PAUSED, queue.pause_reason)
         if lead and not (self._stop_reason or self._pool.budget.exhausted):

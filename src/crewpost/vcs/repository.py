@@ -170,7 +170,7 @@ class Repository:
         self, paths: Sequence[str], tip: str, *, without: str
     ) -> list[tuple[str, str]]:
         """Each such commit with its subject, latest first. The history of `without` is left out."""
-        options = "--no-commit-header", "--format=%H %s", "--max-count=100"
+        options = "--no-commit-header", "--no-merges", "--format=%H %s", "--max-count=100"
         literal = [f":(literal){path}" for path in paths[:100]]
         lines = self.git("rev-list", *options, tip, "--not", without, "--", *literal).splitlines()
         return [(line.partition(" ")[0], line.partition(" ")[2]) for line in lines]

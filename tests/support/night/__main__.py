@@ -21,6 +21,7 @@ def main():
     parser.add_argument("--nights", type=int, default=25)
     parser.add_argument("--tasks", type=int, default=400, help="in each night")
     parser.add_argument("--kills", type=int, default=20, help="in each night")
+    parser.add_argument("--cap", type=int, help="tokens; the cap rises by as many when reached")
     parser.add_argument("--seed", type=int, default=1, help="of the first night")
     options = parser.parse_args()
 
@@ -31,7 +32,7 @@ def main():
         enter_scratch_environment(folder, programs)
         began = time.monotonic()
         jobs = backlog.at_random(seed, options.tasks)
-        night = Night(folder, jobs, seed=seed, kills=options.kills).run()
+        night = Night(folder, jobs, seed=seed, kills=options.kills, cap_step=options.cap).run()
         result = {"seed": seed, "seconds": round(time.monotonic() - began), **result_of(night)}
         with options.results.open("a") as results:
             print(json.dumps(result), file=results)

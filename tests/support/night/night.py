@@ -90,7 +90,7 @@ class Night:
         cap_step=None,
         program=PROGRAM,
     ):
-        """The cap begins at `cap_step` tokens, and is raised by as many whenever it is reached."""
+        """The cap begins at `cap_step` tokens, and rises by as many whenever it is reached."""
         self.jobs = jobs
         self.user = User(folder / "project")
         self.witness = Witness(seed, flake_rate, outage_rate)
