@@ -132,7 +132,7 @@ def _refuse_breakage(
 ) -> None:
     """The team's check must still pass, and so must the checks of the tasks that merged later."""
     team, repository, rejected = checker.run.team, checker.branch.repository, _by_commit(merged)
-    before = f"{repository.latest_first(list(rejected))[-1]}^"
+    before = repository.git("rev-parse", f"{repository.latest_first(list(rejected))[-1]}^")
     since = set(repository.commits_since(before, tip)) - rejected.keys()
     later = [task for commit, task in _by_commit(team.tasks.all()).items() if commit in since]
     checks = dict.fromkeys([checker.team_check, *map(checker.run.check_of, later)])
