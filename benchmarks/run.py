@@ -4,7 +4,7 @@
 
 Each side is installed in its own environment under `.tools/`. The sides take turns, each in a new,
 empty home. With words, only the rows that hold one of them are run; the later tables are
-`counts`, `scale`, `doors` and `review`.
+`page` and `features`.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 ENVIRONMENTS = HERE.parent / ".tools" / "benchmarks"
-PEERS = {"cc-team": "cc-team==0.1.0", "clawteam": "clawteam==0.2.0", "hcom": "hcom==0.7.31"}
+PEERS = {"cc-team": "cc-team==0.1.0", "hcom": "hcom==0.7.31"}
 TOOLS = "pytest", "playwright"
 
 
@@ -34,51 +34,13 @@ class Row(NamedTuple):
 
 
 ROWS = [
-    Row("Send, the first 20", "mail.send_first 20", "cc-team", None),
     Row("Send, the first 1,000", "mail.send 0", "cc-team", 2),
-    Row("Send after 1,000 handled", "mail.send 1000", "cc-team", 10),
     Row("Send after 10,000 handled", "mail.send 10000", "cc-team", 50),
-    Row("Send onto 10,000 unread", "mail.send_onto_unread 10000", "cc-team", 20),
-    Row("Send, beside the floor", "mail.send 1000", "bare", None),
-    Row("Send, no sync", "mail.send 0", "clawteam", 1, "process"),
-    Row("Send, with sync (the peer has none)", "mail.send 0", "clawteam", None),
-    Row("Send 100, no sync", "mail.send_batch 100", "clawteam", 5, "process"),
-    Row("Send 100, with sync (the peer has none)", "mail.send_batch 100", "clawteam", None),
-    Row("Read 5 after 10,000, no sync", "mail.read_five 10000", "clawteam", 1, "process"),
-    Row(
-        "Read 5 after 10,000, with sync (the peer has none)",
-        "mail.read_five 10000",
-        "clawteam",
-        None,
-    ),
-    Row("Drain 10,000 unread", "mail.drain 10000", "cc-team", 2),
-    Row("Drain, beside the floor", "mail.drain 10000", "bare", None),
-    Row("Read 5, no sync, beside the floor", "mail.read_five 10000", "bare", None, "process"),
-    Row("8 processes send 200 each to one inbox", "mail.contend 8 200", "hcom", 4),
-    Row("8 processes send 200 each, no sync", "mail.contend 8 200", "clawteam", 1 / 2, "process"),
     Row("Wake a waiting reader", "mail.wake 100", "hcom", 2, tail=True),
-    Row("CPU of a waiting reader, per second", "mail.idle_cpu 5", "hcom", None),
     Row("CLI send", "mail.command_send", "cc-team", 2),
-    Row("CLI read", "mail.command_read", "cc-team", 2),
     Row("CLI send, beside Rust", "mail.command_send", "hcom", None),
-    Row("A hook that finds no mail, beside `python -c pass`", "runs.hook", "python", 1 / 2),
     Row("Add, claim and complete among 2,000 tasks", "board.task_cycle 2000", "cc-team", 5),
-    Row("Add, claim and complete, beside the floor", "board.task_cycle 2000", "bare", None),
-    Row("List the ready among 2,000 tasks", "board.list_ready 2000", "clawteam", 5),
-    Row("List the ready, at a first look", "board.list_ready_cold 2000", "clawteam", None),
     Row("Run 400 commands of 50 ms, 8 at a time", "runs.task_graph 400", "make", 1 / 1.2),
-    Row("Run the same, no sync", "runs.task_graph 400", "make", None, "process"),
-    Row("A task in a worktree, merged", "runs.worktree_task 40", "git", 1 / 1.5),
-    Row("Observe a stream of 200 MB", "stream.observe 200", "json.loads", 1),
-    Row(
-        "MCP send, no sync, beside an empty tool", "tools.tool_call 400", "sdk", 1 / 1.3, "process"
-    ),
-    Row("MCP `notes`, beside an empty tool", "tools.notes_call 400", "sdk", 1 / 1.3),
-    Row("MCP send, with sync, beside an empty tool", "tools.tool_call 400", "sdk", 1 / 1.3),
-    Row("MB for a further member, beside a server each", "tools.member_memory 50", "sdk", None),
-    Row("PostgreSQL: a send, from 8 clients", "server.sends 8", "pgbench", 1 / 2),
-    Row("PostgreSQL: the same, beside its SQL alone", "server.sends 8", "same SQL", None),
-    Row("PostgreSQL: wake one of 1,000 members", "server.wake 1000", "one of 2", None, tail=True),
 ]
 
 
@@ -91,7 +53,7 @@ def install(side):
         wanted = (
             [PEERS[side]]
             if side in PEERS
-            else ["-c", HERE.parent / "requirements.lock", f"{HERE.parent}[postgres]", *TOOLS]
+            else ["-c", HERE.parent / "requirements.lock", HERE.parent, *TOOLS]
         )
         subprocess.run([*pip, *wanted], check=True)
         stamp.touch()
@@ -149,15 +111,6 @@ def report(row, rounds):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def report_scale():
-    row = Row("", "scale.operations", "tenth", None)
-    large, small = measure("crewpost", row), measure("tenth", row)
-    print("\n| 200 members, 20,000 tasks, a million events | ms | At a tenth, ms | Ratio |")
-    print("|---|---|---|---|")
-    for name, timing in large.items():
-        print(f"| {name} | {timing:.4g} | {small[name]:.4g} | {timing / small[name]:.1f} |")
-
-
 def report_page():
     row = Row("", "page.timings", "tenth", None)
     large, small = measure("crewpost", row), measure("tenth", row)
@@ -168,30 +121,12 @@ def report_page():
         print(f"| {name} | {' | '.join(cells)} | {large[name][0] / small[name][0]:.1f} |")
 
 
-def report_doors():
-    sides = [f"{store} {size}" for store in ("files", "postgres") for size in ("small", "large")]
-    columns = [measure(side, Row("", "doors.everything", "", None)) for side in sides]
-    print("\n| ms | Files, small | Files, awkward | PostgreSQL, small | PostgreSQL, awkward |")
-    print("|---|---|---|---|---|")
-    for name in columns[0]:
-        print(f"| {name} | " + " | ".join(f"{column[name]:.1f}" for column in columns) + " |")
-
-
-def report_review():
-    figures = measure("crewpost", Row("", "review.commands 10000", "", None, "process"))
-    print("\n| 10,000 tasks | ms | MB printed |\n|---|---|---|")
-    for words, (timing, size) in figures.items():
-        print(f"| `{words}` | {timing:,.0f} | {size:.2f} |")
-
-
-def report_counts():
-    turns = measure("crewpost", Row("", "money.idle_turns 10 40", "", None))
-    size = measure("crewpost", Row("", "tools.list_bytes", "", None))
-    early, late = measure("crewpost", Row("", "runs.long_run 500 5000", "", None))
-    print("\n| Count | crewpost | Goal |\n|---|---|---|")
-    print(f"| Model turns of 3 members in 10 idle seconds, with 40 idle notices | {turns} | 0 |")
-    print(f"| A run's MB after 500 and 5,000 turns | {early:.1f} and {late:.1f} | Flat |")
-    print(f"| Bytes in the longest list of team tools | {size:,} | Under 4,400 |")
+def report_features():
+    rows = [Row("", f"features.timings {tasks}", "", None, "process") for tasks in (10, 10_000)]
+    small, large = (measure("crewpost", row) for row in rows)
+    print("\n| ms | 10 tasks | 10,000 tasks |\n|---|---|---|")
+    for name in large:
+        print(f"| {name} | {small[name]:,.0f} | {large[name]:,.0f} |")
 
 
 def main():
@@ -207,13 +142,7 @@ def main():
     print("|---|---|---|---|---|---|")
     for row in rows:
         report(row, options.rounds)
-    for name, table in {
-        "counts": report_counts,
-        "scale": report_scale,
-        "doors": report_doors,
-        "page": report_page,
-        "review": report_review,
-    }.items():
+    for name, table in {"page": report_page, "features": report_features}.items():
         if any(word in name for word in words):
             table()
 

@@ -22,11 +22,10 @@ class Side:
         self.wait(team.register_member(name="reader"))
         self.inbox, self.board = InboxIO("bench", "reader"), TaskManager("bench")
 
-    def fill(self, texts, handled):
+    def fill(self, texts):
         # Sending these one by one would take minutes and leave the same file.
         entries = [
-            {"from": "writer", "text": text, "timestamp": SENT_AT, "read": handled}
-            for text in texts
+            {"from": "writer", "text": text, "timestamp": SENT_AT, "read": True} for text in texts
         ]
         inbox = Path.home() / ".claude/teams/bench/inboxes/reader.json"
         inbox.write_text(json.dumps(entries, indent=2))
@@ -54,6 +53,3 @@ class Side:
 
     def complete(self, task):
         self.wait(self.board.update(task, status="completed"))
-
-    def ready(self):
-        return self.board.list_available()

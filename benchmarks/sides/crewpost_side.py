@@ -21,16 +21,12 @@ class Side:
         self.team = Team.create("bench")
         self.writer, self.reader = self.team.join("writer"), self.team.join("reader")
 
-    def fill(self, texts, handled):
-        self.send_many(texts)
-        if handled:
-            self.read()
+    def fill(self, texts):
+        self.writer.send_many([("reader", text) for text in texts])
+        self.read()
 
     def send(self, text):
         self.writer.send("reader", text)
-
-    def send_many(self, texts):
-        self.writer.send_many([("reader", text) for text in texts])
 
     def read(self):
         with self.reader.receive() as messages:
@@ -53,12 +49,3 @@ class Side:
 
     def complete(self, task):
         self.reader.complete(task)
-
-    def ready(self):
-        return self.team.tasks.ready()
-
-    def ready_cold(self):
-        return Team.open("bench").tasks.ready()
-
-    def count_unread(self):
-        return len(self.reader.peek())

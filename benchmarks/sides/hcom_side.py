@@ -1,9 +1,7 @@
 """hcom 0.7.31. It has no library, so each call is a process."""
 
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 PROGRAM = str(Path(sys.executable).with_name("hcom"))
@@ -27,9 +25,3 @@ class Side:
 
     def listen_command(self, seconds=600):
         return [PROGRAM, "listen", "--timeout", str(seconds), "--name", "reader", "--json"]
-
-    def count_unread(self):
-        # Its own reader shows only the first 50.
-        with closing(sqlite3.connect(Path.home() / ".hcom/hcom.db")) as database:
-            sql = "SELECT count(*) FROM events WHERE type = 'message' AND data LIKE '%sender-%'"
-            return database.execute(sql).fetchone()[0]

@@ -4,7 +4,6 @@ timings in milliseconds.
 
 import functools
 import importlib
-import multiprocessing
 import sys
 import time
 
@@ -31,14 +30,3 @@ def with_side(workload):
         return workload(driver.Side(), *arguments)
 
     return driven
-
-
-def together(work, count):
-    """Calls `work` with each number below `count`, each in a process of its own."""
-    start = multiprocessing.get_context("fork").Process
-    workers = [start(target=work, args=[number]) for number in range(count)]
-    for worker in workers:
-        worker.start()
-    for worker in workers:
-        worker.join()
-    assert not any(worker.exitcode for worker in workers)

@@ -22,20 +22,3 @@ def task_cycle(side, size):
     for root in _board(side, size)[:40]:
         clock(timings, cycle, root)
     return timings
-
-
-@with_side
-def list_ready(side, size):
-    roots, timings = _board(side, size), []
-    for _ in range(20):
-        assert len(clock(timings, side.ready)) == len(roots)
-    return timings
-
-
-@with_side
-def list_ready_cold(side, size):
-    """With nothing remembered from the last look, as in a command."""
-    roots, timings = _board(side, size), []
-    for _ in range(10):
-        assert len(clock(timings, getattr(side, "ready_cold", side.ready))) == len(roots)
-    return timings

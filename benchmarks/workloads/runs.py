@@ -1,14 +1,11 @@
-"""Whole commands: a run, and a hook."""
+"""A whole run of many short commands."""
 
 import json
-import os
-import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-from workloads import PROGRAM, clock
+from workloads import clock
 
 
 def task_graph(runner, size):
@@ -35,75 +32,3 @@ def task_graph(runner, size):
     timings = []
     clock(timings, lambda: subprocess.run(command, check=True, capture_output=True))
     return timings
-
-
-def worktree_task(side, count):
-    """For each task that adds a file to a repository of some 200 files, start-up included."""
-
-    def git(*words, folder="repository"):
-        user = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
-        subprocess.run(["git", *user, *words], cwd=folder, check=True, capture_output=True)
-
-    def by_hand():
-        for number in range(count):
-            git("worktree", "add", "-b", f"task-{number}", f"../tree-{number}")
-            subprocess.run(["mktemp", "made-XXXXXXXX"], cwd=f"tree-{number}", capture_output=True)
-            git("add", "--all", folder=f"tree-{number}")
-            git("commit", "--message=Task", folder=f"tree-{number}")
-            git("merge", f"task-{number}")
-
-    for package in ("asyncio", "email", "encodings", "json", "xml"):
-        source, ignored = Path(os.__file__).parent / package, shutil.ignore_patterns("__pycache__")
-        shutil.copytree(source, f"repository/{package}", ignore=ignored)
-    head = 'name = "bench"\nworkspace = "worktree"\n[members.w]\nbackend = "command"\n'
-    tasks = "".join(f'[[tasks]]\nsubject = "Task {number}"\n' for number in range(count))
-    Path("repository/team.toml").write_text(f'{head}command = ["mktemp", "made-XXXXXXXX"]\n{tasks}')
-    for words in (["init"], ["add", "--all"], ["commit", "--message=Start"]):
-        git(*words)
-    command, timings = [sys.executable, "-m", "crewpost", "run", "repository/team.toml"], []
-    clock(timings, by_hand if side == "git" else lambda: subprocess.check_output(command))
-    git("cat-file", "-e", f"{'HEAD' if side == 'git' else 'crewpost/bench'}~{count}")
-    return [timings[0] / count]
-
-
-def hook(side):
-    """The installed hook, in a session that is a member and has no mail."""
-    command = [sys.executable, "-c", "pass"]
-    options = {"input": b'{"session_id": "bench"}', "check": True, "capture_output": True}
-    if side == "crewpost":
-        from crewpost import Team
-
-        Team.create("bench").join("ada")
-        time.sleep(0.1)
-        options["env"] = os.environ | {"CREWPOST_MEMBER": "ada"}
-        command = [sys.executable, "-P", "-m", "crewpost", "hook", "claude"]
-        assert b"You are ada" in subprocess.run([*command, "SessionStart"], **options).stdout
-        command.append("PostToolUse")
-    timings = []
-    for _ in range(40):
-        assert not clock(timings, lambda: subprocess.run(command, **options)).stdout
-    return timings
-
-
-def long_run(_side, *marks):
-    """The supervisor's MB after so many turns on mail."""
-    import psutil
-
-    from crewpost import Team
-
-    Path("team.toml").write_text(
-        'name = "bench"\n[members.m]\nbackend = "command"\ncommand = ["cat"]'
-    )
-    started = subprocess.check_output([*PROGRAM, "run", "team.toml", "--detach", "--json"])
-    supervisor, user = psutil.Process(json.loads(started)["pid"]), Team.open("bench").member()
-    sizes = []
-    try:
-        for turn in range(1, max(marks) + 1):
-            user.send("m", "x" * 200)
-            with user.receive(timeout=30) as replies:
-                assert replies
-            sizes += [supervisor.memory_info().rss / 1e6] * (turn in marks)
-    finally:
-        supervisor.terminate()
-        psutil.wait_procs([supervisor], 10)
-    return sizes
