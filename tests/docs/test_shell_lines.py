@@ -33,7 +33,8 @@ NOT_FOR_A_TEST = (
     "scripts/test",  # is running this
     "apt-get install",  # changes the machine
     "uv pip compile",  # changes the checkout
-    "python3 benchmarks/",  # takes half an hour
+    "scripts/benchmark",  # takes half an hour
+    "python3 benchmarks/",
     ".venv/bin/python benchmarks/",
 )
 
