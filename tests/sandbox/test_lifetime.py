@@ -8,15 +8,17 @@ import stat
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from crewpost import Team
+from crewpost.system import processes
 from support import escapes
 from support.agents import TOOLS, required
-from support.model import done
+from support.model import done, shell
 from support.pages import ROOT
 from support.project import (
     PROGRAM,
@@ -34,6 +36,10 @@ from support.terminal import Terminal
 
 SANDBOXED = shell_member("dev", sandbox=True)
 NOBODY = 65534
+VENDORS = [
+    "claude",
+    *(pytest.param(name, marks=pytest.mark.thorough) for name in ("codex", "gemini")),
+]
 
 
 def test_a_kill_leaves_no_process_and_no_mount_and_the_next_run_carries_on(
@@ -41,10 +47,9 @@ def test_a_kill_leaves_no_process_and_no_mount_and_the_next_run_carries_on(
 ):
     (project / ".gitignore").write_text("node_modules\n")
     (project / "node_modules/lib").mkdir(parents=True)
-    hide = f"env -i {required('setsid')} {required('sleep')} 987654 >/dev/null 2>&1 &"
     script = f"""
         if crewpost notes | grep -q Started; then ls node_modules; exit; fi
-        {hide}
+        {_hidden_process()}
         touch node_modules/new; crewpost notes add Started; sleep 600
     """
     write_team(project, repository, {"a": script}, SANDBOXED)
@@ -59,8 +64,35 @@ def test_a_kill_leaves_no_process_and_no_mount_and_the_next_run_carries_on(
     assert list(home.glob("state/teams/*/worktree*")) == []
 
 
+@pytest.mark.agents
+@pytest.mark.parametrize("backend", [*VENDORS, "acp"])
+def test_a_kill_ends_an_agent_and_all_that_it_has_started(
+    project, repository, backend, request, tmp_path
+):
+    request.getfixturevalue(backend).script("dev", shell(f"{_hidden_process()} sleep 600"))
+    project.write(f'workspace = "worktree"\n{member_text("dev", backend)}{tasks_text({"a": {}})}')
+    repository.commit()
+    run = project.start()
+    until(lambda: _descendants(run.pid, "987654"))
+    started = [processes.find(each.pid) for each in psutil.Process(run.pid).children(True)]
+    run.kill()
+
+    until(lambda: not any(process and process.alive for process in started))
+    assert str(tmp_path) not in Path("/proc/self/mountinfo").read_text()
+
+
+def _hidden_process():
+    """A shell line whose process leaves both its group and its variables behind."""
+    return f"env -i {required('setsid')} {required('sleep')} 987654 >/dev/null 2>&1 &"
+
+
 def _descendants(pid, argument):
-    return [each for each in psutil.Process(pid).children(True) if argument == each.cmdline()[-1]]
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if process.cmdline()[-1:] == [argument]:
+                found.append(process)
+    return found
 
 
 def test_inside_the_crewpost_command_acts_as_that_member_and_only_on_its_team(project, repository):
@@ -92,10 +124,7 @@ def test_inside_the_crewpost_command_acts_as_that_member_and_only_on_its_team(pr
 
 
 @pytest.mark.agents
-@pytest.mark.parametrize(
-    "backend",
-    ["claude", *(pytest.param(name, marks=pytest.mark.thorough) for name in ("codex", "gemini"))],
-)
+@pytest.mark.parametrize("backend", VENDORS)
 def test_attach_opens_the_conversation_inside_the_sandbox(
     project, repository, backend, request, home, monkeypatch
 ):
