@@ -9,6 +9,7 @@ from crewpost.model import paths
 from support.model import Say, done, shell, team_tool, write
 from support.project import crewpost, crewpost_json, events, member_text, tasks_text
 from support.repository import Repository
+from support.shell_team import shell_member, write_team
 
 
 def test_tasks_see_their_blockers_and_the_users_checkout_is_untouched(project, repository, team_of):
@@ -305,3 +306,12 @@ def test_a_failing_line_that_is_not_the_last_fails_a_check_or_a_set_up(project, 
     tasks = project.run(status=1)
     assert tasks["a"]["outcome"] != "completed"
     assert "test -e missing" in str(tasks.summary)
+
+
+def test_a_program_reviews_the_same_task_a_second_time(project, repository):
+    sends_back_once = "test -e ~/seen || { touch ~/seen; exit 1; }"
+    members = shell_member("author") + shell_member("critic", sends_back_once, role="reviewer")
+    task = {"description": "echo line >> made", "reviewer": "critic"}
+    write_team(project, repository, {"a": task}, members)
+    assert project.run()["a"]["reviewer"] == "critic"
+    assert repository.show("made") == "line\nline"

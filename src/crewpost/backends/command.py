@@ -95,4 +95,11 @@ def _input_of(turn: Turn, settings: Settings) -> Record:
 
 
 def _as_json(review: Review) -> Record:
-    return review._asdict() | {"candidates": [each._asdict() for each in review.candidates]}
+    return {
+        "author": review.author,
+        "result": review.result,
+        "diff": review.diff,
+        "remarks": review.remarks,
+        "candidates": [each._asdict() for each in review.candidates],
+        "passed_check": review.passed_check,
+    }
