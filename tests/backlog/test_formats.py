@@ -156,13 +156,14 @@ def test_no_break_spaces_count_as_blanks():
         ("a.md", "- [ ] T001 A (depends on T002)\n- [ ] T002 B (after T001)", "T001 after T002"),
         ("a.jsonl", '{"id": "a", "title": "A"}\n<<<<<<< HEAD\n', "Line 2 is not a Beads issue"),
         ("a.jsonl", '{"id": "a"}\n', "Line 1 .* field `title`"),
+        ("a.jsonl", "", "It has no issues"),
         ("a.json", '{"tasks": [{"id": 1, "title": 2}]}', r"tasks\[0].title"),
         ("a.json", '{"a": {"tasks": []}, "b": {"tasks": []}}', "--tag. The tags are: a, b"),
         ("a.json", '{"name": "package"}', "no list of `tasks`"),
         ("a.json", '{"tasks": [{"\\ud800": 1}]}', "is faulty"),
         ("a.json", "[" * 100_000, "nested more than"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_faulty_backlog_is_refused_with_its_name_and_the_place(name, text, words):
     with pytest.raises(BadInput, match=f"^{name}: .*{words}"):

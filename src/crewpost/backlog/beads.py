@@ -59,6 +59,9 @@ def read(text: str) -> Backlog:
             issues[issue.id], items[issue.id] = issue, _as_item(issue, number)
         if len(issues) > limits.TASKS:
             raise BadInput(f"It has more than {limits.TASKS:,} items.", "Split the backlog.")
+    if not issues:
+        # An import would take a failed export to mean that every issue has been closed.
+        raise BadInput("It has no issues.", "Write the file anew with `bd export`.")
     warnings = _Linker(issues, items).link()
     return Backlog("Beads", list(items.values()), warnings, has_permanent_labels=True)
 
