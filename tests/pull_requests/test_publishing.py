@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from support.project import crewpost, crewpost_json, until
 from support.shell_team import shell_member
 
@@ -73,6 +75,44 @@ def test_merging_closes_the_issues_of_merged_tasks_and_none_that_an_agent_names(
     assert "nothing to propose" in crewpost("pr", status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("style", "has_pulled"),
+    [
+        ("squash", False),
+        pytest.param("squash", True, marks=pytest.mark.thorough),
+        pytest.param("merge", False, marks=pytest.mark.thorough),
+        pytest.param("rebase", False, marks=pytest.mark.thorough),
+    ],
+)
+def test_the_pull_request_after_a_merged_one_has_only_the_new_work(
+    project, repository, hosted, run_team, pushed, colleague, style, has_pulled
+):
+    def add_task(subject, script):
+        crewpost("tasks", "add", subject, "--description", script)
+        project.run()
+
+    run_team({f"issue:{hosted.open_issue('Old')}": "echo 1 > a; touch old"})
+    number = crewpost_json("pr")["number"]
+    colleague("main", theirs="kept\n")
+    merge(hosted, number, Do=style, delete_branch_after_merge=has_pulled)
+    if has_pulled:
+        hosted.git(repository, "pull", "--quiet", "origin", "main")
+
+    add_task("Change it", "echo 2 > a")
+    second = crewpost_json("pr")
+    assert (second["created"], second["tasks"], second["title"]) == (True, ["2"], "Change it")
+    assert "Closes" not in second["body"]
+    hosted.git(repository, "fetch", "--quiet", "origin", "main")
+    assert pushed() == {"a": "2"}
+
+    add_task("Add more", "touch b")
+    updated = crewpost_json("pr")
+    assert (updated["url"], updated["tasks"], updated["notes"]) == (second["url"], ["2", "3"], [])
+    merge(hosted, second["number"], Do=style)
+    hosted.git(repository, "pull", "--quiet", "origin", "main")
+    assert [repository.show(name, "main") for name in ("a", "b", "theirs")] == ["2", "", "kept"]
+
+
 def test_one_task_is_proposed_alone_or_refused_with_what_it_needs(
     project, repository, hosted, run_team, pushed, colleague
 ):
@@ -106,7 +146,7 @@ def test_one_task_is_proposed_alone_or_refused_with_what_it_needs(
     assert pushed("crewpost/crew.pr-5") == {"alone-2": "", "theirs": "kept"}
     assert not crewpost_json("pr", "alone")["pushed"]
 
-    merge(hosted, crewpost_json("pr", "first")["number"], Do="merge")
+    merge(hosted, crewpost_json("pr", "first")["number"], Do="squash")
     assert crewpost_json("pr", "declared")["tasks"] == ["2"]
 
 

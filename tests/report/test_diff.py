@@ -93,3 +93,16 @@ def test_no_secret_is_shown(project, repository, monkeypatch):
 
 def test_a_team_in_a_shared_folder_is_told_where_its_work_is(team):
     assert "never run with worktrees" in crewpost("diff", status=1).stderr
+
+
+def test_work_that_the_user_has_squashed_is_no_longer_shown_as_new(project, repository):
+    write_team(project, repository, {"a": "touch a", "b": "touch b"})
+    project.run()
+    repository.git("cherry-pick", "--no-commit", "crewpost/crew")
+    repository.commit(mine="the user's later work\n")
+    assert "2 commits for you" in crewpost("report").stdout
+
+    repository.git("merge", "--quiet", "--squash", "crewpost/crew")
+    repository.commit()
+    assert "main has all the work" in crewpost("diff").stderr
+    assert "for you" not in crewpost("report").stdout

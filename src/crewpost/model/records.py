@@ -260,6 +260,11 @@ class PullRequestRecord(TeamRecord, frozen=True):
     record_kind = "pull request"
 
     url: str
+    number: int
+    commit: str
+    """What was proposed last."""
+    merged: dict[str, str] = {}
+    """For each base branch, the last commit that an earlier pull request has brought there."""
     handled: tuple[str, ...] = ()
     """The comments and the CI failures that have become tasks."""
     fixes: tuple[str, ...] = ()

@@ -69,7 +69,7 @@ def report_of(
         name=target.branch,
         into=target.base,
         change=change,
-        commits=len(repository.commits_since(target.base_tip, proposal.commit)),
+        commits=len(target.new_commits(repository, proposal.commit)),
         files=commits.file_stats(repository.git, [change])[change],
     )
     used = team.attempts.usage_by_task()

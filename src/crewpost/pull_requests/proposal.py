@@ -18,11 +18,22 @@ class Target(NamedTuple):
     branch: str
     tip: str | None
     """None if the branch has not been pushed yet."""
+    merged: str | None
+    """What an earlier pull request brought into the base. A squash leaves no trace of it in git."""
+
+    @property
+    def in_base(self) -> list[str]:
+        """The commits whose work the base has."""
+        return [self.base_tip, self.merged] if self.merged else [self.base_tip]
 
     @property
     def published(self) -> list[str]:
-        """The commits whose history the remote has."""
-        return [self.base_tip, self.tip] if self.tip else [self.base_tip]
+        """The commits whose history the remote has been given."""
+        return [*self.in_base, self.tip] if self.tip else self.in_base
+
+    def new_commits(self, repository: Repository, tip: str) -> list[str]:
+        """The commits of `tip` whose work the base lacks, latest first."""
+        return repository.git("rev-list", tip, "--not", *self.in_base, "--").split()
 
     def not_ours(self) -> Conflict:
         return Conflict(

@@ -10,7 +10,7 @@ from crewpost.forge import address, tokens
 from crewpost.forge.base import Forge
 from crewpost.forge.discovery import open_forge
 from crewpost.forge.errors import ForgeError
-from crewpost.forge.items import PullRequest
+from crewpost.forge.items import PullRequest, PullState
 from crewpost.model import names
 from crewpost.model.events.teams import PullRequestPushed
 from crewpost.model.jsontext import Record
@@ -138,7 +138,29 @@ class Publisher:
                 f"Run `git push {remote} {base}`, or name another branch with --base.",
             )
         tip = self._remote.fetch(f"refs/heads/{self.branch}")
-        return Target(remote, base, base_tip, self.branch, tip)
+        return Target(remote, base, base_tip, self.branch, tip, self._merged_into(base, existing))
+
+    def _merged_into(self, base: str, existing: PullRequest | None) -> str | None:
+        """The last commit of the team's branch that a merged pull request has held."""
+        record = self.record()
+        if record is None or self._task:
+            return None
+        last = None if existing and existing.url == record.url else self._recorded_pull(record)
+        if last is None or last.state is not PullState.MERGED or last.base != base:
+            return record.merged.get(base)
+        # The pull request may have been merged just before the last push arrived.
+        missed_a_push = self.repository.contains(record.commit, last.commit)
+        return last.commit if missed_a_push else record.commit
+
+    def _recorded_pull(self, record: PullRequestRecord) -> PullRequest | None:
+        """None if the pull request was deleted, or is on another forge than this one."""
+        try:
+            pull = self.forge.pull_request(record.number)
+        except ForgeError as error:
+            if error.status == 404:
+                return None
+            raise
+        return pull if pull.url == record.url else None
 
     def _usual_base(self) -> str:
         return self.changes().users_branch or self.forge.default_branch()
@@ -165,8 +187,8 @@ class Publisher:
 
     def _refuse_nothing_new(self, proposed: Proposal, target: Target) -> None:
         """The trees are compared, since a squash or a rebase on the forge makes new commits."""
-        merged = self.repository.merge(target.base_tip, proposed.commit)
-        if not merged.conflicts and merged.tree == self.repository.tree_of(target.base_tip):
+        is_merged = proposed.commit == target.merged
+        if is_merged or self.repository.has_work_of(target.base_tip, proposed.commit):
             raise Conflict(
                 f"There is nothing to propose: {target.remote}/{target.base} has all of that work.",
                 "See `crewpost report`.",
@@ -195,8 +217,10 @@ class Publisher:
         )
 
     def _remember(self, pull: PullRequest, commit: str, target: Target) -> None:
-        record = self.record() or PullRequestRecord(url=pull.url)
-        self.keep(record.replace(url=pull.url))
+        record = self.record() or PullRequestRecord(url=pull.url, number=pull.number, commit=commit)
+        if target.merged:
+            record = record.replace(merged=record.merged | {target.base: target.merged})
+        self.keep(record.replace(url=pull.url, number=pull.number, commit=commit))
         if commit != target.tip:
             pushed = PullRequestPushed(
                 actor=self._by, url=pull.url, branch=self.branch, commit=commit

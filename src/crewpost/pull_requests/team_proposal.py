@@ -14,7 +14,9 @@ from crewpost.vcs.team_branch import TeamBranch
 def propose(
     team: Team, branch: TeamBranch, target: Target, *, dry_run: bool, with_users_commits: bool
 ) -> Proposal:
-    repository, commit, notes = branch.repository, branch.tip(), []
+    repository = branch.repository
+    commit = ours = branch.tip()
+    notes = []
     unpushed = _unpushed_by_user(team, branch, target)
     if unpushed and not with_users_commits:
         raise _would_publish(unpushed, branch, target)
@@ -23,12 +25,20 @@ def propose(
 
     if target.tip and not repository.contains(commit, target.tip):
         theirs = counted(len(repository.commits_since(commit, target.tip)), "commit")
-        ours, commit = commit, _with_theirs(team, branch, commit, target)
+        commit = _with_theirs(team, branch, commit, target)
         if not dry_run:
-            _take_in(team, ours, commit, target)
+            _take_in(team, ours, commit, target, target.branch)
         notes.append(f"{branch.name} gains {theirs} that others pushed to {target.branch}.")
 
-    new_commits = repository.commits_since(target.base_tip, commit)
+    with_base = _with_squashed_base(branch, commit, target)
+    if with_base:
+        if not dry_run:
+            _take_in(team, commit, with_base, target, target.base)
+        commit = with_base
+        base = f"{target.remote}/{target.base}"
+        notes.append(f"{base} has the team's earlier work, and is merged into {branch.name}.")
+
+    new_commits = target.new_commits(repository, commit)
     merged = merged_by_commit(team)
     tasks = [merged[each] for each in reversed(new_commits) if each in merged]
     return Proposal(commit, tasks, tuple(notes))
@@ -67,24 +77,50 @@ def _with_theirs(team: Team, branch: TeamBranch, ours: str, target: Target) -> s
         raise Conflict(
             f"Others have pushed to {target.branch}, and their commits conflict with the team's "
             f"new work in {listed(conflicts)}. Nothing was pushed.",
-            _merge_by_hand(branch, target),
+            _merge_by_hand(branch, target.remote, target.branch),
         )
     message = f"Merge {target.remote}/{target.branch} into {branch.name}"
     return repository.commit(tree, [ours, target.tip], message)
 
 
-def _take_in(team: Team, ours: str, commit: str, target: Target) -> None:
-    """Moves the team's branch, so that the next tasks start from what the pull request holds."""
+def _with_squashed_base(branch: TeamBranch, ours: str, target: Target) -> str | None:
+    """A merge of the base, if that has the team's earlier work as a squash or as rebased commits.
+
+    Without the merge, the pull request would show that work again, and conflict wherever the team
+    has changed it since. None if there is no need, or if the base has a conflict of its own.
+    """
+    repository, base_tip, merged = branch.repository, target.base_tip, target.merged
+    if merged is None or merged == ours or not repository.contains(ours, merged):
+        return None
+    if repository.contains(ours, base_tip):
+        return None
+    # The team's branch may have merged the base since the squash, here or at the start of a run.
+    if repository.has_work_of(repository.merge_base(ours, base_tip), merged):
+        return None
+    # This is the base as it would be if the forge had made an ordinary merge.
+    as_if_merged = repository.commit(repository.tree_of(base_tip), [base_tip, merged], "Base")
+    tree, conflicts = repository.merge(ours, as_if_merged)
+    if conflicts:
+        return None
+    message = f"Merge {target.remote}/{target.base} into {branch.name}"
+    return repository.commit(tree, [ours, base_tip], message)
+
+
+def _take_in(team: Team, ours: str, commit: str, target: Target, source: str) -> None:
+    """Moves the team's branch, so that the next tasks start from what the pull request holds.
+
+    `source` is the remote's branch that `commit` has merged.
+    """
     with standalone.open_checker(team, detached.hosting(team, {})) as checker:
         check, branch = checker.team_check, checker.branch
         run = checker.check(commit, check) if check else None
         if check and run and not run.passed and checker.check(ours, check).passed:
+            by_hand = _merge_by_hand(branch, target.remote, source)
             raise Conflict(
-                f"With the commits that others pushed to {target.branch}, {branch.name} would fail "
+                f"With the commits that others pushed to {source}, {branch.name} would fail "
                 f"its check. Nothing was pushed. {commands.explain_check(run)}\n",
-                f"Have that fixed in the pull request. Or: {_merge_by_hand(branch, target)}",
+                f"Have that fixed on {source}. Or: {by_hand}",
             )
-        team.merge_queue.begin_move(commit)
         if not branch.advance(ours, commit):
             raise Conflict(f"The branch {branch.name} moved meanwhile.", "Try again.")
         record = team.merge_queue.branch()
@@ -92,6 +128,6 @@ def _take_in(team: Team, ours: str, commit: str, target: Target) -> None:
             team.merge_queue.record_branch(record.replace(tip=commit))
 
 
-def _merge_by_hand(branch: TeamBranch, target: Target) -> str:
-    pull = f"git pull --no-rebase {target.remote} {target.branch}"
+def _merge_by_hand(branch: TeamBranch, remote: str, source: str) -> str:
+    pull = f"git pull --no-rebase {remote} {source}"
     return f"Run `git switch {branch.name}` and `{pull}`, commit the merge, and switch back."

@@ -87,7 +87,15 @@ class Changes:
         if tip is None:
             return None
         users = f"refs/heads/{self.users_branch}" if self.users_branch else "HEAD"
-        return CommitRange(self.repository.merge_base(tip, users), tip)
+        change = CommitRange(self.repository.merge_base(tip, users), tip)
+        return CommitRange(tip, tip) if self._is_squashed_into(users, change) else change
+
+    def _is_squashed_into(self, users: str, change: CommitRange) -> bool:
+        """Whether the user's branch has each changed file as it is, though not the commits."""
+        if change.old in (change.new, self.repository.resolve(users)):
+            return False
+        changed = {each.path for each in self.repository.changes(*change)}
+        return changed.isdisjoint(each.path for each in self.repository.changes(users, change.new))
 
     def of_team(self, *, binary: bool = False) -> Diff:
         change = self.team_range

@@ -194,6 +194,11 @@ class Repository:
             conflicts = ["."]
         return Merge(tree, conflicts)
 
+    def has_work_of(self, commit: str, other: str) -> bool:
+        """Whether merging `other` would change no file, as after a squash or a rebase of it."""
+        tree, conflicts = self.merge(commit, other)
+        return not conflicts and tree == self.tree_of(commit)
+
     def revert(self, onto: str, commit: str) -> Merge:
         """The files of `onto` without the changes that `commit` made."""
         # Two commits on top of `commit` make it the base of the merge, whatever the history is.
