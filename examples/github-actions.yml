@@ -4,8 +4,9 @@
 # the Actions tab. The repository needs:
 #   - the variable CREWPOST_SOURCE, from where pip installs crewpost, such as git+https://...@TAG;
 #   - the secret ANTHROPIC_API_KEY;
-#   - the secret PR_TOKEN, which may read issues, and write contents and pull requests. The job's
-#     own token would do, but a pull request that it opens starts no CI.
+#   - the secret PR_TOKEN, which may write contents and pull requests, and read issues, commit
+#     statuses and Actions. The job's own token is not used, since a pull request that it opens
+#     starts no CI.
 name: crewpost
 
 on:

@@ -4,7 +4,7 @@ from support.pages import blocks, shows
 from support.shell_team import write_team
 
 
-@shows("docs/review.md", "report|diff")
+@shows("docs/review.md")
 def test_the_work_is_reviewed(lines, project, repository, in_project, capsys):
     write_team(project, repository, {"a": "echo FIRST > a", "b": "echo SECOND >> shared"})
     project.run()
@@ -15,3 +15,6 @@ def test_the_work_is_reviewed(lines, project, repository, in_project, capsys):
     assert "+SECOND" in (project / "report.html").read_text()
     exec(blocks("docs/review.md", "python")[0], {})
     assert capsys.readouterr().out.endswith("a [1]\nshared [1, 2]\n")
+    assert "Rejected #2" in lines.run("reject")
+    lines.run("land")
+    assert [(project / name).read_text() for name in ("a", "shared")] == ["FIRST\n", "one\n"]
