@@ -6,7 +6,7 @@ Playwright needs its own build of Firefox, or a later one than Debian has.
 import itertools
 import json
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from websockets.sync.client import connect
 
@@ -22,6 +22,10 @@ _SETTINGS = {
     "network.proxy.failover_direct": False,
     "network.dns.disabled": True,
 }
+
+
+class CommandFailed(Exception):
+    """Firefox has answered a command with an error."""
 
 
 class Firefox:
@@ -47,7 +51,14 @@ class Firefox:
 
     def wait_for(self, selector, text=""):
         shown = f"document.querySelector({json.dumps(selector)})?.innerText"
-        until(lambda: (found := self.evaluate(shown)) is not None and text in found)
+
+        def is_shown():
+            # A script fails if a link that was clicked replaces the document under it.
+            with suppress(CommandFailed):
+                found = self.evaluate(shown)
+                return found is not None and text in found
+
+        until(is_shown)
 
     def click(self, selector):
         self.wait_for(f"{selector}:not([aria-disabled], [disabled])")
@@ -72,7 +83,8 @@ class Firefox:
         while (message := json.loads(self._connection.recv(60))).get("id") != number:
             if message.get("params", {}).get("level") == "error":
                 self.errors.append(message["params"]["text"])
-        assert message["type"] == "success", message
+        if message["type"] != "success":
+            raise CommandFailed(message)
         return message["result"]
 
 

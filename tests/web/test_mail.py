@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from support import native
 from support.project import crewpost, until
 from support.site import button, type_into
 
@@ -24,9 +25,9 @@ def test_a_draft_goes_to_the_member_it_was_written_to_or_to_nobody(team, ada, bo
     to.focus()
     page.keyboard.type("Every")
     button(page, "Send").click()
-    expect(page.locator(".letter header").first).to_contain_text("you to team-lead, bo")
+    expect(page.locator(".mail-item header").first).to_contain_text("you to team-lead, bo")
     assert [each.text for each in bo.peek()] == ["Only for ada."]
-    expect(page.locator(".letter .name", has_text="bo")).to_have_css("color", "rgb(22, 113, 60)")
+    expect(page.locator(".mail-item .name", has_text="bo")).to_have_css("color", "rgb(22, 113, 60)")
 
 
 def test_a_slow_or_lost_answer_costs_no_typed_text_and_doubles_no_message(team, ada, serve, page):
@@ -60,7 +61,7 @@ def test_new_mail_moves_neither_the_scroll_position_nor_the_selection(team, ada,
     oldest.dblclick(position={"x": 10, "y": 10})
     place = oldest.bounding_box()
     ada.send_many(("bo", f"Later{n}") for n in range(5))
-    expect(page.locator(".letter").first).to_contain_text("Later4")
+    expect(page.locator(".mail-item").first).to_contain_text("Later4")
     assert page.evaluate("getSelection().toString()") == "Message0"
     assert abs(oldest.bounding_box()["y"] - place["y"]) < 2
 
@@ -80,10 +81,10 @@ def test_the_search_finds_all_that_was_written_with_its_true_receipt(
     page.keyboard.press("/")
     page.keyboard.type("REQUEST ada")
     for shown in (30, 60):
-        expect(page.locator("#mail ol[id$='ada'] .letter")).to_have_count(shown)
+        expect(page.locator("#mail ol[id$='ada'] .mail-item")).to_have_count(shown)
         button(page, "Show earlier matches").click()
     receipts = ["queued", *["handled"] * 70, "acknowledged"]
-    expect(page.locator(".letter .receipt")).to_have_text(receipts)
+    expect(page.locator(".mail-item .receipt")).to_have_text(receipts)
 
     page.keyboard.press("/")
     page.keyboard.press("Control+a")
@@ -99,8 +100,18 @@ def test_the_search_finds_all_that_was_written_with_its_true_receipt(
 def test_a_long_message_can_be_read_to_its_end(team, ada, bo, serve, page):
     ada.send("bo", "word " * 5_000 + "THE-END")
     page.goto(serve().at("mail"))
-    page.locator(".letter summary").click()
+    page.locator(".mail-item summary").click()
     expect(page.get_by_text("THE-END")).to_be_visible()
+
+
+def test_a_failure_keeps_the_output_that_it_quotes(team, ada, serve, page):
+    output = "The check failed.\n____ test_sum ____\n\n>       assert a * b * c\n\nE   TypeError"
+    native.append("team-lead", "ada", {"type": "idle_notification", "failureReason": output})
+    team.back_up()
+    page.goto(serve().at("mail"))
+    expect(page.locator(".mail-item header")).to_contain_text("ada reports a failure to team-lead")
+    page.locator(".mail-item summary").click()
+    assert page.locator(".mail-item .output").inner_text() == output
 
 
 def test_mail_is_sent_from_the_eighth_open_tab(team, ada, serve, tabs):

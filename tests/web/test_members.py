@@ -42,7 +42,7 @@ def test_a_real_agent_is_followed_interrupted_answered_and_stopped(project, clau
     page.keyboard.press("Control+Enter")
     expect(page.locator(".need", has_text="Which format?")).to_have_count(0)
     page.goto(site.at("mail"))
-    reply = page.locator(".letter", has_text="You are welcome.")
+    reply = page.locator(".mail-item", has_text="You are welcome.")
     expect(reply.locator(".receipt")).to_have_text("new")
     page.goto(site.link)
     button(page.locator(".need", has_text="You are welcome."), "Mark as read").click()

@@ -5,13 +5,10 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from crewpost.web.address import Address
-
-_LAST_LOOK_SECONDS = 1.5
 
 
 @contextmanager
@@ -44,9 +41,9 @@ def _serve_until_the_run_ends() -> None:
     def wait_for_the_run() -> None:
         sys.stdin.read()
         site.wait_for_operations()
-        if server.watchers:
-            time.sleep(_LAST_LOOK_SECONDS)  # The open pages get to show how the run ended.
-        server.stop()
+        if server.open_pages:
+            site.catch_up(team)
+        server.stop_after_a_last_refresh()
 
     threading.Thread(target=wait_for_the_run, daemon=True).start()
     server.run(socket.socket(fileno=descriptor))

@@ -19,7 +19,7 @@ from crewpost.web.address import Address, Links
 from crewpost.web.live.board import BoardIndex
 from crewpost.web.rendering import View
 from crewpost.web.views import board, graph
-from crewpost.web.views.mail import Letter
+from crewpost.web.views.mail import ShownMessage
 
 _MOST_MAIL = 1_000
 
@@ -33,7 +33,7 @@ class ObservedSite:
         self._observer = Observer()
         self._team: Record | None = None
         self._deleted_team: Record | None = None
-        self._mail: deque[Letter] = deque(maxlen=_MOST_MAIL)
+        self._mail: deque[ShownMessage] = deque(maxlen=_MOST_MAIL)
         self._message_count = 0
         self._revision = 0
         self._is_caught_up = False
@@ -51,7 +51,7 @@ class ObservedSite:
         search = request.query_params.get("search", "").strip()
         with self._mutex:
             team, is_deleted = self._team or self._deleted_team, self._team is None
-            letters = [letter for letter in reversed(self._mail) if letter.has_all(search)]
+            messages = [message for message in reversed(self._mail) if message.has_all(search)]
             unshown = self._message_count - len(self._mail)
         index = BoardIndex()
         for record in team["tasks"] if team else ():
@@ -63,7 +63,7 @@ class ObservedSite:
             "counts": index.counts(),
             "columns": board.columns(index, None, most=len(index.tasks)),
             "graph": graph.lay_out(*graph.subjects_of(index)),
-            "letters": letters,
+            "messages": messages,
             "unshown": unshown,
             "search": search,
         }
@@ -98,7 +98,7 @@ class ObservedSite:
 
     def _note_message(self, event: Record) -> None:
         self._message_count += 1
-        letter = Letter(
+        message = ShownMessage(
             number=self._message_count,
             sender=event["from"] or "this session",
             recipients=[event["to"] or "everyone"],
@@ -106,7 +106,7 @@ class ObservedSite:
             # A stream has no times, so only what comes while it is followed has one.
             time=stamps.iso(time.time()) if self._is_caught_up else None,
         )
-        self._mail.append(letter)
+        self._mail.append(message)
 
     def _publish(self, unfinished_line: bytes) -> None:
         """The stream may go on, so a copy of the observer is brought to its end."""

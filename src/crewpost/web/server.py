@@ -19,6 +19,9 @@ from crewpost.web.guard import Guard
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 LOOK_SECONDS = 0.04
 _HEARTBEAT_SECONDS = 2.0
+_LAST_REFRESH_SECONDS = 5.0
+_ENDING = "ending"
+"""Sent in place of a revision, and known to live.js."""
 
 RevisionReader = Callable[[HTTPConnection], str]
 """Returns a text that changes whenever the pages of the request's team may have."""
@@ -29,8 +32,8 @@ class Server:
 
     def __init__(self, routes: Sequence[BaseRoute], revision: RevisionReader, address: Address):
         self._revision = revision
-        self.watchers = 0
-        """How many pages are open."""
+        self.open_pages = 0
+        self._is_ending = False
         shared = [Route("/static/{token}/{name}", _asset), WebSocketRoute("/revisions", self._tell)]
         application = Starlette(routes=[*shared, *routes])
         # A redirect would name the host that the proxy sees, and not the user's.
@@ -46,12 +49,17 @@ class Server:
         self._server = uvicorn.Server(config)
 
     def run(self, listener: socket.socket) -> None:
-        """Returns after `stop` or a signal."""
+        """Returns once the server is stopped, or after a signal."""
         # A response is written in two parts, and the second must not wait for an acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._server.run([listener])
 
-    def stop(self) -> None:
+    def stop_after_a_last_refresh(self) -> None:
+        """Each open page fetches itself once more, and then closes its WebSocket."""
+        self._is_ending = True
+        deadline = time.monotonic() + _LAST_REFRESH_SECONDS
+        while self.open_pages and time.monotonic() < deadline:
+            time.sleep(LOOK_SECONDS)
         self._server.should_exit = True
 
     async def _tell(self, page: WebSocket) -> None:
@@ -59,10 +67,12 @@ class Server:
         await page.accept()
         closed = asyncio.create_task(page.receive())
         told, told_at = "", time.monotonic()
-        self.watchers += 1
+        self.open_pages += 1
         try:
             while not closed.done():
                 revision = await asyncio.to_thread(self._revision, page)
+                if self._is_ending:
+                    revision = _ENDING
                 if revision != told or time.monotonic() - told_at > _HEARTBEAT_SECONDS:
                     told, told_at = revision, time.monotonic()
                     await page.send_text(revision)
@@ -70,7 +80,7 @@ class Server:
         except (WebSocketDisconnect, RuntimeError):
             pass  # The page was closed while it was being told.
         finally:
-            self.watchers -= 1
+            self.open_pages -= 1
             closed.cancel()
 
 

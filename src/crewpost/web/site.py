@@ -1,6 +1,7 @@
 """The addresses of the teams' pages, and what answers at each."""
 
 import asyncio
+import math
 import threading
 import time
 from collections import defaultdict
@@ -63,7 +64,7 @@ _FRAGMENTS: dict[str, Viewer] = {
     "/parts/steps": transcript.fragment,
     "/parts/call": transcript.call,
     "/parts/mail": mail.fragment,
-    "/parts/message": mail.message,
+    "/parts/message": mail.whole_text,
     "/parts/report": report.fragment,
 }
 
@@ -99,6 +100,11 @@ class TeamSite:
     def wait_for_operations(self) -> None:
         for operations in list(self._operations.values()):
             operations.wait()
+
+    def catch_up(self, team: str) -> None:
+        """Reads the whole team now, however long that takes."""
+        with suppress(CrewpostError):
+            self._teams.get(team).catch_up(patience=math.inf)
 
     def _get_ready(self) -> None:
         """Does what the first page would wait for, while the user is still opening the link."""

@@ -10,6 +10,7 @@ const SILENCE_MILLISECONDS = 3_000;
 const PATIENCE_MILLISECONDS = 5_000;
 const LEAST_REST_MILLISECONDS = 100;
 const HIDDEN_REST_MILLISECONDS = 1_000;
+const ENDING = "ending";
 
 let socket = null;
 let heardAt = Date.now();
@@ -77,6 +78,10 @@ function connect() {
   socket = new WebSocket(address);
   socket.addEventListener("message", ({ data }) => {
     heardAt = Date.now();
+    if (data === ENDING) {
+      refreshAndClose();
+      return;
+    }
     isWanted ||= data !== revision || isStale();
     revision = data;
     if (!isWanted && !isFetching) currentAt = heardAt;
@@ -88,6 +93,13 @@ function connect() {
     refreshSoon();
     setTimeout(connect, SILENCE_MILLISECONDS);
   });
+}
+
+/** The server waits for the socket to close, so that the page can show how the run ended. */
+async function refreshAndClose() {
+  isWanted = false;
+  await refresh().catch(() => {});
+  socket?.close();
 }
 
 function isHeard() {

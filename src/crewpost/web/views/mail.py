@@ -20,17 +20,19 @@ _REPEAT_SECONDS = 10
 
 
 @dataclass
-class Letter:
+class ShownMessage:
     """A message, or the copies of one broadcast."""
 
     number: int
-    """Later letters have higher numbers."""
+    """Later messages have higher numbers."""
     sender: str
     recipients: list[str]
     text: str
     time: str | None
     is_notice: bool = False
     """The text is what a notice to the lead says about a turn or a task."""
+    is_failure: bool = False
+    """The text tells why work failed. It may quote a program's output, so it is not Markdown."""
     ids: list[str] = field(default_factory=list)
     receipt: receipts.Progress | None = None
 
@@ -47,97 +49,100 @@ def page(visit: Visit) -> View:
 def fragment(visit: Visit) -> View:
     search, before = visit.text("search").strip(), visit.number("before") or None
     found = _search(visit.team, search, before, visit.live.recent.last_message_seq)
-    letters = [replace(each, receipt=_receipt_of(visit, each)) for each in found[:_PAGE_SIZE]]
+    messages = [replace(each, receipt=_receipt_of(visit, each)) for each in found[:_PAGE_SIZE]]
     earlier = None
     if len(found) > _PAGE_SIZE:
-        earlier = visit.link("parts", "mail", search=search, before=letters[-1].number)
-    return View("parts/mail", {"letters": letters, "earlier": earlier, "search": search})
+        earlier = visit.link("parts", "mail", search=search, before=messages[-1].number)
+    return View("parts/mail", {"messages": messages, "earlier": earlier, "search": search})
 
 
-def message(visit: Visit) -> View:
+def whole_text(visit: Visit) -> View:
     """The text of one long message."""
     number = visit.number("number")
     entry = next(visit.team.history.latest_mail(before=number + 1), None)
-    letter = _letter(entry) if entry and entry.seq == number else None
-    if letter is None:
+    message = _message_in(entry) if entry and entry.seq == number else None
+    if message is None:
         raise NotFound("This message is no longer in the team's log.")
-    return View("parts/message", {"text": letter.text})
+    return View("parts/message", {"text": message.text})
 
 
 @lru_cache(maxsize=8)
-def _search(team: Team, search: str, before: int | None, last_message_seq: int) -> list[Letter]:
-    """A page of letters and one more. It may take a whole log, so it is kept until mail comes."""
+def _search(
+    team: Team, search: str, before: int | None, last_message_seq: int
+) -> list[ShownMessage]:
+    """A page of messages and one more. It may take a whole log, so it is kept until mail comes."""
     entries = team.history.latest_mail(search, before=before or last_message_seq + 1)
-    found = (letter for letter in _without_repeats(_letters(entries)) if letter.has_all(search))
+    found = (message for message in _without_repeats(_messages(entries)) if message.has_all(search))
     return list(islice(found, _PAGE_SIZE + 1))
 
 
-def _letters(entries: Iterable[LogEntry]) -> Iterator[Letter]:
+def _messages(entries: Iterable[LogEntry]) -> Iterator[ShownMessage]:
     """Newest first. The copies of a broadcast follow each other in the log, and become one."""
-    last: Letter | None = None
-    for letter in filter(None, map(_letter, entries)):
-        if last and _is_a_copy(letter, last):
-            last.number = letter.number
-            last.recipients[:0] = letter.recipients
-            last.ids[:0] = letter.ids
+    last: ShownMessage | None = None
+    for message in filter(None, map(_message_in, entries)):
+        if last and _is_a_copy(message, last):
+            last.number = message.number
+            last.recipients[:0] = message.recipients
+            last.ids[:0] = message.ids
             continue
         if last:
             yield last
-        last = letter
+        last = message
     if last:
         yield last
 
 
-def _is_a_copy(letter: Letter, of: Letter) -> bool:
-    is_same = (letter.sender, letter.time, letter.text) == (of.sender, of.time, of.text)
-    return is_same and letter.recipients[0] not in of.recipients
+def _is_a_copy(message: ShownMessage, of: ShownMessage) -> bool:
+    is_same = (message.sender, message.time, message.text) == (of.sender, of.time, of.text)
+    return is_same and message.recipients[0] not in of.recipients
 
 
-def _without_repeats(letters: Iterable[Letter]) -> Iterator[Letter]:
+def _without_repeats(messages: Iterable[ShownMessage]) -> Iterator[ShownMessage]:
     """Leaves out a notice that says what its sender's last message said."""
-    held: list[Letter] = []
-    for letter in letters:
-        held = [each for each in held if not _repeats(each, letter)]
-        held.append(letter)
-        while held and not (held[0].is_notice and _are_close(held[0], letter)):
+    held: list[ShownMessage] = []
+    for message in messages:
+        held = [each for each in held if not _repeats(each, message)]
+        held.append(message)
+        while held and not (held[0].is_notice and _are_close(held[0], message)):
             yield held.pop(0)
     yield from held
 
 
-def _repeats(later: Letter, earlier: Letter) -> bool:
+def _repeats(later: ShownMessage, earlier: ShownMessage) -> bool:
     is_same = (later.sender, later.text.strip()) == (earlier.sender, earlier.text.strip())
     return later.is_notice and not earlier.is_notice and is_same
 
 
-def _are_close(later: Letter, earlier: Letter) -> bool:
+def _are_close(later: ShownMessage, earlier: ShownMessage) -> bool:
     first, second = (stamps.seconds(each.time or "") or 0 for each in (earlier, later))
     return abs(second - first) <= _REPEAT_SECONDS and later.number - earlier.number < 100
 
 
-def _letter(entry: LogEntry) -> Letter | None:
-    message = envelope.read(entry.data, str(entry.ref))
-    text, payload = message.text, message.payload
+def _message_in(entry: LogEntry) -> ShownMessage | None:
+    stored = envelope.read(entry.data, str(entry.ref))
+    text, payload = stored.text, stored.payload
+    notice = payload.fields if payload and payload.type == envelope.IDLE_NOTICE else {}
     if payload:
-        fields = payload.fields if payload.type == envelope.IDLE_NOTICE else {}
-        told = fields.get("failure_reason") or fields.get("result") or fields.get("summary")
+        told = notice.get("failure_reason") or notice.get("result") or notice.get("summary")
         if not told:
             return None
         text = str(told)
-    return Letter(
+    return ShownMessage(
         number=entry.seq,
-        sender=message.sender,
+        sender=stored.sender,
         recipients=[str(entry.target)],
         text=text,
-        time=stamps.iso(stamps.seconds(message.timestamp) or entry.at),
+        time=stamps.iso(stamps.seconds(stored.timestamp) or entry.at),
         is_notice=payload is not None,
-        ids=[message.id],
+        is_failure=bool(notice.get("failure_reason")),
+        ids=[stored.id],
     )
 
 
-def _receipt_of(visit: Visit, letter: Letter) -> receipts.Progress | None:
-    if letter.is_notice or len(letter.ids) > 1:
+def _receipt_of(visit: Visit, message: ShownMessage) -> receipts.Progress | None:
+    if message.is_notice or len(message.ids) > 1:
         return None
     try:
-        return visit.team.receipts.of(letter.ids[0])
+        return visit.team.receipts.of(message.ids[0])
     except NotFound:
         return None
