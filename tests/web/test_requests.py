@@ -36,6 +36,9 @@ PATCH = """\
 *** Add File: three.txt
 +all that is left
 *** End Patch"""
+# Whoever scrolls the page down to Allow must have passed every line.
+NOTHING_IS_SCROLLED_AWAY = """card => [...card.querySelectorAll('.code')].every(
+    file => file.scrollHeight <= file.clientHeight)"""
 
 
 def edits_of(vendor, folder):
@@ -48,6 +51,24 @@ def edits_of(vendor, folder):
         return [
             Call("write_file", {"file_path": one, "content": REWRITTEN}),
             Call("replace", everywhere | {"instruction": "Renew.", "allow_multiple": True}),
+        ]
+    if vendor == "qwen":
+        return [
+            Call("write_file", {"file_path": one, "content": REWRITTEN}),
+            Call("edit", everywhere | {"replace_all": True}),
+        ]
+    if vendor == "opencode":
+        renewal = {"filePath": two, "oldString": " old", "newString": " new", "replaceAll": True}
+        return [
+            Call("write", {"filePath": one, "content": REWRITTEN}),
+            Call("edit", renewal),
+            Call("edit", {"filePath": three, "oldString": "line 20\n", "newString": "twenty\n"}),
+        ]
+    if vendor == "copilot":
+        return [
+            Call("edit", {"path": one, "old_str": "line 50\nline 51", "new_str": "fifty"}),
+            Call("edit", {"path": three, "old_str": "line 20\n", "new_str": "twenty\n"}),
+            Call("create", {"path": str(folder / "four.txt"), "file_text": "new\n"}),
         ]
     return [
         Call("Write", {"file_path": one, "content": REWRITTEN}),
@@ -74,10 +95,15 @@ def assert_shows_the_change(shown, before, after):
         assert kept == [line for number, line in enumerate(new, 1) if number not in added]
 
 
+FURTHER_VENDORS = [
+    pytest.param(name, marks=pytest.mark.thorough) for name in ("opencode", "qwen", "copilot")
+]
+
+
 @pytest.mark.agents
-@pytest.mark.parametrize("vendor", ["claude", "codex", "gemini"])
-def test_an_edit_is_shown_as_what_it_then_does(vendor, project, repository, serve, page, request):
-    model = request.getfixturevalue(vendor)
+@pytest.mark.parametrize("vendor", ["claude", "codex", "gemini", *FURTHER_VENDORS])
+def test_an_edit_is_shown_as_what_it_then_does(vendor, project, repository, serve, page, install):
+    model = install(vendor)
     project.write('workspace = "worktree"\npolicy.ask = true\n' + member_text("ada", vendor))
     files = {"one.txt": NUMBERED, "two.txt": NUMBERED, "three.txt": NUMBERED.replace("\n", "\r\n")}
     repository.commit(**files)
@@ -85,7 +111,7 @@ def test_an_edit_is_shown_as_what_it_then_does(vendor, project, repository, serv
     team = Team.open("crew")
     folder = Path(until(lambda: team.presence.activity("ada")).folder)
     edits = edits_of(vendor, folder)
-    reads = [read(folder / name) for name in files] if vendor == "claude" else []
+    reads = [read(folder / name) for name in files] if vendor != "codex" else []
     model.script("ada", *reads, *edits, shell("touch last"))
     # The user's own copy differs, and must not be what the request is compared with.
     (project / "one.txt").write_text("mine\n")
@@ -97,6 +123,7 @@ def test_an_edit_is_shown_as_what_it_then_does(vendor, project, repository, serv
         card, before = page.locator(f"#request-{asked.id}"), texts_in(folder)
         expect(card.locator(".line").first).to_be_visible()
         diffs = card.locator(".file").all()
+        assert card.evaluate(NOTHING_IS_SCROLLED_AWAY)
         shown = {diff.locator(".path").inner_text(): rows_of(diff) for diff in diffs}
         expect(card).to_contain_text("may from now on edit any file in its workspace")
         button(card, "Allow").click()
@@ -184,21 +211,21 @@ def test_an_answer_that_claude_code_gave_is_shown(team, ada, serve, page):
     expect(page.locator("#ended li")).to_contain_text(re.compile("denied.*by team-lead.*No.", re.S))
 
 
-def test_a_button_that_has_just_moved_takes_no_click(team, ada, bo, serve, page):
+def test_a_button_that_has_just_moved_takes_a_key_but_no_click(team, ada, bo, serve, page):
     first, second = (team.requests.submit_plan(name, "A plan.", None) for name in ("ada", "bo"))
     page.clock.install()
     page.goto(serve().link)
     allow = button(page.locator(f"#request-{first.id}"), "Allow")
     allow.hover()
     expect(allow).to_be_enabled()
-    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 1"))
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 5"))
     team.requests.deny(first.id)
     until(lambda: page.clock.run_for(20) or not allow.count())
     assert page.locator(f"#request-{second.id} [value=allow]:hover").count() == 1
     page.mouse.down()
     page.mouse.up()
-    page.clock.resume()
-    button(page, "Deny").click()
+    expect(page.locator("#notices")).to_contain_text("so nothing was done")
+    button(page, "Deny").press("Enter")
     assert until(lambda: team.requests.get(second.id).decision).outcome == "denied"
 
 

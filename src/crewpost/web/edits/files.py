@@ -26,7 +26,7 @@ class DraftFiles:
 
     def __init__(self, folder: str | None, *, is_sandboxed: bool = False) -> None:
         """`folder` is None if the member's files are on another machine."""
-        self._folder = folder and os.path.realpath(folder)
+        self._folder = os.path.realpath(folder) if folder else None
         self._is_sandboxed = is_sandboxed
         self._before: dict[str, str | None] = {}
         self._after: dict[str, str | None] = {}

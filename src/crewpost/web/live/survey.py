@@ -37,6 +37,7 @@ class Survey(NamedTuple):
     requests: list[Request]
     ended_requests: list[Request]
     """The latest first."""
+    users_inboxes: list[str]
     questions: list[Message]
     """The unread mail that is for the user."""
 
@@ -68,8 +69,8 @@ def take(team: Team) -> Survey:
         team.back_up(handled_too=True)  # Claude Code deletes its team when it exits.
     status, run = team.status(), team.hosts.latest_run()
     members = {member["name"]: member for member in status["members"]}
-    questions = []
-    for inbox in users_inboxes(team, members, run):
+    inboxes, questions = _users_inboxes(team, members, run), []
+    for inbox in inboxes:
         if status["unread"].get(inbox):
             questions += [m for m in team.mail.peek(inbox) if m.kind == envelope.TEXT]
     questions = [message for message in questions if message.sender != names.HUMAN]
@@ -77,10 +78,10 @@ def take(team: Team) -> Survey:
     folders = {
         name: each.folder for name, each in team.presence.activities().items() if each.folder
     }
-    return Survey(status, members, folders, run, team.requests.open(), ended, questions)
+    return Survey(status, members, folders, run, team.requests.open(), ended, inboxes, questions)
 
 
-def users_inboxes(team: Team, members: dict[str, Record], run: RunRecord | None) -> list[str]:
+def _users_inboxes(team: Team, members: dict[str, Record], run: RunRecord | None) -> list[str]:
     """Members write to their lead. If no agent leads the team, the user does."""
     roster = team.roster
     is_known = members.get(roster.lead, {}).get("state") != MemberState.UNKNOWN

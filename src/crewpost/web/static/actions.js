@@ -16,7 +16,7 @@ export function startActions() {
 }
 
 async function submit(form, button) {
-  if (form.ariaBusy || button?.ariaDisabled === "true") return;
+  if (form.ariaBusy) return;
   const fields = fieldsOf(form, button);
   form.dispatchEvent(new CustomEvent("gathering", { bubbles: true, detail: fields }));
   fields.key = keyFor(form, fields);

@@ -1,5 +1,7 @@
 // A button that has just appeared or moved must not take a click that was meant for another.
 
+import { tell } from "./notices.js";
+
 const SETTLE_MILLISECONDS = 500;
 
 const timers = new WeakMap();
@@ -13,6 +15,14 @@ export function startSettling() {
     buttons()
       .filter((button) => places.get(button) !== placeOf(button))
       .forEach(holdBack);
+  });
+  document.addEventListener("click", (event) => {
+    // A key presses the button that has the focus, wherever that button has moved.
+    const isByPointer = event.detail > 0;
+    if (isByPointer && event.target.closest("[data-settles][aria-disabled]")) {
+      event.preventDefault();
+      tell("The page moved just as you clicked, so nothing was done.");
+    }
   });
 }
 

@@ -104,9 +104,8 @@ def _history(attempts: list[Attempt], entries: list[LogEntry]) -> list[AttemptEn
         elif checked := entry.read(events.TaskChecked):
             checks[checked.attempt].append(checked)
         elif entry.is_a(PermissionDenied):
-            denials[latest_claims.get(entry.actor) or max(latest_claims.values(), default=0)] += [
-                entry
-            ]
+            attempt = latest_claims.get(entry.actor) or max(latest_claims.values(), default=0)
+            denials[attempt].append(entry)
         elif entry.is_a(*_BY_THE_USER):
             history.append(EventEntry(entry.seq, entry.at, as_sentence(entry.to_json())))
     history += [AttemptEntry(each, checks[each.number], denials[each.number]) for each in attempts]

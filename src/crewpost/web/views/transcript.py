@@ -64,8 +64,8 @@ def of_member(visit: Visit, name: str, before: int | None) -> Steps:
             if _belongs_to(name, entry) and start < entry.seq < (before or entry.seq + 1)
         ]
     items = sorted([*_items(page.steps), *mail], key=lambda item: item.entry.seq)
-    earlier = page.earlier and visit.link("parts", "steps", member=name, before=page.earlier)
-    return Steps(items, earlier or None)
+    earlier = visit.link("parts", "steps", member=name, before=page.earlier)
+    return Steps(items, earlier if page.earlier else None)
 
 
 def fragment(visit: Visit) -> View:
