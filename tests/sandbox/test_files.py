@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from crewpost.sandbox import variables
 from support import bubblewrap, packages
 from support.agents import required
 from support.developer import Developer
@@ -115,6 +116,16 @@ def test_env_and_mounts_add_what_they_name_for_members_and_checks(
     top = 'sandbox = true\nenv = ["TEAM_TOKEN"]\nmounts = ["../data"]'
     write_team(project, repository, {"a": {"description": script, "check": check}}, member, top)
     assert project.run()["a"]["result"] == "data\nmodels\ntea own pla"
+
+
+def test_secrets_are_known_by_their_names_and_values_as_real_tools_have_them():
+    names = "MYSQL_PWD PROD_PWD SSHPASS NGROK_AUTHTOKEN BW_SESSION OP_SESSION_my PGPASSWORD"
+    secrets = dict.fromkeys([*names.split(), "OTEL_EXPORTER_OTLP_HEADERS"], "hunter2")
+    secrets["AZURE_STORAGE_CONNECTION_STRING"] = "AccountName=ada;AccountKey=aHVudGVyMg=="
+    secrets["EXTRA_HEADER"] = "Authorization: Bearer 0123456789abcdef"
+    secrets["SERVICE_ROLE"] = "eyJhbGciOiJIUzI1NiJ9.eyJyb2xlIjoiYWRtaW4ifQ.signature"
+    plain = dict.fromkeys(["PWD", "OLDPWD", "TOKENIZERS_PARALLELISM", "XDG_SESSION_TYPE"], "x")
+    assert variables.without_secrets(secrets | plain, kept=()) == plain
 
 
 @pytest.mark.parametrize(

@@ -25,10 +25,14 @@ PROXY_VARIABLES = {
 
 _ANY_PROXY = re.compile(r"(\w+_)?(https?_|all_|no_?)proxy|(pip|npm_config)_proxy", re.IGNORECASE)
 _TEMPORARY_FOLDERS = ("TMP", "TEMP", "CLAUDE_CODE_TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR")
-# git's settings in variables come in numbered pairs, which often hold an Authorization header.
-_OTHER_SECRET_NAME = re.compile(r"[^D]_PWD$|WEBHOOK|COOKIE|^GIT_CONFIG_(COUNT|VALUE|PARAM)")
+_OTHER_SECRET_NAME = re.compile(
+    r"(_PWD|TOKEN|PRIVATEKEY|SSHPASS)$|WEBHOOK|COOKIE|^(BW|OP)_SESSION|^OTEL_\w+_HEADERS$"
+    # git's settings in variables come in numbered pairs, which often hold an Authorization header.
+    r"|^GIT_CONFIG_(COUNT|VALUE|PARAM)"
+)
 _SECRET_VALUE = re.compile(
-    r"://[^\s/@]*:[^\s/@]+@|://[\w-]{20,}@|(?i:password=)|PRIVATE KEY-----"
+    r"://[^\s/@]*:[^\s/@]+@|://[\w-]{20,}@|PRIVATE KEY-----"
+    r"|(?i:password=|accountkey=|\bbearer\s+\S{16})|\beyJ[\w-]{8,}\.eyJ"
     r"|\b(sk-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza|npm_|pypi-)[\w-]{16,}(?![\w/-])"
 )
 
