@@ -229,6 +229,14 @@ def test_the_vendors_hosts_are_open_only_to_an_agent_that_uses_them(
     assert is_open()
 
 
+def test_opencode_reaches_only_the_address_that_its_provider_is_given(project, monkeypatch):
+    provider = {"anthropic": {"options": {"baseURL": "https://gateway.test"}}}
+    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", json.dumps({"provider": provider}))
+    project.write(member_text("dev", "opencode", command=["true"], model="anthropic/any"))
+    [member] = team_file.load(str(project.file)).members
+    assert member.backend.sandbox_needs(member.settings).providers == ["https://gateway.test"]
+
+
 @pytest.mark.agents
 def test_a_rule_opens_a_host_that_the_agents_statistics_use_too(
     project, repository, claude, internet

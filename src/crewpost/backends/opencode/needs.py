@@ -87,6 +87,7 @@ def in_sandbox(settings: Settings) -> AgentNeeds:
 def _provider(name: str, configs: list[Record], catalog: Record) -> _Provider:
     known = _KNOWN_PROVIDERS.get(name, _Provider([], []))
     urls, variables = list(known.urls), list(known.variables)
+    stated_urls = []
     described = [table(table(config, "provider"), name) for config in configs]
     for description in (table(catalog, name), *described):
         options = table(description, "options")
@@ -96,7 +97,9 @@ def _provider(name: str, configs: list[Record], catalog: Record) -> _Provider:
         url = options.get("baseURL") or description.get("api")
         if isinstance(url, str):
             urls.append(_VARIABLE_IN_CONFIG.sub(lambda found: os.environ.get(found[1], ""), url))
-    return _Provider(urls, variables)
+            if options.get("baseURL"):
+                stated_urls.append(urls[-1])
+    return _Provider(stated_urls or urls, variables)
 
 
 def _entries(folder: str) -> list[str]:
