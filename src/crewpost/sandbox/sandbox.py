@@ -24,7 +24,7 @@ from crewpost.workspace import folders
 
 _GATEWAY_FOLDER = Path("/run/crewpost")
 _LOGIN_SECONDS = 0.05
-# A login shell starts from the system's PATH, and the user's own profile is not there to mend it.
+# A login shell starts from the system's PATH, and the user's own profile is not there to fix it.
 _PROFILES = (".profile", ".zprofile")
 
 _numbers = itertools.count()

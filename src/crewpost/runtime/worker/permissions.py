@@ -22,7 +22,7 @@ from crewpost.sandbox.needs import Confinement
 from crewpost.sandbox.variables import TEMPORARY_FOLDER
 from crewpost.team.permissions.answers import NETWORK, PLAN, TOOL, Decision
 from crewpost.team.permissions.modes import MODES
-from crewpost.team.permissions.policy import SANDBOX, Action, Policy, PolicyDecision
+from crewpost.team.permissions.policy import SANDBOX, Action, Policy, PolicyDecision, SandboxHolds
 from crewpost.team.permissions.requests import Request
 
 
@@ -45,13 +45,16 @@ class PermissionBroker:
         self._confinement = run.sandboxes.protection_of(spec).confinement
         self._asks = self._confinement is Confinement.NONE or spec.asks_in_sandbox
         is_inside = self._confinement is Confinement.SANDBOX
+        sandbox_holds: SandboxHolds = "nothing"
+        if not self._asks:
+            sandbox_holds = "everything" if is_inside else "commands"
         self.policy = Policy(
             spec.allow,
             spec.deny,
             workspace=folder,
             protected=protected,
             temporary=TEMPORARY_FOLDER if is_inside else run.temporary_folder(spec.name),
-            sandbox_holds="nothing" if self._asks else "everything" if is_inside else "commands",
+            sandbox_holds=sandbox_holds,
         )
         self._asker = Asker(run.team, spec.name, run.first_seq, record, self._answer_to)
         self.calls_judged = 0
@@ -147,7 +150,7 @@ class PermissionBroker:
         self._plan_mode = None
         if mode == "plan":
             self._reset_plan()
-        elif not self._spec.plan:  # the team file's demand for a plan is met only by a plan
+        elif not self._spec.plan:  # Only a plan meets the team file's demand for a plan.
             self.withdraw_plan()
             self._plan.make("waive")
         self._record(ModeSet(mode=mode))

@@ -34,8 +34,10 @@ class Decision(Stored, frozen=True):
 
 
 class Form(NamedTuple):
+    """How one kind of request is described, and how its answer is written and read."""
+
     prefix: str
-    """Of its ids."""
+    """What the ids of such requests begin with."""
     answer_type: str
     describe: Callable[[Record], str]
     write: Callable[[Record, Decision], Record]

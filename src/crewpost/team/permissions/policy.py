@@ -17,6 +17,9 @@ from crewpost.team.permissions import command_lines, read_only
 Kind = Literal["read", "edit", "run", "net", "tool", "own"]
 """`own` is an agent's bookkeeping, such as its to-do list, which touches nothing outside it."""
 
+SandboxHolds = Literal["everything", "commands", "nothing"]
+"""Which of a member's actions a sandbox confines, so that they need no rule."""
+
 SANDBOX = "the sandbox"
 """Stands in place of a rule for what is allowed because a sandbox holds it."""
 
@@ -70,11 +73,15 @@ class Action(NamedTuple):
 
 
 class PolicyDecision(NamedTuple):
+    """Whether an action is allowed, and by which rule or mode."""
+
     allow: bool
     rule: str
 
 
 class Rule(NamedTuple):
+    """One entry of `allow` or `deny`, such as `run:pytest *`."""
+
     text: str
     kind: str
     pattern: str
@@ -105,15 +112,18 @@ class Rule(NamedTuple):
     @classmethod
     def from_native(cls, rule: object) -> "Rule | None":
         """Claude Code's `{toolName, ruleContent}`. None if we cannot say the same."""
-        if not isinstance(rule, dict) or not isinstance(tool := rule.get("toolName"), str):
+        if not isinstance(rule, dict) or not isinstance(rule.get("toolName"), str):
             return None
+        tool = rule["toolName"]
         kind, content = _NATIVE_KINDS.get(tool, "tool"), str(rule.get("ruleContent") or "")
         if kind == "net":
             host = content.removeprefix("domain:")
             # The brackets of an IPv6 address with a port are no pattern.
             if rule.get("exact") and HostPattern.parse(host).has_wildcard:
                 host = glob.escape(host)
-            text = f"net:{host if rule.get('exact') else host or '*'}"
+            if not host and not rule.get("exact"):
+                host = "*"
+            text = f"net:{host}"
         elif not content:
             text = {"run": "run:*", "tool": f"tool:{tool}"}.get(kind, kind)
         elif kind == "run" and not rule.get("exact") and "*" in content:
@@ -140,7 +150,7 @@ class Policy:
         workspace: str,
         protected: Sequence[str] = (),
         temporary: str | None = None,
-        sandbox_holds: Literal["everything", "commands", "nothing"] = "nothing",
+        sandbox_holds: SandboxHolds = "nothing",
     ) -> None:
         """`temporary` is the member's own temporary folder. What a sandbox holds needs no rule."""
         self._temporary = os.path.realpath(temporary) if temporary else None
@@ -190,8 +200,10 @@ class Policy:
             return PolicyDecision(
                 True, ", ".join(dict.fromkeys(r for rules in fitting for r in rules))
             )
-        if mode == "bypassPermissions" or (mode == "dontAsk" and not self.is_harmless(action)):
-            return PolicyDecision(mode == "bypassPermissions", f"{mode} mode")
+        if mode == "bypassPermissions":
+            return PolicyDecision(True, "bypassPermissions mode")
+        if mode == "dontAsk" and not self.is_harmless(action):
+            return PolicyDecision(False, "dontAsk mode")
         return None
 
     def is_harmless(self, action: Action) -> bool:
@@ -215,8 +227,10 @@ class Policy:
             tool = {"run": "Bash", "read": "Read", "edit": "Edit"}[action.kind]
             targets = [self._resolved(part).target for part in action.parts]
             rules = [{"toolName": tool, "ruleContent": t, "exact": True} for t in targets if t]
+        elif action.kind == "net":
+            rules = []
         else:
-            rules = [{"toolName": action.tool}] * (action.kind != "net")
+            rules = [{"toolName": action.tool}]
         return [{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "session"}]
 
     def rules_for(self, action: Action) -> list[str]:
@@ -265,7 +279,9 @@ class Policy:
         if parts is None:
             return []
         fitting = [self._rule_for_part(words) for words in parts]
-        return (fitting or [_NEEDS_NO_RULE]) if all(fitting) else []
+        if not fitting:
+            return [_NEEDS_NO_RULE]
+        return fitting if all(fitting) else []
 
     def _rule_for_part(self, words: shell.Words) -> str:
         spellings = (words, command_lines.without_time_limit(words))
@@ -286,7 +302,8 @@ class Policy:
             return self._allowing_command(action)
         if action.kind == "edit":
             rules = [rule.text for rule in self._allow if rule.kind == "edit"]
-            rules += ["acceptEdits mode"] * (mode == "acceptEdits")
+            if mode == "acceptEdits":
+                rules.append("acceptEdits mode")
             return rules if self._is_editable(action.target) else []
         rules = [rule.text for rule in self._allow if _permits(rule, action)]
         return rules[:1]

@@ -29,6 +29,8 @@ from crewpost.team.permissions.modes import check_mode
 
 
 class Request(NamedTuple):
+    """What one member has asked for, and the decision once there is one."""
+
     id: str
     asker: str
     payload: Payload
@@ -49,9 +51,9 @@ class Request(NamedTuple):
     def always(self) -> str | None:
         """What an answer of "always" would grant besides."""
         offered = self.payload.fields.get("permission_suggestions")
-        return (
-            "; ".join(map(describe_update, offered)) or None if isinstance(offered, list) else None
-        )
+        if not isinstance(offered, list):
+            return None
+        return "; ".join(map(describe_update, offered)) or None
 
     def to_json(self) -> Record:
         fields = self.payload.fields
@@ -64,12 +66,14 @@ class Request(NamedTuple):
             "input": fields.get("input"),
             "always": self.always,
             "since": stamps.iso(self.opened),
-            "deadline": self.deadline and stamps.iso(self.deadline),
-            "outcome": self.decision and self.decision.outcome,
+            "deadline": stamps.iso(self.deadline) if self.deadline else None,
+            "outcome": self.decision.outcome if self.decision else None,
         }
 
 
 class Requests:
+    """Opens, lists and ends the requests of one team."""
+
     def __init__(self, store: Store, mail: Mail, presence: Presence) -> None:
         self._store = store
         self._mail = mail
@@ -97,7 +101,7 @@ class Requests:
         return self.ask(asker, PLAN, timeout, sender=asker, plan_file_path="", plan_content=plan)
 
     def open(self) -> list[Request]:
-        """Those that can still be answered, oldest first. Claude Code's own are included."""
+        """The requests that can still be answered, oldest first. Claude Code's own are included."""
         roster, now = self._store.roster.read(), self._store.ledger.now()
         known = map(_request, self._store.ledger.requests.open())
         found = {request.id: request for request in (*known, *self._unrecorded(roster))}
@@ -155,11 +159,14 @@ class Requests:
             )
         request = self._answerable(request_id, by)
         if (input is not None and request.kind != TOOL) or (mode and request.kind != PLAN):
-            raise BadInput("Only a tool takes an input, and only a plan a mode.", "Leave it out.")
+            raise BadInput(
+                "`--input` is only for a tool request, and `--mode` only for a plan.",
+                "Leave that option out.",
+            )
         offered = request.payload.fields.get("permission_suggestions") if always else None
         # A changed input was approved in place of the one that the suggestions describe.
         updates = offered if isinstance(offered, list) and input is None else None
-        granted = mode and check_mode(mode)
+        granted = check_mode(mode) if mode else None
         return self._answer(request, Decision(ALLOWED, by, "", input, updates, granted, note))
 
     def deny(self, request_id: str, reason: str = "", *, by: str = names.HUMAN) -> Request:
@@ -300,7 +307,7 @@ class Requests:
         try:
             mail = self._store.inboxes.peek(name, handled_too=True)
         except (StoreError, BadInput):
-            return  # `status` and `doctor` name the file
+            return  # `status` and `doctor` name the damaged file.
         for message in mail:
             payload = message.payload
             if payload and not payload.fault(from_lead=roster.leads(message.sender)):
