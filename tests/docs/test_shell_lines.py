@@ -100,6 +100,17 @@ def test_a_team_stays_up(lines, project, codex):
     assert (state_of("reviewer"), state_of("idler")) == (None, "stopped")
 
 
+@pytest.mark.agents
+@shows("docs/sandbox.md")
+def test_a_team_is_left_alone_in_the_sandbox(lines, project, repository, claude, tmp_path):
+    (tmp_path / "bin/npm").symlink_to(agents.required("npm"))
+    project.file.write_text(pages.blocks("docs/sandbox.md", "toml")[0])
+    repository.commit(**{"package.json": '{"scripts": {"test": "node parser.test.js"}}'})
+    claude.script("dev", shell("touch parser.test.js"), *done("Added."))
+    assert "sandbox cannot run" not in lines.run("doctor")
+    assert "In the sandbox: dev. Checks run in the sandbox." in lines.run("run")
+
+
 @shows("docs/permissions.md", "^(?!.*#.* plans again|.*--mode)")
 def test_requests_are_answered_in_four_ways(lines, project, acp):
     project.write(member_text("ada", "acp") + tasks_text({"a": {}}))
