@@ -139,6 +139,7 @@ def test_slow_actions_show_how_they_stand_after_a_reload_and_a_refusal_keeps_the
     button(page, "Accept…").click()
     button(page, "Accept and merge").click()
     expect(page.locator("#operations")).to_contain_text("Task 3 is accepted and merged.")
+    expect(page.locator("#fact-attempts")).to_contain_text("1 of 1 used")
     files = repository.git("ls-tree", "--name-only", "crewpost/crew").split()
     assert {"a", "b", "c"} & set(files) == {"a", "c"}
 

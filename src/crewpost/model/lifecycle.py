@@ -260,7 +260,9 @@ def begin_landing(task: Task, commit: str | None) -> Task:
 
 def merge(task: Task, commit: str | None) -> Task:
     """The work is on the team's branch. `commit` is None if the work changed no file."""
-    merged = _make(task, Move.MERGE, error=None, attempts=task.attempts + 1)
+    # The last attempt of a failed task that the user has accepted is counted already.
+    attempts = min(task.attempts + 1, task.max_attempts)
+    merged = _make(task, Move.MERGE, error=None, attempts=attempts)
     assert task.work
     work = task.work.replace(merged_as=commit, landing=None, reserved=())
     return merged.replace(work=work, result=work.result)
