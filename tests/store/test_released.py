@@ -1,7 +1,7 @@
 """A team that a released version stored opens whole. Add a folder for each new format; edit none.
 
 Each holds one team as files with their ledger, as an export and as a PostgreSQL dump, and what the
-commands showed of it.
+commands showed of it. `released/record.py` makes such a folder.
 """
 
 import json
@@ -18,7 +18,7 @@ from support import native
 from support.project import crewpost, crewpost_json
 
 pytestmark = pytest.mark.parametrize(
-    "release", sorted((Path(__file__).parent / "released").iterdir()), ids=lambda path: path.name
+    "release", sorted(Path(__file__).parent.glob("released/[0-9]*")), ids=lambda path: path.name
 )
 
 
