@@ -79,7 +79,7 @@ def test_every_promise_names_tests_that_exist():
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     rows = re.findall(r"^\| P\d+ .*", (ROOT / "docs/guarantees.md").read_text(), re.MULTILINE)
     named = [re.findall(r"`(test_\w+)`", row) for row in rows]
-    assert (rows[-1].startswith("| P18 "), all(named)) == (True, True)
+    assert (len(rows), all(named)) == (18, True)
     assert [name for row in named for name in row if f"def {name}(" not in tests] == []
 
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -25,6 +26,8 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="of the first night")
     options = parser.parse_args()
 
+    # Started in the background, this process would hand an ignored Ctrl-C down to each run.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     scratch = tempfile.gettempdir()
     programs = [*agents.ordinary_programs(), conda.installed("bubblewrap") / "bwrap"]
     for seed in range(options.seed, options.seed + options.nights):
