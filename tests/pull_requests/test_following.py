@@ -156,6 +156,9 @@ def test_feedback_that_the_team_cannot_fix_gives_status_1(project, hosted, run_t
     project.run(status=1)
     assert [task.state for task in fixes()] == ["merged", "failed"]
 
+    hosted.call("PATCH", "/pulls/1", state="closed")
+    assert "The team failed" not in crewpost("pr", *AT_ONCE, status=1).stdout
+
 
 def test_a_failed_job_of_gitea_actions_comes_with_the_end_of_its_log(project, hosted, run_team):
     job = "{runs-on: linux, steps: [{run: make test}]}"

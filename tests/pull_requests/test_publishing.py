@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from crewpost import Team
+from crewpost.errors import Conflict
+from crewpost.pull_requests.publishing import Choices, open_publisher
 from support.project import crewpost, crewpost_json, until
 from support.shell_team import shell_member
 
@@ -201,6 +204,15 @@ def test_the_users_unpushed_commits_are_published_only_on_request(
     assert "includes 1 commit of yours" in crewpost("pr", "--with-my-commits").stdout
     assert pushed() == {"a": "", "b": "", "draft": "not for others"}
     assert "no new commits" in crewpost("pr").stdout
+
+    # `--follow` publishes again and again, and a run may bring in new commits meanwhile.
+    choices = Choices(with_users_commits=True)
+    with open_publisher(Team.open("crew"), choices, by="human") as publisher:
+        publisher.publish()
+        repository.commit(later="not for others\n")
+        project.run()
+        with pytest.raises(Conflict, match="1 commit of yours"):
+            publisher.publish()
 
 
 def test_nothing_is_pushed_on_a_refusal(project, repository, hosted, run_team, monkeypatch):

@@ -109,6 +109,8 @@ class Publisher:
             self._push(proposed.commit, target)
             pull = self._open_or_edit(existing, target, title, body)
             self._remember(pull, proposed.commit, target)
+            # The user has agreed to the commits that are there now, and not to any later ones.
+            self._choices = self._choices._replace(with_users_commits=False)
         return Published(
             url=pull.url if pull else None,
             number=pull.number if pull else None,
@@ -218,6 +220,9 @@ class Publisher:
 
     def _remember(self, pull: PullRequest, commit: str, target: Target) -> None:
         record = self.record() or PullRequestRecord(url=pull.url, number=pull.number, commit=commit)
+        # The fixes for one task's pull request are part of that task's next pull request too.
+        if record.url != pull.url and self._task is None:
+            record = record.replace(fixes=())
         if target.merged:
             record = record.replace(merged=record.merged | {target.base: target.merged})
         self.keep(record.replace(url=pull.url, number=pull.number, commit=commit))
