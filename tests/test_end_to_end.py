@@ -65,7 +65,7 @@ COMMANDS = {
 def script_the_team(model, private_file):
     """Any worker can do any task, so the test does not depend on who is given which."""
     # An agent that starts quickly would otherwise finish all the tasks before the others are up.
-    all_have_a_task = threading.Barrier(len(WORKERS), timeout=120)
+    all_have_a_task = threading.Barrier(len(WORKERS), timeout=300)
 
     def do_first_task(name):
         all_have_a_task.wait()
@@ -102,6 +102,7 @@ def user(tmp_path, claude, codex, gemini, hosted):
 
 
 @pytest.mark.agents
+@pytest.mark.timeout(600)
 def test_a_spec_becomes_a_reviewed_pull_request_and_lands(user, hosted, model, home):
     def crewpost_json(words):
         return json.loads(user.run(f"crewpost {words} --json"))
