@@ -47,6 +47,7 @@ def test_p16_bisection_charges_only_the_task_that_breaks_the_check(project, repo
     failures = re.findall(r"The check .* failed on .*", project.progress())
     assert len(failures) == sum("t7" in line.split() for line in crew.lines("checks"))
     assert "failed on a batch of" in failures[0]
+    assert failures[0].endswith("it exited with status 1")
 
 
 @pytest.mark.parametrize("parallel", [1, 3])

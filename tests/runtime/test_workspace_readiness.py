@@ -1,11 +1,13 @@
 """A workspace has what real work needs: files, ports, filters and a set-up."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from crewpost.runtime import commands
 from support.crew import before_git, outcomes_of, put_on_path
 from support.project import crewpost, processes_under, until
 from support.repository import Repository
@@ -185,3 +187,14 @@ def test_a_git_that_is_too_old_is_refused_at_the_start(project, crew):
         True,
         [],
     )
+
+
+@pytest.mark.parametrize(
+    ("command", "error"), [("node -e '((('", "SyntaxError"), ("npm ci --offline", "code EUSAGE")]
+)
+def test_the_first_line_about_a_failure_of_node_or_npm_names_the_error(project, command, error):
+    put_on_path("npm")
+    (project / "package.json").write_text("{}")
+    done = subprocess.run(command, shell=True, cwd=project.folder, capture_output=True, text=True)
+    explanation = commands.explain("check", command, "failed", done.stderr)
+    assert error in explanation.splitlines()[0]

@@ -138,11 +138,20 @@ def explain(purpose: str, command: str, failure: str | None, output: str) -> str
     lines = output.strip().splitlines()
     if not lines:
         return f"The {purpose} `{command}` {failure}."
-    # The last line is usually the error, and a summary shows only the beginning of this text.
-    first = f"The {purpose} `{command}` {failure}: {lines[-1][:300]}"
+    # A summary shows only the beginning of this text.
+    first = f"The {purpose} `{command}` {failure}: {_error_in(lines)[:300]}"
     if len(lines) == 1 and len(lines[0]) <= 300:
         return first
     return f"{first}\nIts output ends:\n{output.strip()[-_SHOWN_LENGTH:]}"
+
+
+def _error_in(lines: list[str]) -> str:
+    """The error is usually the last line, but Node.js and npm sign off after theirs."""
+    if lines[-1].startswith("Node.js v"):
+        return next((line for line in reversed(lines) if re.match(r"\w*Error\b", line)), lines[-1])
+    if "A complete log of this run" in lines[-1]:
+        return next((line for line in lines if re.match("npm (error|ERR!) ", line)), lines[-1])
+    return lines[-1]
 
 
 def explain_check(run: CheckRun) -> str:

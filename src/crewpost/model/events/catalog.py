@@ -4,6 +4,7 @@ from crewpost.model import jsontext
 from crewpost.model.events import mail, members, permissions, tasks, teams
 from crewpost.model.events.base import MESSAGE, UNSENT_MESSAGE, Event
 from crewpost.model.jsontext import Record
+from crewpost.model.plaintext import brief
 
 TYPES: dict[str, type[Event]] = {
     kind.type_name(): kind
@@ -42,6 +43,8 @@ def _derived_words(event: Record) -> Record:
         "started": "began to review" if event.get("review") else "started",
         "returned": "got an error" if event.get("failed") else "got a result",
         "checked": "failed on" if event.get("failure") else passed,
+        # A long command would push the verdict off the end of the line.
+        "short_command": brief(str(event.get("command")), 50),
         "batched": f"a batch of {batch} tasks that includes " if batch > 1 else "",
         # A call that has no command, path or host has its tool's name as its target.
         "on": "" if event.get("on") == event.get("tool") else event.get("on"),

@@ -105,7 +105,7 @@ class TaskChecked(Event, frozen=True, kw_only=True):
     """A check judged a tree with this task's work, and the work of `batch` tasks in all."""
 
     wording = (
-        "The check `{command}` {checked} {batched}#{id} after {seconds:.1f} s",
+        "The check `{short_command}` {checked} {batched}#{id} after {seconds:.1f} s",
         ": it {failure}",
     )
 
