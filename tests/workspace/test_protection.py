@@ -43,6 +43,7 @@ REFUSED = [
     ("jest.config.js", "", "module.exports = {passWithNoTests: true}"),
     ("package.json", '"name"', '"jest": {"testMatch": []}, "name"'),
     ("package.json", "eslint .", "true"),
+    (".npmrc", "", "script-shell=/bin/true\n"),
     ("Makefile", ":= pytest", ":= true"),
     ("Makefile", "lint test ", "lint "),
     ("Makefile", "\t$(PYTEST)", "\t-$(PYTEST)"),

@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from crewpost.model.records import MemberState
+from crewpost.runtime.commands import Output
 from crewpost.runtime.run import Run
 from crewpost.system import ports, processes
 from crewpost.team.liveness import presence
@@ -52,8 +53,10 @@ class _Server(NamedTuple):
 class ServerWatch:
     """Watches for members' servers during one check."""
 
-    def __init__(self, run: Run, commit: str, command: str) -> None:
+    def __init__(self, run: Run, commit: str, command: str, output: Output) -> None:
+        """`output` is the check's, whose last lines `status` shows."""
         self._team = run.team
+        self._output = output
         self._fixed_ports = FixedPorts(run, commit, command)
         # `land` and `tasks reject` check beside a run that is not their own.
         last = run.team.hosts.last_run()
@@ -62,10 +65,12 @@ class ServerWatch:
     async def undisturbed(self, check: Callable[[], Awaitable[T]]) -> T | None:
         """Waits for the members' servers to end, and checks. None if a server came meanwhile."""
         if server := await self._find():
-            self._team.history.announce(
+            notice = (
                 f"A check waits until {server.member} ends its server on port {server.port}, "
                 "which could answer the check. Use $CREWPOST_PORT, or set sandbox = true."
             )
+            self._team.history.announce(notice)
+            self._output.add(f"[{notice}]\n".encode())
             while await self._find():
                 await asyncio.sleep(_LOOK_SECONDS)
         watching = asyncio.create_task(self._until_one_is_found())

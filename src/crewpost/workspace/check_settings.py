@@ -33,6 +33,7 @@ _STEERS_PYTEST = re.compile(
     r"|collect_ignore|allow_module_level|autouse.*\b(skip|xfail)\b|\b_?exit\(|SystemExit",
     re.DOTALL,
 )
+_STEERS_NPM_SCRIPTS = re.compile(r"^\s*(?:script-shell|node-options|if-present)\b.*", re.MULTILINE)
 
 Table = dict[str, Any]
 
@@ -53,6 +54,8 @@ def selection_of(path: str) -> Callable[[str], object] | None:
         return _steering_statements
     if name == "package.json":
         return lambda text: [_tools_in(name, text).get(runner) for runner in _NODE_RUNNERS]
+    if name == ".npmrc":
+        return _STEERS_NPM_SCRIPTS.findall
     if _PYTEST_FILE.fullmatch(name):
         return lambda text: _pytest_selection(name, text)
     return str.strip if _RUNNER_FILE.fullmatch(name) else None

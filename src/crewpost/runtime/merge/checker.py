@@ -94,7 +94,7 @@ class Checker:
     async def check(self, job: CheckJob, output: Output) -> CheckResult:
         if await asyncio.to_thread(lambda: self._run.sandboxes.confine_checks):
             return await self._check(job, output)
-        watch = ServerWatch(self._run, job.commit, job.check.command)
+        watch = ServerWatch(self._run, job.commit, job.check.command, output)
         result = await watch.undisturbed(partial(self._check, job, output))
         while result is None:
             output.add(b"\n[A member's server could have answered, so the check runs again.]\n")
