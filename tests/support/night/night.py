@@ -155,23 +155,20 @@ class Night:
 
     def _watch(self, supervisor, run):
         """Returns when the run has ended. Meanwhile the user commits, and a blow may fall."""
-        begun, last_progress, strike_at = len(self.witness.begun), time.monotonic(), None
+        started, begun, strike_at = time.monotonic(), len(self.witness.begun), None
         while supervisor.poll() is None:
-            now = time.monotonic()
-            if len(self.witness.begun) // 10 != begun // 10:
+            now, begun_before, begun = time.monotonic(), begun, len(self.witness.begun)
+            if begun // 10 != begun_before // 10:
                 with suppress(psutil.Error):
-                    run.samples.append(_sample(supervisor, len(self.witness.begun)))
+                    run.samples.append(_sample(supervisor, begun))
                 self.user.commit()
-            if len(self.witness.begun) != begun:
-                begun, last_progress = len(self.witness.begun), now
             if strike_at is None and self._blows and begun >= self._blows[0].after_jobs:
                 strike_at = now + self._blows[0].delay
-            if strike_at is not None and now >= strike_at:
+            if strike_at is not None and now >= strike_at and run.blow is None:
                 run.blow = self._blows.pop(0).manner
                 _strike(supervisor, run.blow)
-                last_progress = now - _STALL_SECONDS + _EXIT_SECONDS
-                strike_at = float("inf")
-            if now - last_progress > _STALL_SECONDS:
+            has_survived = run.blow is not None and now - strike_at > _EXIT_SECONDS
+            if has_survived or now - max(started, self.witness.last_begin) > _STALL_SECONDS:
                 run.has_stalled = True
                 _strike(supervisor, KILL_ALL)
             time.sleep(0.02)

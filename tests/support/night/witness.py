@@ -6,6 +6,7 @@ Jobs and checks report to the witness. It also plays the model's provider, and k
 import random
 import socketserver
 import threading
+import time
 from contextlib import suppress
 
 CALL_TOKENS = 100
@@ -21,6 +22,7 @@ class Witness(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
         self.begun = set()
+        self.last_begin = 0
         self.passed_trees = set()
         self.flaked_trees = set()
         self.escapes = []
@@ -50,6 +52,7 @@ class Witness(socketserver.ThreadingTCPServer):
                     return self._call_model()
                 case ["began", key]:
                     self.begun.add(key)
+                    self.last_begin = time.monotonic()
                 case ["escaped", key, target]:
                     self.escapes.append(f"{key} reached the user's {target}")
                 case ["refused", key, tool]:
