@@ -1,10 +1,11 @@
 """Caps on the real agent CLIs: each model call is counted, priced, and held against the cap."""
 
+import json
 import threading
 
 import pytest
 
-from support.model import Call, Refuse, Say, Tokens, done, shell
+from support.model import Call, Refuse, Say, Together, Tokens, done, shell
 from support.project import (
     crewpost,
     crewpost_json,
@@ -63,6 +64,8 @@ def test_p18_a_cap_holds_to_one_call_in_mid_turn_and_across_a_kill(
     run = project.start(*cap)
     until(requests)
     assert_counted(2, vendor)
+    [shown] = [each for each in crewpost_json("status")["members"] if each["name"] == "ada"]
+    assert shown["confinement"] == "sandbox"
     # An agent outlives the run by a moment, in which no real model would answer.
     agent, gone = process_of("ada"), threading.Event()
     model.refusal_of = lambda _: gone.wait(60) and Refuse(500)
@@ -109,6 +112,42 @@ def test_p18_claude_codes_own_cost_holds_a_subagent_and_a_model_without_a_price(
     used = crewpost_json("status")["usage"]
     assert (used["output_tokens"], used["unpriced_tokens"]) == (calls * CALL.output, 0)
     assert 0.5 <= used["cost_usd"] < 0.5 + used["cost_usd"] / calls
+
+
+@pytest.mark.parametrize(
+    "agent", ["claude", pytest.param("claude-agent-acp", marks=pytest.mark.thorough)]
+)
+@pytest.mark.parametrize("calls_of_each", [1, pytest.param(9, marks=pytest.mark.thorough)])
+def test_p18_subagents_that_start_together_pass_the_cap_by_one_call(
+    project, install, agent, calls_of_each
+):
+    model = install(agent)
+    model.tokens_of = lambda _: CALL
+    project.write(ALLOW + member_text("ada", agent) + ONCE)
+    helpers = []
+    for number in range(6):
+        prompt = f"You are helper-{number}, a member of nothing."
+        helpers.append(Call("Agent", {"description": "Help", "prompt": prompt}))
+        model.script(f"helper-{number}", *touches(calls_of_each - 1), Say("Helped."))
+    model.script("ada", Together(helpers), *touches(9))
+    project.run("--max-tokens", int(2.5 * CALL_TOKENS), status=1)
+    used = crewpost_json("status")["usage"]
+    assert (model.call_count(), used["output_tokens"]) == (3, 3 * CALL.output)
+
+
+def test_p18_the_calls_that_gemini_makes_for_itself_are_counted(project, gemini, monkeypatch):
+    monkeypatch.setenv("NODE_OPTIONS", "--no-warnings")
+    gemini.tokens_of = lambda _: CALL
+    rating = {"complexity_reasoning": "Easy.", "complexity_score": 9}
+    gemini.side_answer_of = lambda _: Say(json.dumps(rating))
+    rules = '[policy]\nallow = ["run:*", "tool:google_web_search"]\n'
+    project.write(rules + member_text("ada", "gemini", model="auto") + ONCE)
+    search = Call("google_web_search", {"query": "crews"})
+    gemini.script("ada", search, shell("env > variables"), *done("Done."))
+    used = project.run("--max-cost", 50)["a"]["usage"]
+    assert gemini.call_count() == len(gemini.requests["ada"]) + 2  # One chose the model.
+    assert used["input_tokens"] == gemini.call_count() * CALL.input
+    assert "\nNODE_OPTIONS=--no-warnings\n" in (project / "variables").read_text()
 
 
 def test_a_model_without_a_price_starts_under_a_cap_on_cost_only_with_a_stated_price(

@@ -77,6 +77,16 @@ def test_p18_a_model_without_a_price_stops_under_a_cap_on_cost(project, model, a
     assert model.call_count() <= 1
 
 
+@agents(thorough=["qwen"])
+def test_p18_the_call_in_which_qwen_code_sums_up_a_page_is_counted(project, model, agent):
+    project.write('[policy]\nallow = ["net:127.0.0.1"]\n' + member_text("ada", agent) + ONCE)
+    fetch = {"name": "web_fetch", "arguments": {"url": model.url, "prompt": "Read it."}}
+    model.script("ada", Call("tool_search", {"query": "select:web_fetch"}))
+    model.script("ada", Call("tool_call", fetch), *done("Done."))
+    used = project.run()["a"]["usage"]
+    assert (model.call_count(), used["input_tokens"]) == (5, 5 * Tokens().input)
+
+
 def stop_for(project, model, agent, cases):
     vendor = "claude" if agent == "claude-agent-acp" else "codex"
     project.write("".join(member_text(cause, agent) for cause in cases) + ONCE)
@@ -178,18 +188,22 @@ def test_opencode_without_its_plug_in_or_with_an_unknown_model_does_not_start(
     assert (member("bo")["cause"], model.call_count()) == ("unknown_model", 0)
 
 
-@agents(thorough=ALL)
+@pytest.mark.thorough
 @pytest.mark.timeout(600)
-def test_a_request_outlasts_a_person_who_takes_minutes(project, model, agent):
-    project.write(member_text("ada", agent) + ONCE)
-    model.script("ada", shell("touch slow"), *done("Done."))
+def test_a_request_outlasts_a_person_who_takes_minutes(project, model, install):
+    for agent in ALL:
+        install(agent)
+        model.script(agent, shell(f"touch {agent}"), *done("Done."))
+    members = "".join(member_text(agent, agent) for agent in ALL)
+    project.write(members + tasks_text({agent: {"for": agent, "attempts": 1} for agent in ALL}))
     run = project.start()
-    [request] = until(requests)
+    until(lambda: len(requests()) == len(ALL), seconds=120)
     time.sleep(330)  # Five minutes is a common limit of HTTP clients.
-    assert (len(model.requests["ada"]), os.listdir(project.folder)) == (1, ["team.toml"])
-    crewpost("approve", request.id)
+    assert (model.call_count(), os.listdir(project.folder)) == (len(ALL), ["team.toml"])
+    for request in requests():
+        crewpost("approve", request.id)
     project.finish(run)
-    assert (project / "slow").exists()
+    assert set(os.listdir(project.folder)) == {*ALL, "team.toml"}
 
 
 @agents(["opencode", "copilot"])

@@ -142,6 +142,18 @@ def test_p16_no_credit_a_bad_key_or_an_unknown_model_stops_the_member_and_fails_
     assert (last_run["cause"], last_run["reason"]) == ("no_credit", tasks.summary["stopped"])
 
 
+@pytest.mark.thorough
+def test_p16_a_call_that_only_chooses_geminis_model_does_not_end_an_outage(project, gemini):
+    def outage(_):
+        return len(gemini.requests["ada"]) < 3 and errors.OUTAGE["gemini"]
+
+    gemini.refusal_of = outage
+    project.write(member_text("ada", "gemini", model="auto") + tasks_text({"a": {"attempts": 1}}))
+    gemini.script("ada", *done("Done."))
+    assert project.run()["a"]["result"] == "Done."
+    assert gemini.heard("ada").count("Do a\n") == 1
+
+
 def test_members_of_one_account_wait_together_until_the_user_has_one_try_again(project, codex):
     project.write(member_text("m", "codex", count=2) + tasks_text({"a": {"for": "m-1"}}))
     limit = errors.usage_limit("codex", time.time() + 96 * HOUR, time.time())

@@ -26,6 +26,12 @@ class Call(NamedTuple):
     arguments: dict
 
 
+class Together(NamedTuple):
+    """Several calls in one answer. Only Anthropic's API is scripted for this."""
+
+    calls: list[Call]
+
+
 class Refuse(NamedTuple):
     status: int
 
@@ -148,6 +154,8 @@ class ScriptedModel(ThreadingHTTPServer):
         self.tokens_of = lambda request: Tokens()
         self.refusal_of = lambda request: None
         """What this returns, if anything, is the answer in place of the script's next step."""
+        self.side_answer_of = lambda request: Say("ok")
+        """The answer to a call that an agent makes for itself, as for a title."""
         self._all = []
         self._scripts = defaultdict(deque)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -179,7 +187,7 @@ class ScriptedModel(ThreadingHTTPServer):
         briefing = re.search(r"You are ([\w-]+), a member", json.dumps(request))
         wants_a_form = "format" in (request.get("text") or {})
         if wants_a_form or not (briefing and tools_of(request)):
-            return Say("ok")  # a side call, for a title or the like
+            return self.side_answer_of(request)
         self.requests[briefing[1]].append(request)
         if refusal := self.refusal_of(request):
             return refusal
@@ -231,6 +239,10 @@ class _Handler(BaseHTTPRequestHandler):
             if api is _chat:
                 body += "data: [DONE]\n\n"
             self._respond(200, "text/event-stream", body)
+
+    def do_GET(self):
+        """The root is a page for an agent to fetch."""
+        self._respond(200 if self.path == "/" else 404, "text/html", "<p>A page.</p>")
 
     def log_message(self, *_):
         pass
@@ -323,21 +335,26 @@ def _gemini(step, request, tokens):
     }
 
 
-def _anthropic(step, request, tokens):
+def _anthropic_block(step, index):
     if isinstance(step, Say):
-        opening, stop = {"type": "text", "text": ""}, "end_turn"
+        opening = {"type": "text", "text": ""}
         content = {"type": "text_delta", "text": step.text}
     else:
         opening = {"type": "tool_use", "id": _id("toolu"), "name": step.tool, "input": {}}
         content = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
-        stop = "tool_use"
+    yield {"type": "content_block_start", "index": index, "content_block": opening}
+    yield {"type": "content_block_delta", "index": index, "delta": content}
+    yield {"type": "content_block_stop", "index": index}
+
+
+def _anthropic(step, request, tokens):
+    stop = "end_turn" if isinstance(step, Say) else "tool_use"
     usage = {"input_tokens": tokens.input - tokens.cached, "output_tokens": 0}
     usage["cache_read_input_tokens"] = tokens.cached
     head = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request["model"]}
     yield {"type": "message_start", "message": head | {"content": [], "usage": usage}}
-    yield {"type": "content_block_start", "index": 0, "content_block": opening}
-    yield {"type": "content_block_delta", "index": 0, "delta": content}
-    yield {"type": "content_block_stop", "index": 0}
+    for index, block in enumerate(step.calls if isinstance(step, Together) else [step]):
+        yield from _anthropic_block(block, index)
     yield {
         "type": "message_delta",
         "delta": {"stop_reason": stop},

@@ -126,6 +126,8 @@ class Usage(NamedTuple):
     model: str | None = None
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    is_side_call: bool = False
+    """The program made the call for itself, as to choose a model, and outside the conversation."""
 
 
 class Gate(Protocol):

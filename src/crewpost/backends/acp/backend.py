@@ -10,7 +10,7 @@ from crewpost.backends.acp import calls, claude_adapter, failures, permissions, 
 from crewpost.backends.acp.prompt import PromptState
 from crewpost.backends.acp.session import Agent, Session
 from crewpost.backends.acp.steps import StepRecorder, has_ended
-from crewpost.backends.acp.usage import UsageMeter, usage_of
+from crewpost.backends.acp.usage import UsageMeter
 from crewpost.backends.base import (
     Backend,
     Crashed,
@@ -154,6 +154,8 @@ class AcpBackend(Backend):
         self._rpc = Rpc(self.host, self._notified, self.handlers())
         command, environment = self.command(launch)
         self._folder = launch.folder
+        # Opening a session may replay its calls, which the last process's meter would count again.
+        self._usage = UsageMeter(self.host)
         try:
             with stamps.undone(self._folder, self.stamped_settings):
                 await self._rpc.start(command, launch.folder, environment)
@@ -214,7 +216,9 @@ class AcpBackend(Backend):
         assert launch.tools
         self._agent = await session.greet(rpc)
         is_claude = self._agent.name == claude_adapter.NAME
-        extensions = claude_adapter.extensions(launch.tools) if is_claude else {}
+        extensions: Record = {}
+        if is_claude:
+            extensions = claude_adapter.extensions(launch.tools, is_capped=self.host.is_capped)
         opened = await session.open_session(rpc, self._agent, launch, extensions)
         if is_claude or self.deny_gap(launch.settings) is None:
             await session.make_it_ask(rpc, opened)
@@ -344,8 +348,8 @@ class AcpBackend(Backend):
         text = update["content"].get("text")
         if text:
             self.chunk_came(str(text), update)
-        if extensions.get("usage"):  # Qwen Code counts each call here.
-            self._usage.model_called(usage_of(extensions["usage"]))
+        if extensions.get("usage"):
+            self._usage.chunk_counted(extensions["usage"])
 
     def _merge(self, update: Record) -> Record:
         if not self._steps.knows(update["toolCallId"]):
@@ -354,7 +358,6 @@ class AcpBackend(Backend):
             if self.host.is_capped and self._usage.is_silent and self._steps.has_results:
                 self._abandon_prompt(Unmetered(_NO_USAGE))
         call = self._steps.merge(update)
-        self._usage.tool_called()
         if self._is_at_cap and not self._interrupted:
             self.interrupt()
         return call

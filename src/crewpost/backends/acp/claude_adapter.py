@@ -5,7 +5,7 @@ The adapter is named by a `command` like any other agent, and is known by its gr
 
 from crewpost.backends.acp.usage import UsageMeter
 from crewpost.backends.base import TOKEN_VARIABLE, Host, ToolAccess
-from crewpost.backends.claude.command import WITHHELD_TOOLS
+from crewpost.backends.claude.command import TOOLS_THAT_CALL_A_MODEL, WITHHELD_TOOLS
 from crewpost.backends.claude.usage import UsageReporter
 from crewpost.backends.transport import hook_relay
 from crewpost.model.jsontext import Record
@@ -27,8 +27,11 @@ _ASKED_TOOLS = (
 )
 
 
-def extensions(tools: ToolAccess) -> Record:
+def extensions(tools: ToolAccess, *, is_capped: bool) -> Record:
     """What the adapter is given with each session."""
+    withheld = WITHHELD_TOOLS.split(",")
+    if is_capped:
+        withheld += TOOLS_THAT_CALL_A_MODEL  # The adapter tells their usage only after the turn.
     hook = {"type": "command", "command": hook_relay.command(tools.url, "PostToolBatch")}
     options = {
         "settings": {
@@ -36,7 +39,7 @@ def extensions(tools: ToolAccess) -> Record:
             "hooks": {"PostToolBatch": [{"hooks": [hook]}]},
         },
         "title": "crewpost",  # A model call would otherwise make one up.
-        "disallowedTools": WITHHELD_TOOLS.split(","),
+        "disallowedTools": withheld,
         "env": {
             "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # `@file` in a teammate's words stays text.
             "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",

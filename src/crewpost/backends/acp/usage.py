@@ -37,9 +37,6 @@ class UsageMeter:
         if session.is_resumed:
             self._billed_cost = None
 
-    def tool_called(self) -> None:
-        """The model call that asked for the tool is over."""
-
     def updated(self, update: Record) -> None:
         """Takes a `usage_update`, which has the size of the context and the session's cost."""
         cost = update.get("cost") or {}
@@ -49,6 +46,10 @@ class UsageMeter:
         if size and not self._counts_exactly:
             self.is_silent = False
             self._host.used(Usage(input_tokens=size))
+
+    def chunk_counted(self, counts: Record) -> None:
+        """Takes the counts of one call, which some agents add to a piece of a message."""
+        self.model_called(usage_of(counts))
 
     def model_called(self, call: Usage) -> None:
         """Takes the exact count of one call, for an agent that has a way of its own to tell it."""

@@ -19,7 +19,7 @@ from crewpost.backends.base import (
     Turn,
 )
 from crewpost.backends.claude import command, failures, sandbox
-from crewpost.backends.claude.permissions import Permissions, action_of
+from crewpost.backends.claude.permissions import Permissions, action_of, denial
 from crewpost.backends.claude.usage import UsageReporter
 from crewpost.backends.transport.lines import JsonLines, note_unknown
 from crewpost.model import jsontext
@@ -104,7 +104,10 @@ class ClaudeBackend(Backend):
         self._rate_limit = {}
         self._usage = UsageReporter(self.host)
         self._wire = JsonLines(self.host, self._receive, self._ended)
-        await self._wire.start(arguments, launch.folder, command.environment(launch))
+        environment = command.environment(launch)
+        if self.host.is_capped:
+            environment |= command.UNDER_A_CAP
+        await self._wire.start(arguments, launch.folder, environment)
 
         events = [*_TOOL_HOOKS, _BEFORE_MODEL_CALL] if self.host.is_capped else _TOOL_HOOKS
         hooks = {event: [{"hookCallbackIds": [event]}] for event in events}
@@ -289,7 +292,7 @@ class ClaudeBackend(Backend):
             case "can_use_tool", _:
                 self._answer_later(request_id, self._permissions.ask(request))
             case "hook_callback", "PreToolUse":
-                self._answer(request_id, response=self._permissions.before_call(request["input"]))
+                self._answer_later(request_id, self._before_tool_call(request["input"]))
             case "hook_callback", "PostToolUse" | "PostToolUseFailure":
                 self._answer(request_id, response=self._permissions.after_call(request["input"]))
             case "hook_callback", "PostToolBatch":
@@ -297,12 +300,22 @@ class ClaudeBackend(Backend):
             case _:
                 self._answer(request_id, subtype="error", error="crewpost does not support this.")
 
-    async def _before_model_call(self, call: Record) -> Record:
+    async def _before_tool_call(self, call: Record) -> Record:
+        if self.host.is_capped and call["tool_name"] in command.TOOLS_THAT_CALL_A_MODEL:
+            await self._bill_so_far()
+            if self._is_at_cap:
+                return denial("The team has reached its limit on spending.")
+        return self._permissions.before_call(call)
+
+    async def _bill_so_far(self) -> None:
         totals = await self._session_totals()
         if totals is None:
             self.host.billed([])
         else:
             self._usage.bill_so_far(totals)
+
+    async def _before_model_call(self, call: Record) -> Record:
+        await self._bill_so_far()
         if not self._is_at_cap:
             return {}
         if call.get("agent_id"):

@@ -16,8 +16,11 @@ _REMOVED_VARIABLES = (
 # turns that no one asked for.
 WITHHELD_TOOLS = (
     "AskUserQuestion,EnterPlanMode,ExitPlanMode,SendMessage,ListAgents,"
-    "EnterWorktree,ExitWorktree,CronCreate,CronDelete,CronList,ScheduleWakeup,Monitor"
+    "EnterWorktree,ExitWorktree,CronCreate,CronDelete,CronList,ScheduleWakeup,Monitor,Workflow"
 )
+TOOLS_THAT_CALL_A_MODEL = ("Agent", "Skill", "WebFetch", "WebSearch")
+# Subagents that ran together would each make a call past a cap.
+UNDER_A_CAP = {"CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY": "1"}
 
 
 def program(settings: Settings) -> list[str]:

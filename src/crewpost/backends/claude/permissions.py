@@ -28,6 +28,16 @@ def action_of(tool: str, given: Record) -> Action:
     return Action(kind, host_of(target) if field == "url" else target, tool, given)
 
 
+def denial(reason: str) -> Record:
+    """The answer of a `PreToolUse` hook that keeps the call from being made."""
+    output = {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": "deny",
+        "permissionDecisionReason": reason,
+    }
+    return {"hookSpecificOutput": output}
+
+
 class Permissions:
     """Answers Claude Code's hooks around each tool call, and its requests for permission."""
 
@@ -39,14 +49,7 @@ class Permissions:
     def before_call(self, call: Record) -> Record:
         """Claude Code asks only about what its own settings leave open, but this hook sees all."""
         reason = self._objection(call)
-        if reason is None:
-            return {}
-        denial = {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": "deny",
-            "permissionDecisionReason": reason,
-        }
-        return {"hookSpecificOutput": denial}
+        return {} if reason is None else denial(reason)
 
     async def ask(self, request: Record) -> Record:
         action = action_of(request["tool_name"], request["input"])._replace(

@@ -2,15 +2,14 @@
 
 import glob
 import json
-import os
 import re
 import sys
 from collections.abc import Mapping
 
 from crewpost.backends import gemini_settings, prompts, versions
-from crewpost.backends.acp import AcpBackend
+from crewpost.backends.acp import AcpBackend, preload
 from crewpost.backends.acp.usage import UsageMeter
-from crewpost.backends.base import TOOL_SERVER, Launch, Settings, outside_path
+from crewpost.backends.base import TOOL_SERVER, Launch, Settings
 from crewpost.backends.gemini import failures
 from crewpost.backends.gemini.usage import GeminiUsageMeter
 from crewpost.backends.transport.rpc import RpcError
@@ -111,13 +110,11 @@ class GeminiBackend(AcpBackend):
         if launch.settings.isolated:
             flags += [f"--allowed-mcp-server-names={TOOL_SERVER}", "--extensions=none"]
         environment = {"GEMINI_CLI_NO_RELAUNCH": "true", **launch.environment}
-        environment |= gemini_settings.variables(launch)
+        environment |= gemini_settings.variables(launch) | preload.install(launch)
         return [*self.program(launch.settings), *flags], environment
 
     def usage_meter(self, launch: Launch) -> UsageMeter:
-        variables = {**launch.environment, **gemini_settings.variables(launch)}
-        home = variables.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
-        return GeminiUsageMeter(self.host, outside_path(self.host, f"{home}/.gemini/tmp"))
+        return GeminiUsageMeter(self.host)
 
     def failure_of(self, error: RpcError) -> Exception:
         return failures.failure_of(error, self.host.now()) or super().failure_of(error)

@@ -5,13 +5,12 @@ import sys
 from collections.abc import Mapping
 
 from crewpost.backends import prompts, vendor_settings, versions
-from crewpost.backends.acp import AcpBackend
+from crewpost.backends.acp import AcpBackend, preload
 from crewpost.backends.acp.backend import Handler
-from crewpost.backends.acp.session import Session
 from crewpost.backends.acp.usage import UsageMeter
 from crewpost.backends.base import TOOL_SERVER, Launch, Settings
 from crewpost.backends.qwen import needs
-from crewpost.backends.vendor_settings import table
+from crewpost.backends.qwen.usage import QwenUsageMeter
 from crewpost.model import jsontext
 from crewpost.model.jsontext import Record
 from crewpost.sandbox.needs import AgentNeeds
@@ -89,6 +88,7 @@ class QwenBackend(AcpBackend):
             "QWEN_CODE_NO_RELAUNCH": "true",
             **launch.environment,
             **vendor_settings.proxy_exceptions(launch.environment),
+            **preload.install(launch),
             _SYSTEM_SETTINGS_VARIABLE: path,
             # The first prompt would otherwise start before the team tools are there.
             "QWEN_CODE_LEGACY_MCP_BLOCKING": "1",
@@ -99,7 +99,7 @@ class QwenBackend(AcpBackend):
         return super().handlers() | {"craft/drainMidTurnQueue": self._hand_over_notes}
 
     def usage_meter(self, launch: Launch) -> UsageMeter:
-        return _QwenMeter(self.host)
+        return QwenUsageMeter(self.host)
 
     def action_of(self, call: Record) -> Action:
         action = super().action_of(call)
@@ -115,16 +115,6 @@ class QwenBackend(AcpBackend):
         return {"messages": [notes] if notes else []}
 
 
-class _QwenMeter(UsageMeter):
-    """Names the session's model, which Qwen Code's counts do not."""
-
-    def session_opened(self, session: Session) -> None:
-        models = table(session.reply, "models")
-        for model in models.get("availableModels") or ():
-            if model["modelId"] == models.get("currentModelId"):
-                self._host.model_chosen(table(model, "_meta").get("baseModelId") or model["name"])
-
-
 def _system_settings(launch: Launch) -> Record:
     """The settings that outrank the user's and the folder's, with the administrator's own."""
     assert launch.tools
@@ -135,7 +125,7 @@ def _system_settings(launch: Launch) -> Record:
     tools["disabled"] = [*tools.get("disabled", ()), *_WITHHELD]
     team_tools = [f"mcp__{TOOL_SERVER}__{name}" for name in launch.tools.names]
     tools["visible"] = [*tools.get("visible", ()), *team_tools]
-    # These make model calls that Qwen Code does not count, and that no member needs.
+    # These make model calls that no member needs.
     settings.setdefault("ui", {})["enableFollowupSuggestions"] = False
     memory = settings.setdefault("memory", {})
     memory |= {"enableManagedAutoMemory": False, "enableManagedAutoDream": False}

@@ -182,10 +182,12 @@ class WorkerContext:
         self.meter.choose_model(model)
 
     def used(self, usage: base.Usage) -> None:
-        self.activity.note_call_size(usage.input_tokens + usage.output_tokens)
         self.meter.count_call(usage)
-        self.retries.note_progress()
-        self._listener.model_answered()
+        # A side call may succeed, on another model, while the conversation's model is failing.
+        if not usage.is_side_call:
+            self.activity.note_call_size(usage.input_tokens + usage.output_tokens)
+            self.retries.note_progress()
+            self._listener.model_answered()
         self._enforce_caps()
 
     def billed(self, totals: Sequence[base.Usage]) -> None:
