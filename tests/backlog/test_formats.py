@@ -223,3 +223,30 @@ def test_a_damaged_backlog_gives_a_sound_graph_or_a_clear_error(name, seed):
         assert (each.subject.strip() != "", each.key.isdecimal()) == (True, False)
         assert f"{each.subject}{each.description}{each.key}".encode()
         assert set(each.blocked_by) <= {other.id for other in added} - {each.id}
+
+
+def test_a_sentence_below_a_short_item_is_its_details():
+    text = """\
+- [ ] Add CSV export
+  Put it beside the JSON export,
+  and add tests.
+- [ ] Document it (depends on "Add CSV export")
+"""
+    path = written("TODO.md", text)
+    assert graph(path) == {"add-csv-export": "", "document-it": "add-csv-export"}
+    export = task(path, "add-csv-export")
+    assert export.subject == "Add CSV export"
+    assert export.description.startswith("Put it beside the JSON export,\nand add tests.")
+
+
+def test_a_wrapped_item_keeps_its_whole_title_and_can_be_named_by_its_first_line():
+    first_line = "Move the sessions and the carts of the shop from their files into"
+    text = f"""\
+- [ ] {first_line}
+  PostgreSQL
+- [ ] **Add paging**.
+- [ ] Tune it (depends on "{first_line}") (depends on "Add paging")
+"""
+    move, paging, tune = preview(written("TODO.md", text)).added
+    assert move.subject == f"{first_line} PostgreSQL"
+    assert set(tune.blocked_by) == {move.id, paging.id}

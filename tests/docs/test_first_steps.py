@@ -67,7 +67,9 @@ def test_a_goal_is_led(lines, tested_project, claude):
 def test_the_tutorial(lines, project, tested_project, claude):
     (project / "tasks.md").write_text(blocks("docs/tutorial.md", "markdown")[0])
     lines.run("doctor")
-    assert "Document CSV export" in lines.run("--dry-run")
+    preview = lines.run("--dry-run")
+    assert "] Add CSV export (ready)" in preview
+    assert "(blocked" in preview
 
     # Any member may get any task, so each does the same: it adds a file of its own.
     members = crewpost_json("run", "tasks.md", "--dry-run")["members"]

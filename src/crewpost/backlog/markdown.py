@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -15,6 +16,7 @@ from crewpost.model import limits
 _BOX = re.compile(r"\[( *| ?[^\s\]] ?)\](?![(\[:])(\\?\*(?=\s))?\s*(.*)", re.DOTALL)
 _BOX_LIKE = re.compile(r"[\s>]*+(?:[-*+•]|\d+[.)])?\s*+\\?\[[ xX~-]?\\?\](?![(\[:])")
 _FRONT_MATTER = re.compile(r"---\n\w+:.*?\n---$", re.DOTALL | re.MULTILINE)
+_SHORTEST_WRAPPED_LINE = 50
 _COMMENT_START = re.compile("<!--")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 
@@ -27,7 +29,9 @@ class Box:
     """What stands in the box, in lower case. It is empty for a box that is not ticked."""
     is_optional: bool
     text: str
-    """The item's first paragraph, on one line."""
+    """The item's first paragraph, on one line, without the details that it goes on with."""
+    first_line: str
+    """As much of the text as stands beside the box."""
     lines: range
     """All the item's lines, counted from 0."""
     body_start: int
@@ -61,7 +65,7 @@ class Document:
         self._read(parser.parse("\n".join(self._lines)))
 
     def details_of(self, box: Box, without: Collection[Box]) -> str:
-        """What follows the box's first paragraph, apart from those of its children."""
+        """What follows the box's text, apart from those of its children."""
         left_out = {number for child in box.children if child in without for number in child.lines}
         numbers = (n for n in range(box.body_start, box.lines.stop) if n not in left_out)
         return textwrap.dedent("\n".join(self._lines[n].rstrip() for n in numbers)).strip()
@@ -105,12 +109,15 @@ class Document:
         holder, list_item = blocks[-3:-1]
         found = _BOX.match(paragraph.content)
         assert found
+        title_lines = _title_lines(found[3].split("\n"))
+        detail_count = found[3].count("\n") + 1 - len(title_lines)
         box = Box(
             mark=found[1].strip().lower(),
             is_optional=found[2] is not None,
-            text=" ".join(found[3].split()),
+            text=" ".join(" ".join(title_lines).split()),
+            first_line=" ".join(title_lines[0].split()),
             lines=range(_lines_of(paragraph).start, _lines_of(list_item).stop),
-            body_start=_lines_of(paragraph).stop,
+            body_start=_lines_of(paragraph).stop - detail_count,
             headings=tuple(headings.values()),
             parent=around[-1] if around else None,
             numbered_list=_lines_of(holder).start if holder.tag == "ol" else None,
@@ -146,6 +153,14 @@ def _comment_starts_in_code(text: str) -> set[int]:
     tokens = [token for block in blocks for token in block.children or [block]]
     code = [each.content for each in tokens if each.type in ("fence", "code_block", "code_inline")]
     return {int(start) for start in re.findall(r"<!--(\d+):", "\n".join(code))}
+
+
+def _title_lines(lines: list[str]) -> list[str]:
+    """A title may be wrapped, but a sentence below a short line begins the details."""
+    for number, (line, following) in enumerate(pairwise(lines), start=1):
+        if len(line) < _SHORTEST_WRAPPED_LINE and following.lstrip()[:1].isupper():
+            return lines[:number]
+    return lines
 
 
 def _is_box(paragraph: Token, blocks: list[Token]) -> bool:

@@ -21,7 +21,8 @@ class References:
         self._checklist = checklist
         self._items = list(checklist.items.values())
         self._places = {item.label.lower(): n for n, item in enumerate(self._items) if item.label}
-        self._by_title = {_title_of(item): item for item in self._items}
+        self._by_title = {_name_in(box.first_line): item for box, item in checklist.items.items()}
+        self._by_title |= {_name_in(item.title): item for item in self._items}
         self._count = 0
         labels = rf"{label_pattern}(?:(?:{_DASH}|,? and | ?[,&+] ?){label_pattern})*+"
         self._span = re.compile(rf"({label_pattern})(?:{_DASH}({label_pattern}))?", re.IGNORECASE)
@@ -60,7 +61,7 @@ class References:
                 item.after += [blocker for blocker in blockers if blocker is not item]
 
     def _link_by_title(self, item: Item, words: str) -> None:
-        blocker = self._by_title.get(words.strip("\"'`\u201c\u201d ").casefold())
+        blocker = self._by_title.get(_name_in(words))
         if blocker and blocker is not item:
             item.after.append(blocker)
         elif item.progress is Progress.OPEN:
@@ -92,5 +93,6 @@ def too_many_links() -> BadInput:
     )
 
 
-def _title_of(item: Item) -> str:
-    return _IN_BRACKETS.sub("", item.title).strip().casefold()
+def _name_in(words: str) -> str:
+    """An item's words in the form in which they are compared."""
+    return _IN_BRACKETS.sub("", words).strip("\"'`\u201c\u201d*.: ").casefold()
