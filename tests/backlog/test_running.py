@@ -121,7 +121,7 @@ def test_a_teams_name_tells_its_project_and_its_backlog(project, repository):
 
 
 @pytest.mark.agents
-@shows("docs/standing.md", "--reviewer")
+@shows("docs/goals.md", "--reviewer")
 def test_a_goals_lead_spawns_only_the_chosen_agents_and_every_task_is_reviewed(
     lines, repository, claude, codex
 ):

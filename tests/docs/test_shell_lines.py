@@ -65,7 +65,7 @@ def fetch(printed):
 
 
 @pytest.mark.agents
-@shows("docs/standing.md", "--goal.*--check")
+@shows("docs/goals.md", "--goal.*--check")
 def test_a_goal_has_its_rules_and_its_check(lines, project, claude):
     test = "import pathlib\ndef test_it(): pathlib.Path('checked').touch()"
     claude.script("team-lead", write(project / "test_it.py", test), shell("pytest -q --co"))
@@ -76,7 +76,7 @@ def test_a_goal_has_its_rules_and_its_check(lines, project, claude):
 
 
 @pytest.mark.agents
-@shows("docs/standing.md", "^(?!.*--goal)")
+@shows("docs/standing.md")
 def test_a_team_stays_up(lines, project, codex):
     project.write(member_text("idler", "command", command=["true"]))
     lines.run("run")
