@@ -119,7 +119,7 @@ def _lineup_of(file: TeamFile) -> str:
 
 
 async def _supervise(opened: Run, progress: Progress, stay: bool) -> Summary:
-    supervisor = Supervisor(opened, _serve_tools, standing=stay)
+    supervisor = Supervisor(opened, _serve_tools, stays_up=stay)
     stopping = [signal.SIGINT, signal.SIGTERM]
     # `nohup` ignores this signal so that the run outlives its terminal.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:

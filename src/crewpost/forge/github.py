@@ -79,7 +79,7 @@ class GitHub(Forge):
         found = self._list(
             f"/pulls/{number:d}/comments", lambda page: page.read(list[replies.LineComment])
         )
-        standing = {None, *(review.id for review in reviews)}
+        review_ids = {None, *(review.id for review in reviews)}
         return [
             as_comment("line", each)._replace(
                 path=each.path,
@@ -88,7 +88,7 @@ class GitHub(Forge):
                 hunk=each.diff_hunk,
             )
             for each in found
-            if each.pull_request_review_id in standing
+            if each.pull_request_review_id in review_ids
         ]
 
     def _job_of(self, result: CiResult) -> int | None:

@@ -37,12 +37,12 @@ _THREADS = 64
 class Supervisor:
     """The event loop of one run, which decides when the run is over."""
 
-    def __init__(self, run: Run, serve_tools: ServeTools, *, standing: bool = False) -> None:
+    def __init__(self, run: Run, serve_tools: ServeTools, *, stays_up: bool = False) -> None:
         self._run = run
         self._team = run.team
         self._now = run.clock.monotonic
         self._serve_tools = serve_tools
-        self._standing = standing
+        self._stays_up = stays_up
         self._outsiders = Outsiders(run)
         self._stop_reason: str | None = None
         self._stop_cause: Cause | None = None
@@ -213,7 +213,7 @@ class Supervisor:
             self._outsiders.note_progress()
             return True
         lead = next((w.conversation for w in self._pool if w.conversation.awaits_team), None)
-        if self._standing and not lead and not self._pool.budget.exhausted:
+        if self._stays_up and not lead and not self._pool.budget.exhausted:
             if queue and not self._scheduler.has_work():
                 queue.lift_holds()
             return self._has_members()
@@ -271,4 +271,4 @@ class Supervisor:
 
     def _is_unfinished(self) -> bool:
         tasks = self._team.tasks.by_id(max_age=float("inf")).values()
-        return self._standing or any(map(graph.is_unfinished, tasks))
+        return self._stays_up or any(map(graph.is_unfinished, tasks))

@@ -77,8 +77,8 @@ class PermissionBroker:
     def mode(self) -> str:
         if self.read_only or self._plan.state != flows.WORKING:
             return "plan"
-        standing = self._granted.mode
-        return self._plan_mode or ("default" if standing == "plan" else standing)
+        granted = self._granted.mode
+        return self._plan_mode or ("default" if granted == "plan" else granted)
 
     @property
     def plan_state(self) -> str:
