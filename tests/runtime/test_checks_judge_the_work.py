@@ -158,7 +158,7 @@ def test_p13_by_default_a_working_models_server_is_out_of_a_checks_reach(project
     acp.script("bo", shell("until test -e go; do sleep 0.02; done; echo broken > page"), *done("."))
     run = project.start()
     [serving] = until(lambda: list(Path.home().glob("state/teams/*/worktrees/ada/serving")))
-    until(lambda: acp.heard("bo"))
+    until(lambda: acp.requests["bo"])
     (serving.parent / "../bo/go").touch()
     until(lambda: events("task_failed") or events("task_merged"))
     run.terminate()
