@@ -33,8 +33,7 @@ NOT_FOR_A_TEST = (
     "scripts/test",  # is running this
     "apt-get install",  # changes the machine
     "uv pip compile",  # changes the checkout
-    "scripts/benchmark",  # takes half an hour
-    "python3 benchmarks/",
+    "scripts/benchmark",  # takes 20 minutes
     ".venv/bin/python benchmarks/",
 )
 

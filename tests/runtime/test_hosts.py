@@ -279,7 +279,9 @@ def completed():
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("outage", ["restart", "failover"])
+@pytest.mark.parametrize(
+    "outage", ["restart", pytest.param("failover", marks=pytest.mark.thorough)]
+)
 def test_three_hosts_finish_a_graph_through_a_kill_a_cut_and_an_outage(
     project, start, monkeypatch, outage
 ):
