@@ -9,6 +9,7 @@ from support.model import Call, Refuse, Say, Together, Tokens, done, shell
 from support.project import (
     crewpost,
     crewpost_json,
+    events,
     member_text,
     process_of,
     requests,
@@ -148,6 +149,22 @@ def test_p18_the_calls_that_gemini_makes_for_itself_are_counted(project, gemini,
     assert gemini.call_count() == len(gemini.requests["ada"]) + 2  # One chose the model.
     assert used["input_tokens"] == gemini.call_count() * CALL.input
     assert "\nNODE_OPTIONS=--no-warnings\n" in (project / "variables").read_text()
+
+
+@pytest.mark.parametrize("agent", ["gemini", pytest.param("qwen", marks=pytest.mark.thorough)])
+def test_p18_an_agent_that_loses_the_counting_script_starts_only_without_a_cap(
+    project, install, agent
+):
+    model = install(agent)
+    model.tokens_of = lambda _: CALL
+    model.script("ada", *done("Done."))
+    wrapped = ["env", "-u", "NODE_OPTIONS", agent]
+    project.write(member_text("ada", agent, command=wrapped, sandbox=False) + ONCE)
+    summary = project.run("--max-tokens", 100 * CALL_TOKENS, status=1).summary
+    assert ("NODE_OPTIONS" in summary["stopped"], model.call_count()) == (True, 0)
+
+    assert project.run()["a"]["usage"]["input_tokens"] == 2 * CALL.input
+    assert len(events("model_called")) == 2
 
 
 def test_a_model_without_a_price_starts_under_a_cap_on_cost_only_with_a_stated_price(

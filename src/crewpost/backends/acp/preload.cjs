@@ -9,6 +9,10 @@ const { EventEmitter } = require("node:events");
 const write = process.stdout.write.bind(process.stdout);
 const usersOptions = process.env.CREWPOST_NODE_OPTIONS;
 
+function notify(method, params) {
+  write(JSON.stringify({ jsonrpc: "2.0", method, params }) + "\n");
+}
+
 /** Only Qwen Code names the event that has changed its statistics. */
 function tell({ metrics, event }) {
   // The member's commands are not to load this file. Until now, a launcher may have had to.
@@ -16,11 +20,11 @@ function tell({ metrics, event }) {
   else delete process.env.NODE_OPTIONS;
 
   const call = event?.["event.name"]?.endsWith(".api_response") ? event : undefined;
-  const params = { models: metrics.models, call };
-  write(JSON.stringify({ jsonrpc: "2.0", method: "_crewpost/statistics", params }) + "\n");
+  notify("_crewpost/statistics", { models: metrics.models, call });
 }
 
 if (process.argv.includes("--acp")) {
+  notify("_crewpost/loaded", {});
   const emit = EventEmitter.prototype.emit;
   EventEmitter.prototype.emit = function (name, ...details) {
     if (name === "update" && details[0]?.metrics?.models) tell(details[0]);

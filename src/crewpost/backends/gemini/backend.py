@@ -7,8 +7,7 @@ import sys
 from collections.abc import Mapping
 
 from crewpost.backends import gemini_settings, prompts, versions
-from crewpost.backends.acp import AcpBackend, preload
-from crewpost.backends.acp.usage import UsageMeter
+from crewpost.backends.acp import preload
 from crewpost.backends.base import TOOL_SERVER, Launch, Settings
 from crewpost.backends.gemini import failures
 from crewpost.backends.gemini.usage import GeminiUsageMeter
@@ -54,7 +53,7 @@ _OWN = ("update_topic", "write_todos", "list_background_processes", "read_backgr
 _SEARCHES = ("list_directory", "grep_search", "glob")
 
 
-class GeminiBackend(AcpBackend):
+class GeminiBackend(preload.PreloadedBackend):
     """Drives one `gemini --acp` process, with one session in it."""
 
     names_model = True
@@ -63,6 +62,7 @@ class GeminiBackend(AcpBackend):
     login = failures.LOGIN_ADVICE
     reports_each_reply = True
     takes_model_flag = True
+    meter_class = GeminiUsageMeter
 
     @classmethod
     def check(cls, settings: Settings) -> None:
@@ -112,9 +112,6 @@ class GeminiBackend(AcpBackend):
         environment = {"GEMINI_CLI_NO_RELAUNCH": "true", **launch.environment}
         environment |= gemini_settings.variables(launch) | preload.install(launch)
         return [*self.program(launch.settings), *flags], environment
-
-    def usage_meter(self, launch: Launch) -> UsageMeter:
-        return GeminiUsageMeter(self.host)
 
     def failure_of(self, error: RpcError) -> Exception:
         return failures.failure_of(error, self.host.now()) or super().failure_of(error)

@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from crewpost.backends.acp import preload
+from crewpost.backends.acp.preload import StatisticsMeter
 from crewpost.backends.acp.session import Session
-from crewpost.backends.acp.usage import UsageMeter
 from crewpost.backends.base import Host, Usage
 from crewpost.model.jsontext import Record
 
@@ -12,11 +11,11 @@ _ALIASES = ("auto", "pro", "flash")
 _ROLE_OF_CONVERSATION = "main"
 
 
-class GeminiUsageMeter(UsageMeter):
+class GeminiUsageMeter(StatisticsMeter):
     """Reports the model calls of one Gemini CLI process to its host."""
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
+    def __init__(self, host: Host, *, has_script: bool) -> None:
+        super().__init__(host, has_script=has_script)
         self._totals: dict[tuple[str, str], Counter[str]] = {}
         """The tokens that have been reported, by model and by the role of the calls."""
 
@@ -26,14 +25,9 @@ class GeminiUsageMeter(UsageMeter):
         if model and not model.startswith(_ALIASES):
             self._host.model_chosen(model)
 
-    def updated(self, update: Record) -> None:
-        """The protocol tells the size of a call just before the statistics tell all of it."""
-
-    def notified(self, method: str, parameters: Record) -> None:
-        if method != preload.NOTIFICATION:
-            return
-        for model, statistics in parameters["models"].items():
-            for role, of_role in statistics["roles"].items():
+    def statistics_changed(self, statistics: Record) -> None:
+        for model, of_model in statistics["models"].items():
+            for role, of_role in of_model["roles"].items():
                 self._count(model, role, Counter(of_role["tokens"]))
 
     def _count(self, model: str, role: str, total: Counter[str]) -> None:

@@ -5,9 +5,8 @@ import sys
 from collections.abc import Mapping
 
 from crewpost.backends import prompts, vendor_settings, versions
-from crewpost.backends.acp import AcpBackend, preload
+from crewpost.backends.acp import preload
 from crewpost.backends.acp.backend import Handler
-from crewpost.backends.acp.usage import UsageMeter
 from crewpost.backends.base import TOOL_SERVER, Launch, Settings
 from crewpost.backends.qwen import needs
 from crewpost.backends.qwen.usage import QwenUsageMeter
@@ -45,12 +44,13 @@ _WITHHELD = (
 _OWN = ("skill", "task_stop", "todo_write", "tool_search")
 
 
-class QwenBackend(AcpBackend):
+class QwenBackend(preload.PreloadedBackend):
     """Drives one `qwen --acp` process, with one session in it."""
 
     accepts = frozenset({"command", "prompt", "model"})
     names_model = True
     takes_model_flag = True
+    meter_class = QwenUsageMeter
     stamped_settings = {".qwen/settings.json": "$version"}
     login = "Qwen Code is not logged in. Run `qwen` and choose a provider with /auth."
 
@@ -97,9 +97,6 @@ class QwenBackend(AcpBackend):
 
     def handlers(self) -> dict[str, Handler]:
         return super().handlers() | {"craft/drainMidTurnQueue": self._hand_over_notes}
-
-    def usage_meter(self, launch: Launch) -> UsageMeter:
-        return QwenUsageMeter(self.host)
 
     def action_of(self, call: Record) -> Action:
         action = super().action_of(call)

@@ -1,8 +1,8 @@
 """The tokens of each model call that Qwen Code makes, as its statistics tell them."""
 
-from crewpost.backends.acp import preload
+from crewpost.backends.acp.preload import StatisticsMeter
 from crewpost.backends.acp.session import Session
-from crewpost.backends.acp.usage import UsageMeter, usage_of
+from crewpost.backends.acp.usage import usage_of
 from crewpost.backends.vendor_settings import table
 from crewpost.model.jsontext import Record
 
@@ -10,7 +10,7 @@ _MARK_OF_CONVERSATION = "########"
 """This stands between the session's id and the turn's number in the id of a prompt."""
 
 
-class QwenUsageMeter(UsageMeter):
+class QwenUsageMeter(StatisticsMeter):
     """Reports the model calls of one Qwen Code process to its host."""
 
     def session_opened(self, session: Session) -> None:
@@ -19,16 +19,10 @@ class QwenUsageMeter(UsageMeter):
             if model["modelId"] == models.get("currentModelId"):
                 self._host.model_chosen(table(model, "_meta").get("baseModelId") or model["name"])
 
-    def updated(self, update: Record) -> None:
-        """The protocol repeats the size of a call that the statistics have told."""
-
-    def chunk_counted(self, counts: Record) -> None:
-        """The protocol also repeats the counts of the conversation's own calls."""
-
-    def notified(self, method: str, parameters: Record) -> None:
-        if method != preload.NOTIFICATION or "call" not in parameters:
+    def statistics_changed(self, statistics: Record) -> None:
+        if "call" not in statistics:
             return
-        call = parameters["call"]
+        call = statistics["call"]
         counts = {
             "inputTokens": call["input_token_count"],
             "outputTokens": call["output_token_count"],
