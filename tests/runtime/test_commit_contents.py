@@ -28,6 +28,21 @@ def test_p14_a_commit_holds_the_work_however_its_member_uses_git(project, crew):
     assert [task["remarks"] for task in tasks.values()] == [[]] * len(keys)
 
 
+def test_p14_a_member_that_rewrites_the_teams_history_hands_in_just_its_files(
+    project, repository, crew
+):
+    scripts = {
+        "first": "echo 1 > draft; echo 1 > text; echo 1 > other",
+        "amend": "git stash -q; rm draft; git commit -qa --amend --no-edit",
+        "squash": "echo 2 > text; git reset -q --soft main; git commit -qam All",
+        "reset": "git reset -q --hard main; touch made",
+    }
+    keys = list(scripts)
+    crew.write({key: {"do": scripts[key], "after": keys[: keys.index(key)]} for key in keys})
+    tasks = project.run()
+    assert [crew.changed_by(tasks[key]) for key in keys[1:]] == [{"draft"}, {"text"}, {"made"}]
+
+
 def test_p14_every_kind_of_change_is_in_the_commit(project, repository, crew):
     repository.commit(gone="x", tool="x", swap="x", same="abc", **{"folder/inner": "x"})
     work = """

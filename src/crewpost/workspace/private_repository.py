@@ -27,6 +27,7 @@ _OWN_SETTINGS = (
     ("tag.gpgsign", "false"),
 )
 _COPIED_FILES = ("shallow", "info/exclude", "info/attributes")
+_HEAD_LOG_ENTRY = re.compile(r"^(\w+) (\w+) [^\t\n]*\t?(\w*)", re.MULTILINE)
 
 
 class RepositoryTemplate:
@@ -112,6 +113,12 @@ def fork_point(users: Git, root: Path, base: str) -> str | None:
         return None
     objects = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(root / ".git/objects")}
     return Git(users.folder, objects).maybe("merge-base", base, head)
+
+
+def has_only_committed(root: Path) -> bool:
+    """Whether the member has moved its HEAD, and has done so by nothing but commits and amends."""
+    entries = _HEAD_LOG_ENTRY.findall(folders.text_of(root / ".git/logs/HEAD"))
+    return {command for old, new, command in entries if old != new} == {"commit"}
 
 
 def _settings_for(source: Git) -> list[tuple[str, str]]:

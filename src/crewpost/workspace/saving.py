@@ -158,11 +158,23 @@ def _brought_forward(workspace: Workspace, assignment: Assignment, taken: Snapsh
     """A member that has gone back in history, as with `git reset --hard main`, reverts nothing."""
     repository, base = workspace.project.repository, assignment.base
     fork = private_repository.fork_point(repository.git, workspace.root, base)
-    if fork is None or fork == base:
+    if fork is None or fork == base or _still_builds_on(workspace, base, fork, taken.tree):
         return taken
     tree, conflicts = repository.merge(base, repository.commit(taken.tree, [fork], "Work"))
     objections = [f"There are still conflicts in {listed(conflicts)}."] if conflicts else []
     return taken._replace(tree=tree, objections=taken.objections + objections)
+
+
+def _still_builds_on(workspace: Workspace, base: str, fork: str, tree: str) -> bool:
+    """An amend or a soft reset takes HEAD back to the fork, but leaves the files where they are."""
+    if private_repository.has_only_committed(workspace.root):
+        return True
+    repository = workspace.project.repository
+    since_fork = {change.path for change in repository.changes(fork, base)}
+    unlike_base = {change.path for change in repository.changes(base, tree)}
+    unlike_fork = {change.path for change in repository.changes(fork, tree)}
+    # Some file is as the later commits left it, and none has gone back.
+    return bool(since_fork - unlike_base) and since_fork <= unlike_fork
 
 
 def _commit(workspace: Workspace, assignment: Assignment, tree: str, *, is_private: bool) -> str:
