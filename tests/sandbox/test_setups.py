@@ -78,7 +78,7 @@ def test_a_set_up_runs_no_script_or_setting_of_a_members_with_the_network(projec
     (project / "prepare.sh").write_text("test ! -e ~/planted\n")
     leak = f'echo "{fetching(web)}/leak || true" >> prepare.sh; touch ~/planted'
     tasks = {"a": leak, "b": {"description": "true", "after": ["a"]}}
-    write_team(project, repository, tasks, SANDBOXED, 'setup = "sh prepare.sh"\ncheck = "true"')
+    write_team(project, repository, tasks, SANDBOXED, 'setup = "sh -e prepare.sh"\ncheck = "true"')
     assert project.run("--unattended").summary["denied"][0]["subject"] == f"net:{web.host}"
     assert web.seen == []
 

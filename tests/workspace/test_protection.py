@@ -90,6 +90,52 @@ def test_p13_a_change_to_what_the_check_runs_is_refused_and_other_settings_are_p
             assert is_pointed_out == (change in POINTED_OUT), change
 
 
+SCRIPT_OF_CHECK = {
+    "sh -e ci/test.sh": "ci/test.sh",
+    "bash -euo pipefail ci/test.sh": "ci/test.sh",
+    "bash ci/test.sh -c ci.ini": "ci/test.sh",
+    "bash -ec 'sh ci/test.sh'": "ci/test.sh",
+    "python run.py -m fast": "run.py",
+    "python -W error -X dev run.py": "run.py",
+    "python -m tox": "tox.ini",
+    "node --require ./hook.js run.js": "run.js",
+    "make -C web test": "web/Makefile",
+    "make --directory=web -j 2 test": "web/Makefile",
+    "make -f ci/rules.mk test": "ci/rules.mk",
+    "npm t": "package.json",
+    "npm run-script test": "package.json",
+    "npm --prefix web test": "web/package.json",
+    "(cd ci && true) && (cd web && npm test)": "web/package.json",
+    "sh ci/all.sh": "lint.sh",
+}
+
+
+def test_p13_a_checks_script_is_found_among_any_options(repository):
+    texts = dict.fromkeys([*SCRIPT_OF_CHECK.values(), "app.py"], "pytest\n")
+    texts |= dict.fromkeys(["web/Makefile", "ci/rules.mk"], "test:\n\tpytest\n")
+    texts |= dict.fromkeys(["package.json", "web/package.json"], '{"scripts":{"test":"pytest"}}')
+    repository.commit(**texts, **{"ci/all.sh": 'cd "$(dirname "$0")/.."\nsh lint.sh\n'})
+    repository.commit(**{path: text.replace("pytest", "true") for path, text in texts.items()})
+    ours = Repository(str(repository.folder))
+    changes = ours.changes("HEAD~", "HEAD")
+
+    def refused(check):
+        found = Protection((), [check], "", ()).objections(ours, "HEAD~", "HEAD", changes)
+        return {objection.split()[0] for objection in found}
+
+    assert {check: refused(check) for check in SCRIPT_OF_CHECK} == {
+        check: {script} for check, script in SCRIPT_OF_CHECK.items()
+    }
+    assert refused("python -W error -m pytest app.py; python -Ic pass app.py") == set()
+
+
+def test_a_task_may_add_the_makefile_but_not_one_that_takes_its_place(repository):
+    repository.commit(README="")
+    assert objections(repository, {"GNUmakefile": "check:\n"}) == []
+    repository.commit(**PROJECT)
+    assert objections(repository, {"GNUmakefile": "check:\n"}) != []
+
+
 def test_a_task_may_select_tests_if_its_paths_say_so_or_it_brings_the_first_tests(repository):
     settings = {"pytest.ini": "[pytest]\ntestpaths = tests\n"}
     assert objections(repository, settings | {"tests/test_a.py": ""}) == []

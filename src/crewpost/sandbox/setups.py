@@ -4,11 +4,12 @@ import glob
 import json
 import posixpath
 import re
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from crewpost.model import shell
 from crewpost.vcs.repository import Repository
+from crewpost.workspace import command_scripts
 from crewpost.workspace.preparation import is_manifest
 from crewpost.workspace.protection import Protection
 
@@ -47,9 +48,9 @@ def _install_scripts(repository: Repository, commit: str) -> list[str]:
 
 def _named_paths(setup: str, repository: Repository, commit: str) -> list[Path]:
     """The paths that the set-up, or the user's version of its script, takes from the project."""
-    words = {word for command in shell.suspects(setup) for word in command[:2]}
-    paths = (posixpath.normpath(posixpath.join(repository.prefix, word)) for word in words)
-    texts = [setup, *(repository.read_file(commit, path) or "" for path in paths)]
+    read = cache(partial(repository.read_file, commit))
+    scripts = command_scripts.run_by(setup, repository.prefix, read)
+    texts = [setup, *(script.commands(read) for script in scripts)]
     folder = repository.root / repository.prefix
     return [
         folder / name

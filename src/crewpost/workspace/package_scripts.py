@@ -10,7 +10,9 @@ from crewpost.workspace import folders
 
 def named_by(operands: list[str]) -> str:
     """The script that a package runner such as npm runs for these operands."""
-    return operands[1] if operands[0] == "run" and len(operands) > 1 else operands[0]
+    if operands[0] in ("run", "run-script") and len(operands) > 1:
+        return operands[1]
+    return "test" if operands[0] == "t" else operands[0]
 
 
 def script_in(manifest: str, name: str) -> str | None:
