@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crewpost.backlog import files, importing
+from crewpost.backlog import files, importing, wording
 from crewpost.errors import BadInput
 from crewpost.model import limits
 
@@ -237,6 +237,14 @@ def test_a_sentence_below_a_short_item_is_its_details():
     export = task(path, "add-csv-export")
     assert export.subject == "Add CSV export"
     assert export.description.startswith("Put it beside the JSON export,\nand add tests.")
+
+
+def test_an_items_own_words_can_be_told_to_the_member_of_another_task():
+    path = written("TODO.md", "- [ ] Export\n  As CSV.\n\n  With tests.\n- [ ] Import\n")
+    descriptions = [each.description for each in preview(path).added] + ["By hand.\n\nSoon."]
+    assert list(map(wording.without_instructions, descriptions)) == [
+        *("As CSV.\n\nWith tests.", "", "By hand.\n\nSoon.")
+    ]
 
 
 def test_a_wrapped_item_keeps_its_whole_title_and_can_be_named_by_its_first_line():

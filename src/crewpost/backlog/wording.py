@@ -12,6 +12,10 @@ from crewpost.team.tasks.new_tasks import NewTask
 
 _SUBJECT_LENGTH = 200
 _DETAILS_LENGTH = 200_000
+_ONLY_THIS_ITEM = (
+    "The other items are separate tasks, so do only this one, and do not mark it as done in the "
+    "backlog."
+)
 
 
 def task_for(item: Item, backlog: Backlog) -> NewTask:
@@ -33,15 +37,18 @@ def task_for(item: Item, backlog: Backlog) -> NewTask:
     return NewTask(subject, _well_formed(description), source=source, definition=definition)
 
 
+def without_instructions(description: str) -> str:
+    """A task's description without the paragraphs that an import adds for the task's own member."""
+    before, found, _ = description.rpartition(_ONLY_THIS_ITEM)
+    return before.rpartition("\n\n")[0] if found else description
+
+
 def _description(item: Item, backlog: Backlog, specs: tuple[str, ...]) -> str:
     parts = [item.title] if len(item.title) > _SUBJECT_LENGTH else []
     parts.append(item.details.strip())
     which = f"item {item.label}" if item.label else "an item"
     where = f', under "{item.section}"' if item.section else ""
-    origin = (
-        f"This is {which} of the backlog {backlog.name}{where}. The other items are separate "
-        f"tasks, so do only this one, and do not mark it as done in the backlog."
-    )
+    origin = f"This is {which} of the backlog {backlog.name}{where}. {_ONLY_THIS_ITEM}"
     text = excerpt("\n\n".join(filter(None, parts)), _DETAILS_LENGTH)
     top = Path(backlog.location.removesuffix(backlog.name))
     documents = [os.path.relpath(path, top) for path in specs if path != backlog.location]

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from crewpost.backlog import wording
 from crewpost.model.merge_plan import Check, Prefix
-from crewpost.model.plaintext import excerpt, listed
+from crewpost.model.plaintext import brief, excerpt, listed
 from crewpost.model.task import Task
 from crewpost.runtime.merge.entries import EntryKey, key_of
 from crewpost.team.team import Team
@@ -199,8 +200,9 @@ class Stacker:
             lines.append("The other side comes from:")
         for commit, subject in rivals[:_MOST_RIVALS_TOLD]:
             if task := by_commit.get(commit):
-                purpose = " ".join(filter(None, [task.description, task.result]))
-                lines.append(f"- Task {task.id}, {excerpt(subject, 200)}. {excerpt(purpose, 600)}")
+                texts = wording.without_instructions(task.description), task.result
+                purpose = " ".join(brief(text, 400) for text in texts if text)
+                lines.append(f"- Task {task.id}, {excerpt(subject, 200)}. {purpose}")
             else:
                 lines.append(f"- The commit {commit[:10]}, {excerpt(subject, 200)}.")
         return "\n".join(line.rstrip() for line in lines)
