@@ -1,6 +1,6 @@
 """Leave a team of coding agents with a backlog, and get back a branch that passed your tests."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # This is not imported from `typing`, because a hook has no time for that import.
 TYPE_CHECKING = False
