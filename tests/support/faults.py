@@ -41,6 +41,9 @@ def at_step(number, fault, steps=STEPS, skip=None):
     def profile(frame, event, function):
         if event != "c_call" or function.__name__ not in steps:
             return
+        # Which modules are still to be imported depends on the tests that ran before.
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return
         owner = function.__module__ or type(function.__self__).__module__
         if owner in _OWNERS and not (skip and skip(frame)):
             seen.append(function.__name__)
