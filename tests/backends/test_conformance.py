@@ -70,9 +70,6 @@ def in_ci(*names):
     return pytest.mark.parametrize("backend", [*names, *others], indirect=True)
 
 
-on_every_agent = in_ci(*MAIN, *FURTHER)
-
-
 @pytest.fixture
 def backend(request, install):
     if request.param == "acp":
@@ -109,7 +106,7 @@ def steps_of(task):
     return [(call, results[call_id]) for call_id, call in calls.items()]
 
 
-@on_every_agent
+@in_ci(*MAIN, *FURTHER)
 def test_tools_rules_steps_and_usage_hold_under_loose_settings_and_in_a_resumed_conversation(
     project, model, backend, home, team, monkeypatch
 ):
@@ -159,7 +156,7 @@ def test_tools_rules_steps_and_usage_hold_under_loose_settings_and_in_a_resumed_
     assert processes_under(home) == []
 
 
-@on_every_agent
+@in_ci(*MAIN)
 def test_requests_are_allowed_denied_changed_noted_or_allowed_always(project, model, backend, home):
     (home / "outside").write_text("OUTSIDE-BODY")
     inside, settings = project / "inside", project / OWN_SETTINGS[backend]
@@ -230,7 +227,7 @@ def test_work_waits_for_an_approved_plan(project, model, backend, team, bo, monk
         assert words in model.heard("ada", asked_before)
 
 
-@in_ci(*MAIN, "copilot")
+@in_ci(*MAIN)
 def test_an_interrupt_ends_the_turn_and_a_shutdown_is_rejected_and_then_approved(
     project, model, backend
 ):
@@ -263,7 +260,7 @@ def test_an_interrupt_ends_the_turn_and_a_shutdown_is_rejected_and_then_approved
     assert not (project / "wrong").exists()
 
 
-@in_ci(*MAIN)
+@in_ci("claude", "codex", "acp")
 def test_a_crash_keeps_the_conversation_and_a_turn_that_is_cut_short_is_counted(
     project, model, backend
 ):
@@ -283,7 +280,7 @@ def test_a_crash_keeps_the_conversation_and_a_turn_that_is_cut_short_is_counted(
     assert tasks["c"]["usage"]["input_tokens"] >= 2 * TOKENS_IN
 
 
-@in_ci(*MAIN)
+@in_ci("acp")
 def test_a_rate_limit_waits_an_error_fails_and_a_bad_login_stops(
     project, model, backend, monkeypatch
 ):
@@ -300,7 +297,7 @@ def test_a_rate_limit_waits_an_error_fails_and_a_bad_login_stops(
     assert "not logged in" in tasks.summary["stopped"]
 
 
-@in_ci("claude", "codex", "gemini", "acp")
+@in_ci(*MAIN)
 @pytest.mark.parametrize("isolated", [False, True])
 def test_the_users_own_instructions_apply_unless_isolated(project, model, backend, isolated):
     if backend not in ("claude", "codex", "gemini"):

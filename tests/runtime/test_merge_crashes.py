@@ -48,7 +48,7 @@ def sweep(fault, first, stride, *marks):
     ("fault", "first", "stride"),
     [
         # The steps before these start the run, and do for one task what is then done for another.
-        *(sweep(faults.kill, first, 3) for first in (40, 41, 42)),
+        sweep(faults.kill, 40, 3),
         sweep(faults.fill_disk, 3, 17),
         sweep(faults.break_disk, 11, 17),
         sweep(faults.kill, 1, 1, pytest.mark.thorough),

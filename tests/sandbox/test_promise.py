@@ -13,8 +13,10 @@ from support.shell_team import shell_member
 
 MODELS = [pytest.param(name, marks=pytest.mark.agents) for name in ("claude", "codex", "gemini")]
 MEMBERS = [*MODELS, "acp", "program"]
-FURTHER = [pytest.param(name, marks=pytest.mark.agents) for name in ("opencode", "qwen", "copilot")]
-ADAPTER = pytest.param("claude-agent-acp", marks=[pytest.mark.agents, pytest.mark.thorough])
+FURTHER = [
+    pytest.param(name, marks=[pytest.mark.agents, pytest.mark.thorough])
+    for name in ("opencode", "qwen", "copilot", "claude-agent-acp")
+]
 
 
 @pytest.fixture
@@ -34,7 +36,7 @@ def outputs():
     return [event["output"] for event in events("tool_returned")]
 
 
-@pytest.mark.parametrize("backend", [*MEMBERS, *FURTHER, ADAPTER])
+@pytest.mark.parametrize("backend", [*MEMBERS, *FURTHER])
 def test_p17_inside_nothing_is_asked_and_nothing_gets_out(
     project, repository, programs, targets, backend, request, home, monkeypatch, install
 ):

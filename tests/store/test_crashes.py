@@ -12,7 +12,9 @@ from crewpost.team.admin import repair, retention
 from support import faults, native
 
 ENTRY = {"from": "cy", "text": "theirs", "timestamp": "2027-01-01T00:00:00.000Z", "read": False}
-each_fault = pytest.mark.parametrize("fault", [faults.kill, faults.fill_disk, faults.break_disk])
+# A broken disk fails at every step at which a full disk does.
+FULL_DISK = pytest.param(faults.fill_disk, marks=pytest.mark.thorough)
+each_fault = pytest.mark.parametrize("fault", [faults.kill, faults.break_disk, FULL_DISK])
 
 
 def sweep(prepare, operate, fault=faults.kill):
