@@ -31,6 +31,26 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(project, repository, team_o
     assert "precious" in " ".join(kept)
 
 
+@pytest.mark.parametrize(
+    ("verb", "name"), [("ls-files", "INT"), ("write-tree", "KILL"), ("update-ref", "TERM")]
+)
+def test_p16_a_signal_that_ends_git_costs_no_attempt(
+    project, repository, team_of, home, verb, name
+):
+    team_of('put("made"); (home / "ran").touch()', {"a": {"attempts": 1}})
+    git = home.parent / "bin/git"
+    real = git.resolve()
+    git.unlink()
+    git.write_text(
+        f'#!/bin/sh\ncase "$*" in *" {verb}"*) if test -f {home}/ran -a ! -f {home}/ended; then\n'
+        f'touch {home}/ended; kill -{name} $$; fi; esac\nexec {real} "$@"\n'
+    )
+    git.chmod(0o755)
+    assert f"was ended by SIG{name}" in project.run(status=1).summary["stopped"]
+    assert project.run()["a"]["attempts"] == 1
+    assert repository.merged() == ["Do a"]
+
+
 def test_cleanup_keeps_what_is_unmerged_and_says_where(project, repository, team_of, home):
     body = """put(task["key"])
 if task["key"] == "fails": sys.exit(1)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -38,6 +39,8 @@ _SETTINGS = (
     "safe.bareRepository=all",
 )
 _LOOK_SECONDS = 0.5
+# A user or the system sends these. Any other signal is a crash, which git's input may have caused.
+_OUTSIDE_SIGNALS = (signal.SIGINT, signal.SIGTERM, posix.SIGKILL)
 _MACHINE_FAULT = re.compile(
     "No space left|Disk quota|Input/output error|Read-only file system|Cannot allocate"
 )
@@ -48,8 +51,16 @@ class GitFailed(StoreError):
 
     @property
     def is_machine_fault(self) -> bool:
-        """Whether the disk or the memory is at fault, and not the files that git was given."""
+        """Whether the machine is at fault, and not the files that git was given."""
         return bool(_MACHINE_FAULT.search(self.cause))
+
+
+class GitKilled(GitFailed):
+    """A signal from outside ended a git command, which therefore gave no answer."""
+
+    @property
+    def is_machine_fault(self) -> bool:
+        return True
 
 
 class GitResult(NamedTuple):
@@ -134,7 +145,16 @@ class Git:
                 output, errors = _output_within(time_limit, process)
             else:
                 output, errors = process.communicate(os.fsencode(stdin))
+                self._raise_if_killed(arguments[0], process.returncode)
         return GitResult(arguments[0], process.returncode, output, errors.decode(errors="replace"))
+
+    def _raise_if_killed(self, command: str, status: int) -> None:
+        """Even Ctrl-C can end git, in the moment before git has its own session."""
+        if -status in _OUTSIDE_SIGNALS:
+            raise GitKilled(
+                f"`git {command}` was ended by {signal.Signals(-status).name} in {self.folder}.",
+                "No work was discarded. Run the same command again.",
+            )
 
 
 def _output_within(
