@@ -122,3 +122,63 @@ def test_after_a_kill_as_the_branch_moves_the_board_agrees_with_the_branch(
     git.symlink_to(real)
     project.run()
     assert files(repository) == {made}
+
+
+def squash(repository):
+    repository.git("merge", "--quiet", "--squash", "crewpost/crew")
+    repository.git("commit", "--quiet", "--message=Take the team's work")
+
+
+def cherry_pick(repository):
+    repository.commit(mine="x")
+    repository.git("cherry-pick", "main..crewpost/crew")
+
+
+@pytest.mark.parametrize("take", [squash, cherry_pick])
+@pytest.mark.parametrize("is_redone", [False, True])
+def test_a_copy_of_rejected_work_leaves_the_users_branch(
+    project, repository, team_of, take, is_redone
+):
+    edits_a = '\nif task["key"] == "b" and not task["error"]: put("a", "changed")'
+    team_of(REDOES + edits_a, {"a": {}, "b": {"after": ["a"]}, "other": {}})
+    project.run()
+    take(repository)
+    reject("a")
+    assert "a copy of the rejected work of task 1" in crewpost("diff").stderr
+    if is_redone:
+        project.run()
+    crewpost("land")
+    left = {name for name in ("a", "b", "other", "a-again") if (project / name).exists()}
+    assert left == ({"other", "a-again"} if is_redone else {"other"})
+
+
+def test_a_copy_that_the_user_has_changed_is_left_to_the_user(project, repository, team_of):
+    team_of(REDOES, {"a": {}})
+    project.run()
+    squash(repository)
+    repository.commit(a="MINE")
+    reject("a")
+    assert "you have changed that copy since, in a." in crewpost("land", status=1).stderr
+    assert (project / "a").read_text() == "MINE"
+
+
+def test_a_copy_that_the_user_makes_after_the_rejection_stays(
+    project, repository, team_of, monkeypatch
+):
+    team_of(REDOES, {"a": {}})
+    commit = project.run()["a"]["commit"]
+    reject("a")
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2099-01-01T00:00:00Z")
+    repository.git("cherry-pick", commit)
+    monkeypatch.delenv("GIT_COMMITTER_DATE")
+    crewpost("land")
+    assert (project / "a").exists()
+
+
+def test_the_users_own_change_to_the_same_lines_is_no_copy(project, repository, team_of):
+    team_of('put("shared")', {"a": {}})
+    project.run()
+    repository.commit(shared="MINE")
+    reject("a")
+    crewpost("land")
+    assert (project / "shared").read_text() == "MINE"

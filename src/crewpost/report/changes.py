@@ -15,7 +15,7 @@ from crewpost.report.model import TaskReport
 from crewpost.report.redaction import Redactor
 from crewpost.team.tasks.new_tasks import TaskRef
 from crewpost.team.team import Team
-from crewpost.vcs import repository, trailers
+from crewpost.vcs import rejected_copies, repository, trailers
 from crewpost.vcs.repository import Repository
 from crewpost.vcs.team_branch import TeamBranch
 
@@ -80,13 +80,17 @@ class Changes:
         source = record.source if record else None
         return source if source and self.repository.tip(source) else None
 
+    @property
+    def _users_revision(self) -> str:
+        return f"refs/heads/{self.users_branch}" if self.users_branch else "HEAD"
+
     @cached_property
     def team_range(self) -> CommitRange | None:
         """What the team's branch adds to the user's. None if there is no such branch."""
         tip = self.branch.find_tip()
         if tip is None:
             return None
-        users = f"refs/heads/{self.users_branch}" if self.users_branch else "HEAD"
+        users = self._users_revision
         change = CommitRange(self.repository.merge_base(tip, users), tip)
         return CommitRange(tip, tip) if self._is_squashed_into(users, change) else change
 
@@ -104,10 +108,17 @@ class Changes:
                 f"The repository {self.repository.root} has no branch {self.branch.name}.",
                 "Run the team again to restore the branch.",
             )
+        users = self.users_branch or "Your HEAD"
         if change.old == change.new:
-            users = self.users_branch or "Your HEAD"
-            return Diff(None, notes=(f"{users} has all the work on {self.branch.name}.",))
-        return self._diff(change, binary)
+            diff = Diff(None, notes=(f"{users} has all the work on {self.branch.name}.",))
+        else:
+            diff = self._diff(change, binary)
+        copies = [
+            f"{users} has a copy of the rejected work of task {each.task}. "
+            "`crewpost land` removes that copy."
+            for each in rejected_copies.find(self.repository, self._users_revision, change.new)
+        ]
+        return diff._replace(notes=(*diff.notes, *copies))
 
     # Tasks
 

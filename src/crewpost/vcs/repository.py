@@ -167,10 +167,12 @@ class Repository:
         return self.git.maybe("merge-base", one, other) or one
 
     def commits_changing(
-        self, paths: Sequence[str], tip: str, *, without: str
+        self, paths: Sequence[str], tip: str, *, without: str, until: int | None = None
     ) -> list[tuple[str, str]]:
         """Each such commit with its subject, latest first. The history of `without` is left out."""
-        options = "--no-commit-header", "--no-merges", "--format=%H %s", "--max-count=100"
+        options = ["--no-commit-header", "--no-merges", "--format=%H %s", "--max-count=100"]
+        if until is not None:
+            options.append(f"--min-age={until}")
         literal = [f":(literal){path}" for path in paths[:100]]
         lines = self.git("rev-list", *options, tip, "--not", without, "--", *literal).splitlines()
         return [(line.partition(" ")[0], line.partition(" ")[2]) for line in lines]
@@ -201,9 +203,17 @@ class Repository:
 
     def revert(self, onto: str, commit: str) -> Merge:
         """The files of `onto` without the changes that `commit` made."""
-        # Two commits on top of `commit` make it the base of the merge, whatever the history is.
-        ours = self.commit(self.tree_of(onto), [commit], "With")
-        return self.merge(ours, self.commit(self.tree_of(f"{commit}^"), [commit], "Without"))
+        return self._apply(onto, old=commit, new=f"{commit}^")
+
+    def has_change_of(self, holder: str, commit: str) -> bool:
+        """Whether a cherry-pick of `commit` onto `holder` would change no file."""
+        tree, conflicts = self._apply(holder, old=f"{commit}^", new=commit)
+        return not conflicts and tree == self.tree_of(holder)
+
+    def _apply(self, onto: str, *, old: str, new: str) -> Merge:
+        # Two commits on top of `old` make it the base of the merge, whatever the history is.
+        ours = self.commit(self.tree_of(onto), [old], "Ours")
+        return self.merge(ours, self.commit(self.tree_of(new), [old], "Theirs"))
 
     def commits_since(self, old: str, new: str) -> list[str]:
         return self.git("rev-list", new, "--not", old, "--").split()

@@ -13,6 +13,9 @@ from crewpost.vcs.keywords import without_effects
 _TRAILER = re.compile(r"^\s*Crewpost-([\w-]+): (.*)$", re.MULTILINE)
 # `git merge --squash` indents the messages that it collects.
 _TEAM_AND_TASK = re.compile(r"Crewpost-Team-Created: (\d+)\s+Crewpost-Task: (\d+)")
+_REJECTION = re.compile(
+    r"^(\d+) This reverts commit (\w+)\.\n\n(?:Crewpost-.*\n)+Crewpost-Task: (\d+)", re.MULTILINE
+)
 _UNCHECKED_SUBJECT = "^(Work on task [0-9]+|Save unfinished work)$"
 _PRIVATE = "Crewpost-Private: It holds a secret or a very large file, and is never pushed."
 
@@ -24,6 +27,15 @@ class Origin(NamedTuple):
     team_created: str
     """When the team was created, which tells it from other teams of the same name."""
     task: str
+
+
+class Rejection(NamedTuple):
+    """A task's commit that was reverted on the team's branch."""
+
+    task: str
+    commit: str
+    at: int
+    """The time of the revert, in seconds."""
 
 
 def commit_message(team: str, team_created: int, task: Task, usage: Usage | None) -> str:
@@ -112,6 +124,13 @@ def accepted_in(git: Git, commit: str, known: Sequence[str]) -> list[tuple[str, 
     form = "--format=%at %(trailers:key=Crewpost-Task,valueonly)"
     found = git("log", "--grep=^Crewpost-Accepted-By: ", form, commit, "--not", *known, "--")
     return [(task_id, int(at)) for at, task_id in re.findall(r"(\d+) (\d+)", found)]
+
+
+def rejections_in(git: Git, commit: str, known: Sequence[str]) -> list[Rejection]:
+    """The earliest comes first. The history of the `known` revisions is not searched."""
+    wanted = "--topo-order", "--reverse", "--grep=^Crewpost-Rejected-By: "
+    found = git("log", "--format=%ct %b", *wanted, commit, "--not", *known, "--")
+    return [Rejection(task, work, int(at)) for at, work, task in _REJECTION.findall(found)]
 
 
 def _describe(usage: Usage | None) -> str:

@@ -11,7 +11,7 @@ from crewpost.runtime.merge.holder import Holder
 from crewpost.runtime.merge.trials import Subject, Trials
 from crewpost.runtime.run import Run
 from crewpost.team.team import Team
-from crewpost.vcs import trailers
+from crewpost.vcs import rejected_copies, trailers
 from crewpost.vcs.team_branch import TeamBranch
 
 
@@ -58,7 +58,8 @@ def _plan(branch: TeamBranch, team: Team) -> Update | None:
         return None
     if repository.contains(theirs, tip):
         return Update(source, tip, theirs, repository.tree_of(theirs))
-    tree, conflicts = repository.merge(tip, theirs)
+    wanted = rejected_copies.taken_out_of(repository, theirs, tip, branch.name)
+    tree, conflicts = repository.merge(tip, wanted)
     if conflicts:
         raise Conflict(
             f"Your commits on {source} conflict with {branch.name} in {listed(conflicts)}.",

@@ -14,6 +14,7 @@ from crewpost.runtime import commands
 from crewpost.runtime.merge import standalone
 from crewpost.runtime.merge.standalone import StandaloneChecker
 from crewpost.team.team import Team
+from crewpost.vcs import rejected_copies
 from crewpost.vcs.users_checkout import UsersCheckout
 
 
@@ -70,7 +71,8 @@ def land(team: Team, file: TeamFile, *, by: str) -> Landed:
 
 def _merge(checker: StandaloneChecker, into: str, head: str, tip: str) -> str:
     name, repository = checker.branch.name, checker.branch.repository
-    tree, conflicts = repository.merge(head, tip)
+    wanted = rejected_copies.taken_out_of(repository, head, tip, name)
+    tree, conflicts = repository.merge(wanted, tip)
     if conflicts:
         raise Conflict(
             f"{name} conflicts with {into} in {listed(conflicts)}, so nothing was changed.",
