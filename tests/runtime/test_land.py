@@ -77,6 +77,21 @@ def test_a_tasks_own_check_guards_the_merge_too(project, repository, team_of):
     assert "test ! -e poison" in crewpost("land", status=1).stderr
 
 
+def test_a_tasks_check_that_a_later_task_made_fail_is_named(project, team_of):
+    tasks = {"a": {"check": "grep -q a made"}, "b": {"after": ["a"]}}
+    team_of('put("made", task["key"])', tasks)
+    project.run()
+    said = crewpost("land").stdout
+    assert ("fails `grep -q a made`" in said, "not checked" in said) == (True, False)
+
+
+def test_in_a_linked_worktree_it_merges_into_that_worktrees_branch(repository, finished, tmp_path):
+    main, linked = repository.git("rev-parse", "main"), tmp_path / "linked"
+    repository.git("worktree", "add", "--quiet", "-b", "feature", str(linked))
+    assert crewpost_json("land", "--team", "crew", cwd=linked)["into"] == "feature"
+    assert ((linked / "made").exists(), repository.git("rev-parse", "main")) == (True, main)
+
+
 def test_a_team_without_worktrees_has_nothing_to_land(project):
     project.program("", {"a": {}})
     project.run()

@@ -113,6 +113,12 @@ class Repository:
         if self.resolve("HEAD") is None:
             raise BadInput(f"The repository of {folder} has no commit yet.", "Make a first commit.")
 
+    def worktree_at(self, folder: str) -> "Repository":
+        """The checkout that holds the folder if it is one of this repository, or else this one."""
+        if has_commit(folder) and (other := Repository(folder)).common_folder == self.common_folder:
+            return other
+        return self
+
     # Branches
 
     def resolve(self, revision: str) -> str | None:

@@ -29,6 +29,8 @@ class Landed(NamedTuple):
     """How many commits the user's branch has gained from the team's."""
     checks: list[str]
     """The checks that the result has passed."""
+    failed_checks: list[str]
+    """The tasks' own checks that fail on the team's branch too."""
 
     def to_json(self) -> Record:
         return self._asdict()
@@ -37,18 +39,31 @@ class Landed(NamedTuple):
         if not self.commits:
             return f"{self.into} has all the work of {self.branch} already."
         commits = counted(self.commits, "commit")
-        text = f"Merged {commits} from {self.branch} into {self.into}, now at {self.commit[:10]}."
-        if not self.checks:
-            return f"{text}\nThe result was not checked, since the team has no check."
-        return f"{text}\nThe result passed {listed([f'`{brief(c)}`' for c in self.checks])}."
+        lines = [
+            f"Merged {commits} from {self.branch} into {self.into}, now at {self.commit[:10]}."
+        ]
+        if self.checks:
+            lines.append(f"The result passed {_quoted(self.checks)}.")
+        if self.failed_checks:
+            lines.append(
+                f"The result fails {_quoted(self.failed_checks)}. A task's own check does not "
+                "bind the tasks that are merged after that task."
+            )
+        if not self.checks and not self.failed_checks:
+            lines.append("The result was not checked, since the team has no check.")
+        return "\n".join(lines)
 
 
-def land(team: Team, file: TeamFile, *, by: str) -> Landed:
-    """`file` has the settings of the team's last run."""
+def _quoted(checks: list[str]) -> str:
+    return listed([f"`{brief(check)}`" for check in checks])
+
+
+def land(team: Team, file: TeamFile, *, by: str, folder: str | None = None) -> Landed:
+    """`file` has the settings of the team's last run, and `folder` is where the user is."""
     team.presence.require_authority(by, "land the team's branch")
     with standalone.open_checker(team, file) as checker:
         branch, repository = checker.branch, checker.branch.repository
-        checkout = UsersCheckout(repository)
+        checkout = UsersCheckout(repository.worktree_at(folder) if folder else repository)
         into, head = checkout.position()
         if into == branch.name or into.startswith(f"{branch.name}."):
             raise Conflict(
@@ -58,15 +73,15 @@ def land(team: Team, file: TeamFile, *, by: str) -> Landed:
         tip = branch.tip()
         new_commits = repository.commits_since(head, tip)
         if not new_commits:
-            return Landed(branch.name, into, head, 0, [])
+            return Landed(branch.name, into, head, 0, [], [])
 
         result = tip if repository.contains(tip, head) else _merge(checker, into, head, tip)
         # A check may take long, so what would stop the merge afterwards is looked for first.
         checkout.refuse_overwriting(head, result)
-        checks = _check(checker, into, result, tip, set(new_commits))
+        passed, failed = _check(checker, into, result, tip, set(new_commits))
         checkout.fast_forward(into, head, result)
         team.history.record(BranchLanded(actor=by, branch=branch.name, into=into, commit=result))
-        return Landed(branch.name, into, result, len(new_commits), checks)
+        return Landed(branch.name, into, result, len(new_commits), passed, failed)
 
 
 def _merge(checker: StandaloneChecker, into: str, head: str, tip: str) -> str:
@@ -83,14 +98,14 @@ def _merge(checker: StandaloneChecker, into: str, head: str, tip: str) -> str:
 
 def _check(
     checker: StandaloneChecker, into: str, result: str, tip: str, new_commits: set[str]
-) -> list[str]:
-    """Returns the commands that passed. The tasks' own checks run if the merge adds anything."""
+) -> tuple[list[str], list[str]]:
+    """Returns the commands that passed, and those that failed but do not stop the merge."""
     checks: dict[Check | None, None] = {checker.team_check: None}
     if result != tip or checker.team_check is None:
         for task in checker.run.team.tasks.all():
             if task.work and task.work.merged_as in new_commits:
                 checks[checker.run.check_of(task)] = None
-    passed = []
+    passed, failed = [], []
     for check in filter(None, checks):
         run = checker.check(result, check)
         if run.passed:
@@ -98,7 +113,9 @@ def _check(
         # A task's own check need not pass for ever, since later tasks are not held to it.
         elif check == checker.team_check or (result != tip and checker.check(tip, check).passed):
             raise _failed(checker.branch.name, into, run)
-    return passed
+        else:
+            failed.append(check.command)
+    return passed, failed
 
 
 def _failed(name: str, into: str, run: CheckRun) -> Conflict:
