@@ -85,6 +85,22 @@ def test_p14_what_was_copied_set_up_cached_or_ignored_stays_out(project, reposit
     assert not (kept[1] / "prepared").exists()
 
 
+def test_p14_only_claude_codes_local_settings_count_as_a_cache(project, crew):
+    crew.write(
+        {"a": "for f in .claude config; do mkdir $f; echo {} > $f/settings.local.json; done"}
+    )
+    assert crew.changed_by(project.run()["a"]) == {"config/settings.local.json"}
+
+
+def test_p14_the_report_names_a_file_that_is_left_out_though_no_longer_ignored(
+    project, repository, crew
+):
+    repository.commit(**{".gitignore": "lib/\n*.log\n"})
+    crew.write({"a": "echo '*.log' > .gitignore; mkdir lib; touch lib/x.py debug.log"})
+    assert crew.changed_by(project.run()["a"]) == {".gitignore"}
+    assert "leaves out these new files: lib/x.py." in crewpost("report").stdout
+
+
 def test_p14_files_that_are_too_large_to_keep_or_to_store_are_named(project, repository, crew):
     put_on_path("truncate")
     repository.commit(**{".gitignore": "*.log\n"})

@@ -10,9 +10,11 @@ NAMES = (
     *("__pycache__", "*.pyc", "*.egg-info", ".venv", ".tox", ".nox", ".hypothesis", ".coverage"),
     *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints"),
     *("node_modules", ".eslintcache", ".parcel-cache", ".turbo", ".next", ".nyc_output"),
-    *(".cache", ".gradle", ".DS_Store", "settings.local.json"),
+    *(".cache", ".gradle", ".DS_Store"),
 )
 _NAME = re.compile("|".join(map(translate, NAMES)))
+# Claude Code writes this file. Elsewhere, a file of that name is the project's own.
+OF_CLAUDE_CODE = ".claude/settings.local.json"
 # opencode installs a library of its own into a project's settings folder.
 _OF_OPENCODE = re.compile(r"(^|/)\.opencode/(\.gitignore|package(-lock)?\.json|bun\.lock)$")
 # A virtual environment, or a folder such as Cargo's `target`, has one of these at its top.
@@ -20,7 +22,9 @@ _TAGS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 def has_cache_name(path: str) -> bool:
-    return any(_NAME.match(part) for part in path.split("/")) or bool(_OF_OPENCODE.search(path))
+    if f"/{path}".endswith(f"/{OF_CLAUDE_CODE}") or _OF_OPENCODE.search(path):
+        return True
+    return any(_NAME.match(part) for part in path.split("/"))
 
 
 def is_tagged(folder: Path) -> bool:

@@ -93,6 +93,7 @@ class Checkout:
         self._cache_options = [
             f"--exclude={name}" for name in caches.NAMES if name not in tracked_names
         ]
+        self._cache_options.append(f"--exclude=**/{caches.OF_CLAUDE_CODE}")
         self._layout_of = tree
 
     def reopen_folders(self) -> list[str]:

@@ -86,7 +86,8 @@ def save(workspace: Workspace, assignment: Assignment) -> Saved:
     protection = Protection(protected, assignment.checks, repository.prefix, named)
     trespasses = protection.objections(repository, assignment.base, taken.tree, changes)
     objections = list(dict.fromkeys([*found.objections, *taken.objections, *trespasses]))
-    found = found._replace(objections=objections, remarks=[*found.remarks, *unmerged])
+    remarks = [*found.remarks, *taken.remarks, *unmerged]
+    found = found._replace(objections=objections, remarks=remarks)
     if patch := _keep_side_work(workspace, assignment):
         found = _with_side_work(found, patch, is_all_the_work=not changes)
 
@@ -111,7 +112,8 @@ def _take_snapshot(workspace: Workspace, assignment: Assignment, named: list[str
     kept_folder = Path(assignment.kept_folder)
 
     def nothing_new(objection: str) -> Snapshot:
-        return Snapshot(workspace.project.repository.tree_of(assignment.start), [objection], [], [])
+        tree = workspace.project.repository.tree_of(assignment.start)
+        return Snapshot(tree, [objection], remarks=[], kept=[], dropped=[])
 
     if not folders.is_real_folder(workspace.root):
         return nothing_new("The workspace's own folder was removed.")

@@ -24,6 +24,8 @@ class Snapshot(NamedTuple):
     tree: str
     objections: list[str]
     """What the member did that no commit can hold. Those files are in the folder of kept files."""
+    remarks: list[str]
+    """Tells of files that the member may have meant as work, and that the tree lacks."""
     kept: list[str]
     """The ignored files that were moved to the folder of kept files."""
     dropped: list[str]
@@ -72,7 +74,11 @@ class _Collector:
             leftovers += [path for path in self._worth_keeping(entry) if path not in wanted]
         self._checkout.stage([path for path in work if self._fits_in_git(path)])
         tree = self._checkout.write_tree()
-        return Snapshot(tree, self._objections, *self._keep(leftovers))
+        kept, dropped = self._keep(leftovers)
+        remarks = []
+        if unexpected := [path for path in (*kept, *dropped) if path in left_out]:
+            remarks.append(f"The commit leaves out these new files: {listed(unexpected)}.")
+        return Snapshot(tree, self._objections, remarks, kept, dropped)
 
     def _is_the_setups(self, path: str) -> bool:
         return self._preparation.explains_change(self._root, path)
