@@ -218,6 +218,9 @@ def test_a_teammate_of_claude_codes_own_is_answered_or_said_to_want_a_signature(
         )
         terminal.type("Get help.")
         until(lambda: model.requests["ada"])
+        if version == OLD:
+            # 2.1.37 rewrites the roster in place as a turn begins, and meanwhile sends no request.
+            until(lambda: "Set member ada in team My_Crew to active" in old_versions_log(version))
         team = Team.open()
         paused = team.presence.sessions.recorded("team-lead").process
         with holding_still(paused.pid):  # or 2.1.358 takes the request before we see it
