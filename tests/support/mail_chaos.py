@@ -177,6 +177,8 @@ class Chaos:
         path, number = native.inbox(to), self._next(member.name)
         lock, draft = Path(f"{path}.lock"), Path(f"{path}.tmp.{member.name}")
         while True:
+            # A pause may come just as the lock is made, and must count towards the lock's age.
+            began = time.time()
             with suppress(FileExistsError):
                 lock.mkdir()
                 break
@@ -184,7 +186,6 @@ class Chaos:
                 if time.time() - lock.stat().st_mtime > STALE_SECONDS:
                     lock.rmdir()
             time.sleep(0.002)
-        began = time.time()
         entry = {
             "from": member.name,
             "text": _body(number),

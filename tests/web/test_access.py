@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 
 from crewpost import Team
 from support.model import done, held, shell
-from support.project import crewpost, crewpost_json, member_text, tasks_text, until
+from support.project import crewpost, crewpost_json, member_text, state_of, tasks_text, until
 from support.site import Site, button
 
 
@@ -109,6 +109,8 @@ def test_a_run_serves_its_page_and_calls_the_user_to_it(project, acp, page, home
             window.raised ??= `${this.title}: ${this.body}`;
           }
         };""")
+    # On a busy machine, a run that is still starting may count as stalled, which notifies too.
+    until(lambda: acp.requests["ada"] and state_of("ada") == "busy")
     page.goto(link)
     button(page, "Notify me when something needs me").click()
     expect(page.locator("#notify")).to_have_attribute("aria-pressed", "true")
