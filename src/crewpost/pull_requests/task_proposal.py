@@ -66,7 +66,7 @@ class TaskProposer:
         commits = {each.id: commit for commit, each in self._merged.items()}
         missing = [each for each in blockers if each in commits and each not in in_base]
         # A squash may drop the trailers by which a task is recognised, so the files are compared.
-        while missing and self._changes_nothing(base_tip, commits[missing[0]]):
+        while missing and self._repository.has_change_of(base_tip, commits[missing[0]]):
             del missing[0]
         if missing:
             raise Conflict(
@@ -98,16 +98,9 @@ class TaskProposer:
                 held.remove(commit)
         return held
 
-    def _changes_nothing(self, top: str, commit: str) -> bool:
-        return self._repository.has_work_of(self._before(commit, top), commit)
-
-    def _before(self, commit: str, top: str) -> str:
-        """The files of `top` on the commit's parent, so that a merge applies that commit alone."""
-        return self._repository.commit(self._repository.tree_of(top), [f"{commit}^"], "Without")
-
     def _copy(self, top: str, commit: str) -> str:
         repository = self._repository
-        tree, conflicts = repository.merge(self._before(commit, top), commit)
+        tree, conflicts = repository.cherry_pick(top, commit)
         if conflicts:
             raise self._conflicting(commit, conflicts)
         if tree == repository.tree_of(top):

@@ -211,9 +211,13 @@ class Repository:
         """The files of `onto` without the changes that `commit` made."""
         return self._apply(onto, old=commit, new=f"{commit}^")
 
+    def cherry_pick(self, onto: str, commit: str) -> Merge:
+        """The files of `onto` with the changes that `commit` made."""
+        return self._apply(onto, old=f"{commit}^", new=commit)
+
     def has_change_of(self, holder: str, commit: str) -> bool:
         """Whether a cherry-pick of `commit` onto `holder` would change no file."""
-        tree, conflicts = self._apply(holder, old=f"{commit}^", new=commit)
+        tree, conflicts = self.cherry_pick(holder, commit)
         return not conflicts and tree == self.tree_of(holder)
 
     def _apply(self, onto: str, *, old: str, new: str) -> Merge:
